@@ -1,0 +1,1 @@
+"""Where punches are delivered."""

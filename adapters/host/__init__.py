@@ -1,0 +1,1 @@
+"""This PC: its clock, disk, data folder and settings file."""

@@ -1,0 +1,1 @@
+"""Readers and decoders for each brand of attendance machine."""

@@ -1,0 +1,1 @@
+"""Sockets, HTTP transports and the naming of their failures."""

@@ -1,0 +1,54 @@
+"""The real network."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+import anyio
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+
+class SystemNetwork:
+    def dial(self, host: str, port: int, *, udp: bool, timeout: float) -> socket.socket:
+        connection = socket.socket(type=socket.SOCK_DGRAM if udp else socket.SOCK_STREAM)
+        try:
+            connection.settimeout(timeout)
+            connection.connect((host, port))
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        # A limiter of its own: hung machines must not use up the threads that the disk needs.
+        limiter = anyio.CapacityLimiter(1)
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=limiter)
+
+    def machine_transport(self) -> httpx.AsyncBaseTransport:
+        import httpx
+
+        return httpx.AsyncHTTPTransport(verify=_machine_tls())
+
+    def service_transport(self) -> httpx.AsyncBaseTransport:
+        import httpx
+        import truststore
+
+        return httpx.AsyncHTTPTransport(verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+@cache
+def _machine_tls() -> ssl.SSLContext:
+    """Machines sign their own certificates, and some offer only plain-RSA ciphers."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.set_ciphers("DEFAULT")
+    return context

@@ -1,0 +1,87 @@
+"""The kinds of failure, and the errors that carry them.
+
+PunchlogError        something is wrong, and the message names the cause and the fix
+    UsageError       in what was typed, or in the settings
+    Failure          in the world, with a `Kind`
+        StorageError in our own disk or log
+"""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    DNS = "dns"
+    CONNECT_TIMEOUT = "connect_timeout"
+    CONNECT_REFUSED = "connect_refused"
+    CONNECT_RESET = "connect_reset"
+    PROXY_AUTH = "proxy_auth"
+    TLS_OTHER = "tls_other"
+    HTTP_BLOCKED = "http_blocked"
+    SERVER_ERROR = "server_error"
+    DENIED = "denied"
+    REFUSED = "refused"
+    FILE_BUSY = "file_busy"
+
+    WRONG_PASSWORD = "wrong_password"
+    LOCKED_OUT = "locked_out"
+    WRONG_SERIAL = "wrong_serial"
+    UNSUPPORTED_FIRMWARE = "unsupported_firmware"
+    BAD_REPLY = "bad_reply"
+    SILENT = "silent"
+
+    PORT_IN_USE = "port_in_use"
+    STORE_FULL = "store_full"
+    DISK_FULL = "disk_full"
+    DISK_ERROR = "disk_error"
+    NEWER_FORMAT = "newer_format"
+    INTERNAL = "internal"
+
+
+# What leaves the PC says this in place of an error's own text, which may hold an address.
+PHRASES = {
+    Kind.DNS: "its name could not be looked up",
+    Kind.CONNECT_TIMEOUT: "it did not answer in time",
+    Kind.CONNECT_REFUSED: "it refused the connection",
+    Kind.CONNECT_RESET: "the connection was cut",
+    Kind.PROXY_AUTH: "the proxy wants a password",
+    Kind.TLS_OTHER: "the secure connection failed",
+    Kind.HTTP_BLOCKED: "a redirect or a web page answered in its place",
+    Kind.SERVER_ERROR: "it is busy or has a fault",
+    Kind.DENIED: "it did not accept our secret",
+    Kind.REFUSED: "it refused the request",
+    Kind.FILE_BUSY: "the file cannot be written",
+    Kind.WRONG_PASSWORD: "it did not accept the password",
+    Kind.LOCKED_OUT: "it is locked after wrong passwords",
+    Kind.WRONG_SERIAL: "another machine answers at its address",
+    Kind.UNSUPPORTED_FIRMWARE: "its firmware is not supported",
+    Kind.BAD_REPLY: "its answer made no sense",
+    Kind.SILENT: "it has stopped calling",
+    Kind.PORT_IN_USE: "another program holds the port",
+    Kind.STORE_FULL: "too many punches wait to be delivered",
+    Kind.DISK_FULL: "the PC's disk is full",
+    Kind.DISK_ERROR: "the PC's disk failed to save",
+    Kind.NEWER_FORMAT: "its log was written by a newer punchlog",
+    Kind.INTERNAL: "punchlog met a fault of its own",
+}
+
+
+class PunchlogError(Exception):
+    pass
+
+
+class UsageError(PunchlogError):
+    pass
+
+
+class Failure(PunchlogError):
+    """The message goes into the log, so it holds no secret and no reply's body."""
+
+    def __init__(self, kind: Kind, message: str, *, wait_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.kind = kind
+        # How long the other side must be left alone: a lock-out, or a Retry-After.
+        self.wait_seconds = wait_seconds
+
+
+class StorageError(Failure):
+    pass

@@ -1,0 +1,71 @@
+"""A punch, and the three ways in which it is recognised: key, id and fingerprint."""
+
+from collections.abc import Iterable
+from hashlib import blake2b, sha256
+
+from msgspec import Struct
+
+STATUS_NONE = 255
+STAFF_LENGTH_MAX = 64
+FINGERPRINT_BYTES = 8
+
+Key = tuple[str, str, int]
+
+
+class Punch(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """One row of an event."""
+
+    staff: str
+    # The machine's wall clock, always 19 characters: 2026-03-02T09:01:07. It sorts as text.
+    time: str
+    # ZKTeco's numbers: 0 in, 1 out, 2 break out, 3 break in, 4 and 5 overtime, 255 none.
+    status: int
+    verify: int
+    # The brand's own status code, where it was mapped to `status`.
+    code: str = ""
+    # The record as the machine holds it, where a setting or the user table changed how it reads.
+    # Left empty, it is `plain_origin(staff, status, verify)`.
+    origin: str = ""
+    # What the machine stamped, where a person corrected `time`.
+    original_time: str = ""
+
+
+class RawRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """A record that is no punch yet. It is kept, counted, and never guessed at."""
+
+    # The bytes in hex. A punch whose `origin` equals this is the same record, read at last.
+    data: str
+    # Names the decoder that could try it again, such as "zkteco-40".
+    form: str
+    reason: str
+    # Known when only the person is missing.
+    time: str = ""
+
+
+def is_staff_number(text: str) -> bool:
+    return 0 < len(text) <= STAFF_LENGTH_MAX and text.isprintable()
+
+
+def key_of(punch: Punch) -> Key:
+    """What makes a punch the same punch within its machine, over all history and every path."""
+    return punch.staff, punch.original_time or punch.time, punch.status
+
+
+def punch_ids(serial: str, punches: Iterable[Punch]) -> list[str]:
+    """Permanent ids, the same on any PC. The letter keeps spreadsheets from seeing a number."""
+    texts = (f"{serial}\n{p.staff}\n{p.original_time or p.time}\n{p.status}" for p in punches)
+    return ["p" + sha256(text.encode()).hexdigest()[:32] for text in texts]
+
+
+def plain_origin(staff: str, status: int, verify: int) -> str:
+    return f"{staff}\n{status}\n{verify}"
+
+
+def fingerprint(time: str, origin: str) -> bytes:
+    """Recognises a record of the machine's log whatever the settings, without holding it."""
+    return blake2b(f"{time}\n{origin}".encode(), digest_size=FINGERPRINT_BYTES).digest()
+
+
+def fingerprint_of(punch: Punch) -> bytes:
+    origin = punch.origin or plain_origin(punch.staff, punch.status, punch.verify)
+    return fingerprint(punch.time, origin)

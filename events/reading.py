@@ -1,0 +1,73 @@
+"""The interface that every brand's reader shares. Its methods raise `Failure`."""
+
+from datetime import datetime
+from typing import Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from punchlog.events.punch import Punch, RawRecord
+
+
+class MachineInfo(Struct, frozen=True):
+    serial: str
+    model: str = ""
+    firmware: str = ""
+
+
+class User(Struct, frozen=True):
+    staff: str
+    name: str
+
+
+class ReadRequest(Struct, frozen=True, kw_only=True):
+    # The last reading's cursor; empty at the first read.
+    cursor: str = ""
+    # Do not rely on the cursor's position: after a rewind, and daily.
+    thorough: bool = False
+    # The watermark, as the machine's wall clock, for brands that are searched by time.
+    since: str
+    # Ranges of days (first, last) whose history is wanted too.
+    older: tuple[tuple[str, str], ...] = ()
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """What a read found. It may repeat known records, and must not miss a new one."""
+
+    # In the machine's own order.
+    punches: list[Punch]
+    raws: list[RawRecord] = []
+    # The reader's own note of where it stands. It is logged, so it is short, holds no secret or
+    # staff number, and stays the same while the machine's log does.
+    cursor: str = ""
+    # For readers that do not fetch the whole log at the first read: the records that they know,
+    # by the machine's own numbering, to have been there then, and how many they left unread.
+    older: list[Punch] = []
+    older_unread: int = 0
+
+
+class Reader(Protocol):
+    """One visit to one machine. It connects on first use."""
+
+    async def info(self) -> MachineInfo: ...
+
+    async def punches(self, request: ReadRequest) -> Reading: ...
+
+    async def users(self) -> list[User]: ...
+
+    async def close(self) -> None:
+        """Never raises."""
+
+
+@runtime_checkable
+class ProvesSerial(Protocol):
+    async def serial(self) -> str:
+        """Cheaper than `info`."""
+
+
+@runtime_checkable
+class HasClock(Protocol):
+    async def clock(self) -> datetime:
+        """The digits on the machine's face, with no zone."""
+
+    async def set_clock(self, wall: datetime) -> None:
+        """`wall` is aware, in the machine's zone; its digits go on the machine's face."""

@@ -1,0 +1,79 @@
+"""The values of punchlog.toml, once checked."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Brand = Literal["zkteco", "hikvision", "dahua", "adms", "sintech", "file"]
+PULLED_BRANDS = ("zkteco", "hikvision", "dahua")
+PUSHING_BRANDS = ("adms", "sintech")
+BACKSTOP_SECONDS = 1800
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Interval = Annotated[float, Meta(ge=1, le=86400)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    def __repr__(self) -> str:
+        # Settings hold secrets, and a repr finds its way into diagnostics.
+        return f"<{type(self).__name__}>"
+
+
+class Machine(Section, frozen=True):
+    brand: Brand
+    serial: str
+    name: str = ""
+    host: str = ""
+    port: Port | None = None
+    zone: str = ""
+    username: str = ""
+    password: str = ""
+    read_every: Interval = 60
+    set_clock: bool = True
+    # zkteco
+    udp: bool = False
+    swap_status: bool = False
+    # hikvision, dahua
+    https: bool = False
+
+    @property
+    def is_read(self) -> bool:
+        """Whether we connect to it: as the normal read, or as the backstop of an ADMS push."""
+        return self.brand in PULLED_BRANDS or (self.brand == "adms" and bool(self.host))
+
+    @property
+    def read_seconds(self) -> float:
+        return self.read_every if self.brand in PULLED_BRANDS else BACKSTOP_SECONDS
+
+
+class CsvFile(Section, frozen=True, tag="csv", tag_field="kind"):
+    path: str = "punches.csv"
+
+
+class Webhook(Section, frozen=True, tag="webhook", tag_field="kind"):
+    url: str
+    secret: str
+
+
+class Relays(Section, frozen=True):
+    bind: str = "0.0.0.0"
+    adms_port: Port = 8085
+    sintech_port: Port = 5055
+
+
+class Heartbeat(Section, frozen=True):
+    url: str
+    # Called in place of `url` while something needs a person.
+    failure_url: str = ""
+    secret: str = ""
+    every: Interval = 60
+
+
+class Settings(Section, frozen=True, rename={"machines": "machine"}):
+    destination: CsvFile | Webhook = CsvFile()
+    relays: Relays = Relays()
+    heartbeat: Heartbeat | None = None
+    machines: tuple[Machine, ...] = ()
+
+    def machine(self, serial: str) -> Machine | None:
+        return next((machine for machine in self.machines if machine.serial == serial), None)

@@ -1,0 +1,1 @@
+"""Wires stages to adapters, and acts on their decisions."""

@@ -1,0 +1,1 @@
+"""States, now, input -> events."""

@@ -1,0 +1,1 @@
+"""State, event -> state. Each handles an event in a method named `on_<event type>`."""

@@ -1,0 +1,1 @@
+"""States -> what is shown."""
