@@ -1,0 +1,1 @@
+"""ZKTeco ADMS push: `protocol` answers requests, and `relay` serves it on TCP."""

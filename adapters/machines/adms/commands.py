@@ -1,0 +1,98 @@
+"""What we ask of one machine. Pure.
+
+An order is handed to us once and a reply can be lost, so a command stays until its result comes.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from punchlog.events.pushing import Orders
+
+RESEND_SECONDS = 120
+SENDS_MAX = 3
+REPLY_COMMANDS_MAX = 100
+# How an access machine refuses an attendance machine's query.
+_WRONG_TABLE = -629
+_RESULT = re.compile(rb"^ID=(\d{1,10})&(?:[^\n&]{0,80}&)?Return=(-?\d{1,10})", re.MULTILINE)
+
+Wish = Literal["handshake", "users", "older"]
+
+
+@dataclass
+class _Command:
+    wish: Wish
+    days: tuple[str, str] = ("", "")
+    sends: int = 0
+    sent_at: float = -math.inf
+    sent_as_access: bool = False
+
+
+class Commands:
+    def __init__(self, last_id: int) -> None:
+        # Learnt from what the machine sends.
+        self.is_access = False
+        self._last_id = last_id
+        self._waiting: dict[int, _Command] = {}
+
+    def add(self, wish: Wish, days: tuple[str, str] = ("", "")) -> None:
+        if not any((c.wish, c.days, c.sends) == (wish, days, 0) for c in self._waiting.values()):
+            self._last_id += 1
+            self._waiting[self._last_id] = _Command(wish, days)
+
+    def order(self, orders: Orders) -> None:
+        for days in orders.older:
+            self.add("older", days)
+        if orders.users:
+            self.add("users")
+
+    def handshake_done(self) -> None:
+        self._waiting = {n: c for n, c in self._waiting.items() if c.wish != "handshake"}
+
+    def due(self, now: float) -> tuple[str, list[Wish]]:
+        """The lines to send, and the wishes that are given up for want of a result."""
+        lines: list[str] = []
+        given_up = []
+        texts = set()
+        for number, command in list(self._waiting.items()):
+            if now < command.sent_at + RESEND_SECONDS or len(lines) == REPLY_COMMANDS_MAX:
+                continue
+            text = self._text(command)
+            if command.sends == SENDS_MAX:
+                given_up.append(self._waiting.pop(number).wish)
+            elif text in texts:
+                del self._waiting[number]
+            else:
+                command.sends += 1
+                command.sent_at = now
+                command.sent_as_access = self.is_access
+                texts.add(text)
+                lines.append(f"C:{number}:{text}\n")
+        return "".join(lines), given_up
+
+    def take_results(self, body: bytes) -> list[Wish]:
+        """Returns the wishes that the machine refused."""
+        refused = []
+        for number, code in _RESULT.findall(body):
+            command = self._waiting.pop(int(number), None)
+            if command is None or int(code) >= 0:
+                continue
+            self.is_access |= int(code) == _WRONG_TABLE
+            if self.is_access and not command.sent_as_access and command.wish != "handshake":
+                self.add(command.wish, command.days)
+            else:
+                refused.append(command.wish)
+        return refused
+
+    def _text(self, command: _Command) -> str:
+        if command.wish == "handshake":
+            return "CHECK"
+        if self.is_access:
+            # No filter by time is documented, so the whole table comes.
+            table = "user" if command.wish == "users" else "transaction"
+            return f"DATA QUERY tablename={table},fielddesc=*,filter=*"
+        if command.wish == "users":
+            return "DATA QUERY USERINFO"
+        first, last = command.days
+        return f"DATA QUERY ATTLOG StartTime={first} 00:00:00\tEndTime={last} 23:59:59"

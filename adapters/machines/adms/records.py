@@ -1,0 +1,153 @@
+"""The lines of an upload, as punches and users. Pure.
+
+Only punch tables, staff numbers and names are read. Passwords, cards, templates and photos always
+travel as `Key=value`, so a line that is set aside keeps no value that is not on an allow-list.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+
+from punchlog.events.punch import STATUS_NONE, Punch, RawRecord, is_staff_number
+from punchlog.events.reading import User
+
+RAW_BYTES_MAX = 200
+ATTLOG = "adms-attlog"
+EVENT = "adms-event"
+# What is left of a line that was too long, or that might have held a secret.
+FRAGMENT = "adms-fragment"
+
+_TIME = re.compile(rb"\d{4}-\d\d-\d\d[ T](?:[01]\d|2[0-3]):\d\d:\d\d")
+_LET_IN = {0, 1, 2, 3, 14, 15, 16, 17, 18, 19, 203}
+_REFUSALS_AND_ALARMS = range(20, 200)
+_EVENT_KEYS = {
+    *(b"pin", b"time", b"event", b"inoutstatus", b"verifytype", b"index"),
+    *(b"time_second", b"eventtype", b"inoutstate", b"verified"),
+}
+
+Decoded = Punch | RawRecord | None
+
+
+def split_lines(body: bytes) -> list[bytes]:
+    return [line for line in body.splitlines() if line.strip(b" \t\0")]
+
+
+def decode_lines(
+    lines: list[bytes], decode: Callable[[bytes], Decoded]
+) -> tuple[list[Punch], list[RawRecord]]:
+    records = [decode(line) for line in lines]
+    return (
+        [record for record in records if isinstance(record, Punch)],
+        [record for record in records if isinstance(record, RawRecord)],
+    )
+
+
+def decode_attlog(line: bytes) -> Punch | RawRecord:
+    """Staff number, time, status, verify, and more that we do not need."""
+    try:
+        cells = line.split(b"\t", 4)
+        # Without the fourth, the third may have been cut short.
+        if len(cells) < 4:
+            raise ValueError("too few fields")
+        status = _number(cells[2], "status") if cells[2] else STATUS_NONE
+        if status > STATUS_NONE:
+            raise ValueError("unreadable status")
+        return Punch(_staff(cells[0]), _time(cells[1]), status, _number(cells[3] or b"0", "verify"))
+    except ValueError as error:
+        kept = line[:RAW_BYTES_MAX].partition(b"=")[0]
+        return RawRecord(kept.hex(), ATTLOG if kept == line else FRAGMENT, str(error))
+
+
+def decode_event(line: bytes) -> Decoded:
+    """An access machine's live event or stored transaction. None when it let nobody in."""
+    fields = _fields(line.removeprefix(b"transaction "))
+    try:
+        event = _number(fields.get(b"event", fields.get(b"eventtype", b"")), "event")
+        if event in _REFUSALS_AND_ALARMS or fields.get(b"pin") in (b"", b"0"):
+            return None
+        if event not in _LET_IN:
+            raise ValueError(f"unknown event {event}")
+        time = fields.get(b"time") or _unpack_time(_number(fields.get(b"time_second", b""), "time"))
+        way = _number(fields.get(b"inoutstatus", fields.get(b"inoutstate", b"")), "direction")
+        verify = _method(fields.get(b"verifytype") or fields.get(b"verified") or b"0")
+        staff = _staff(fields.get(b"pin", b""))
+        if way in (0, 1):
+            return Punch(staff, _time(time), way, verify)
+        return Punch(staff, _time(time), STATUS_NONE, verify, str(way))
+    except ValueError as error:
+        kept = b"\t".join(b"=".join(field) for field in fields.items() if field[0] in _EVENT_KEYS)
+        form = EVENT if len(kept) <= RAW_BYTES_MAX else FRAGMENT
+        return RawRecord(kept[:RAW_BYTES_MAX].hex(), form, str(error))
+
+
+def decode_raw(raw: RawRecord) -> Punch | None:
+    decode = {ATTLOG: decode_attlog, EVENT: decode_event}.get(raw.form)
+    punch = decode(bytes.fromhex(raw.data)) if decode else None
+    if not isinstance(punch, Punch):
+        return None
+    return Punch(punch.staff, punch.time, punch.status, punch.verify, punch.code, raw.data)
+
+
+def decode_users(lines: list[bytes], encoding: str) -> list[User]:
+    """From `USER` lines, among which a machine mixes its templates and menu events."""
+    users = []
+    for line in lines:
+        if line[:5].lower() == b"user ":
+            fields = _fields(line[5:])
+            name = fields.get(b"name", b"")[:RAW_BYTES_MAX].decode(encoding, errors="replace")
+            try:
+                staff = _staff(fields.get(b"pin", b""))
+            except ValueError:
+                continue
+            users.append(User(staff, "".join(c if c.isprintable() else " " for c in name).strip()))
+    return users
+
+
+def pack_time(time: datetime) -> int:
+    """ZKTeco's count of seconds, in which every month has 31 days."""
+    days = ((time.year - 2000) * 12 + time.month - 1) * 31 + time.day - 1
+    return days * 86400 + time.hour * 3600 + time.minute * 60 + time.second
+
+
+def _unpack_time(packed: int) -> bytes:
+    days, second = divmod(packed, 86400)
+    day = f"{2000 + days // 372}-{days // 31 % 12 + 1:02}-{days % 31 + 1:02}"
+    return f"{day} {second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}".encode()
+
+
+def _fields(line: bytes) -> dict[bytes, bytes]:
+    pairs = (cell.partition(b"=") for cell in line.split(b"\t", 64)[:64])
+    return {key.strip().lower(): value.strip() for key, sign, value in pairs if sign}
+
+
+def _staff(cell: bytes) -> str:
+    staff = cell.strip(b" ").decode(errors="replace")
+    if staff == "0":
+        raise ValueError("staff number 0 is nobody")
+    if not is_staff_number(staff) or "\ufffd" in staff or "=" in staff:
+        raise ValueError("damaged staff number")
+    return staff
+
+
+def _time(cell: bytes) -> str:
+    if not _TIME.fullmatch(cell):
+        raise ValueError("unreadable time")
+    time = cell.decode().replace(" ", "T")
+    try:
+        datetime.fromisoformat(time)
+    except ValueError:
+        raise ValueError("impossible time") from None
+    return time
+
+
+def _number(cell: bytes, what: str) -> int:
+    if not cell.isdigit() or len(cell) > 10:
+        raise ValueError(f"unreadable {what}")
+    return int(cell)
+
+
+def _method(cell: bytes) -> int:
+    """Newer firmware writes one binary digit for each method."""
+    if 16 <= len(cell) <= 32 and not cell.strip(b"01"):
+        return int(cell, 2)
+    return _number(cell, "verify")

@@ -1,0 +1,1 @@
+"""What the relays share: whom they believe, how much they take, and how they listen."""

@@ -1,0 +1,30 @@
+"""Rate limits. They run on the event loop's clock, which the simulation replaces."""
+
+import math
+from collections.abc import Hashable
+
+import anyio
+
+KEYS_MAX = 4096
+
+
+class Allowance:
+    """So much for each key in each period."""
+
+    def __init__(self, count: int, seconds: float) -> None:
+        self._count = count
+        self._seconds = seconds
+        self._period_end = -math.inf
+        self._used: dict[Hashable, int] = {}
+
+    def take(self, key: Hashable, count: int = 1) -> bool:
+        """The last taker may overdraw, so that no batch is too large ever to pass."""
+        now = anyio.current_time()
+        if now >= self._period_end or len(self._used) > KEYS_MAX:
+            self._period_end = now + self._seconds
+            self._used.clear()
+        used = self._used.get(key, 0)
+        if used >= self._count:
+            return False
+        self._used[key] = used + count
+        return True

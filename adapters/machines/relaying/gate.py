@@ -1,0 +1,101 @@
+"""Who may speak for a machine. A serial or a MAC names one, but proves nothing."""
+
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+import anyio
+
+from punchlog.adapters.machines.relaying.allowance import Allowance
+from punchlog.events.pushing import Inbox
+from punchlog.events.settings import Machine
+
+SERIAL_LENGTH_MAX = 64
+NOTICES_A_MINUTE_MAX = 300
+SENDER_NOTICES_A_MINUTE_MAX = 30
+LOOKUP_SECONDS = 3
+LOOKUP_KEPT_SECONDS = 60
+
+# Narrower than `is_private`, which also passes the documentation and tunnelling ranges.
+_OFFICE_NETWORKS = [
+    *map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16")),
+    *map(ip_network, ("127.0.0.0/8", "::1/128", "fc00::/7", "fe80::/10")),
+]
+
+Address = IPv4Address | IPv6Address
+
+
+@lru_cache(maxsize=1024)
+def _address(text: str) -> Address | None:
+    try:
+        address = ip_address(text.partition("%")[0])
+    except ValueError:
+        return None
+    return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address
+
+
+@lru_cache(maxsize=1024)
+def is_in_office(sender: str) -> bool:
+    address = _address(sender)
+    return address is not None and any(address in network for network in _OFFICE_NETWORKS)
+
+
+class Gate:
+    def __init__(self, inbox: Inbox, brand: str) -> None:
+        self._inbox = inbox
+        self._brand = brand
+        self._same_notice = Allowance(1, 60)
+        self._sender_notices = Allowance(SENDER_NOTICES_A_MINUTE_MAX, 60)
+        self._all_notices = Allowance(NOTICES_A_MINUTE_MAX, 60)
+        self._lookups = Allowance(1, LOOKUP_KEPT_SECONDS)
+        self._named_hosts: dict[str, set[Address | None]] = {}
+
+    async def admit(self, sender: str, serial: str) -> Machine | None:
+        """Our machine of that serial, if `sender` may speak for it. A refusal is reported."""
+        machine = next((m for m in self._inbox.machines(self._brand) if m.serial == serial), None)
+        if not is_in_office(sender):
+            advice = (
+                f"{sender} is outside the office network, and was refused. "
+                "Check that the router does not forward the relay's port."
+            )
+            await self.notice(sender, machine.serial if machine else "", advice)
+        elif machine is None:
+            if serial and serial.isprintable() and len(serial) <= SERIAL_LENGTH_MAX:
+                await self.notice(sender, serial)
+        elif machine.host and not await self.is_at(sender, machine.host):
+            advice = (
+                f"{serial} called from {sender}, but its host is {machine.host}, so it was "
+                "refused. If it has moved, correct `host` in punchlog.toml."
+            )
+            await self.notice(sender, serial, advice)
+        else:
+            return machine
+        return None
+
+    async def is_at(self, sender: str, host: str) -> bool:
+        if (address := _address(host)) is not None:
+            return address == _address(sender)
+        if self._lookups.take(host):
+            await self._look_up(host)
+        return _address(sender) in self._named_hosts.get(host, ())
+
+    async def notice(self, sender: str, serial: str, advice: str = "") -> None:
+        """Tell the inbox, but never so often that a flood becomes writes to the disk."""
+        if (
+            self._same_notice.take((sender, serial, advice))
+            and self._sender_notices.take(sender)
+            and self._all_notices.take(None)
+        ):
+            await self._inbox.notice(self._brand, sender, serial, advice)
+
+    async def fault(self, sender: str, error: Exception) -> None:
+        """A bug met by one call must not stop the relay. Its text may quote what was sent."""
+        advice = f"punchlog met a fault of its own ({type(error).__name__}). Please report it."
+        await self.notice(sender, "", advice)
+
+    async def _look_up(self, host: str) -> None:
+        try:
+            with anyio.fail_after(LOOKUP_SECONDS):
+                found = await anyio.getaddrinfo(host, None)
+        except (OSError, UnicodeError):
+            return  # The last answer stands.
+        self._named_hosts[host] = {_address(entry[4][0]) for entry in found}

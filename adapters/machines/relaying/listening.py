@@ -1,0 +1,32 @@
+"""Opens a relay's port, for us alone."""
+
+import socket
+import sys
+
+from punchlog.events.failures import Failure, Kind
+
+BACKLOG = 1024
+
+
+def listen(bind: str, port: int, *, udp: bool) -> socket.socket:
+    family = socket.AF_INET6 if ":" in bind else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_DGRAM if udp else socket.SOCK_STREAM)
+    try:
+        # SO_REUSEADDR lets a restart rebind at once. On Windows, and for UDP anywhere, it would
+        # instead share the port with an old agent, and each would get some of the punches.
+        if sys.platform == "win32":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+        elif not udp:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((bind, port))
+        if not udp:
+            listener.listen(BACKLOG)
+        listener.setblocking(False)
+    except OSError as error:
+        listener.close()
+        raise Failure(
+            Kind.PORT_IN_USE,
+            f"Cannot listen on {'UDP' if udp else 'TCP'} port {port} of {bind}: {error.strerror}. "
+            "Stop the program that holds the port, or correct [relays] in punchlog.toml.",
+        ) from error
+    return listener

@@ -1,0 +1,1 @@
+"""Sintech push, read as Realand: `protocol` takes frames, and `relay` serves it on UDP."""

@@ -1,0 +1,65 @@
+"""Realand's real-time frame, which Sintech's is expected to match. Pure.
+
+Little-endian: 4 bytes of prefix, the sum of bytes 8-23 (4), the staff number (8), a word of bit
+fields (8), and in the 32-byte form a MAC with two bytes of padding.
+"""
+
+import struct
+from datetime import datetime
+
+from punchlog.events.punch import STATUS_NONE, Punch, RawRecord
+
+REALAND = "sintech-realand"
+FOREIGN = "sintech-unknown"
+BAD_SUM = "wrong checksum"
+# A longer frame could hold a template, so only its head is kept.
+WHOLE_BYTES_MAX = 128
+HEAD_BYTES = 16
+
+_PREFIX = b"\x5c\xc4\xed\x77"
+# To ZKTeco's numbers. 3 and 4 (customer in and out), 7 and 8 (the owner's own) have no match.
+_STATUSES = {0: 0, 1: 0, 2: 1, 5: 2, 6: 3} | dict.fromkeys((3, 4, 7, 8), STATUS_NONE)
+_DOOR_EVENTS = {*range(12, 28), 31}
+
+
+def is_realand(frame: bytes) -> bool:
+    return len(frame) in (24, 32) and frame.startswith(_PREFIX)
+
+
+def mac_of(frame: bytes) -> str:
+    return frame[24:30].hex(":").upper() if is_realand(frame) and any(frame[24:30]) else ""
+
+
+def decode(frame: bytes) -> Punch | RawRecord | None:
+    """None for a door event that names nobody."""
+    if not is_realand(frame):
+        kept = frame if len(frame) <= WHOLE_BYTES_MAX else frame[:HEAD_BYTES]
+        return RawRecord(kept.hex(), FOREIGN, f"a frame of {len(frame)} bytes in an unknown format")
+    checksum, staff, word = struct.unpack_from("<IQQ", frame, 4)
+    # Whether the sum covers the MAC is not confirmed.
+    if checksum not in (sum(frame[8:24]), sum(frame[8:])):
+        return RawRecord(frame.hex(), REALAND, BAD_SUM)
+
+    def bits(first: int, width: int) -> int:
+        return int(word) >> first & (1 << width) - 1
+
+    code = bits(20, 5)
+    if code in _DOOR_EVENTS and not staff:
+        return None
+    try:
+        day = 2000 + bits(0, 7), bits(7, 4), bits(11, 5)
+        time = datetime(*day, bits(47, 5), bits(52, 6), bits(58, 6)).isoformat()
+    except ValueError:
+        return RawRecord(frame.hex(), REALAND, "impossible time")
+    if not staff:
+        return RawRecord(frame.hex(), REALAND, "staff number 0 is nobody", time)
+    if code not in _STATUSES:
+        return RawRecord(frame.hex(), REALAND, f"status {code} is a refusal, or is not known")
+    return Punch(str(staff), time, _STATUSES[code], bits(16, 4), str(code))
+
+
+def decode_raw(raw: RawRecord) -> Punch | None:
+    punch = decode(bytes.fromhex(raw.data)) if raw.form in (REALAND, FOREIGN) else None
+    if not isinstance(punch, Punch):
+        return None
+    return Punch(punch.staff, punch.time, punch.status, punch.verify, punch.code, raw.data)

@@ -1,0 +1,84 @@
+"""Sintech with no socket: a frame in, and whether to echo it out, over an inbox.
+
+The echo is the acknowledgement, so it follows the fsync. A terminal that gets none sends again.
+"""
+
+from punchlog.adapters.machines.relaying.allowance import Allowance
+from punchlog.adapters.machines.relaying.gate import Gate, is_in_office
+from punchlog.adapters.machines.sintech import frames
+from punchlog.events.failures import Failure
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.events.pushing import Inbox
+from punchlog.events.settings import Machine
+
+FRAMES_A_MINUTE_MAX = 30_000
+RAWS_AN_HOUR_MAX = 1000
+FOREIGN_FRAMES_AN_HOUR_MAX = 100
+
+_NO_MAC_ADVICE = (
+    "It sends punches that name no MAC. Give its address as `host` of one Sintech machine in "
+    "punchlog.toml."
+)
+_FOREIGN_ADVICE = (
+    "It sends frames in a format that punchlog does not know, and gets no answer. If it is a "
+    "Sintech terminal, make it a machine with this address as `host`, so that they are kept, and "
+    "send us an export."
+)
+
+
+class Sintech:
+    def __init__(self, inbox: Inbox) -> None:
+        self.gate = Gate(inbox, "sintech")
+        self._inbox = inbox
+        self._frames = Allowance(FRAMES_A_MINUTE_MAX, 60)
+        self._raws = Allowance(RAWS_AN_HOUR_MAX, 3600)
+        self._foreign = Allowance(FOREIGN_FRAMES_AN_HOUR_MAX, 3600)
+        self._first_sight = Allowance(1, 3600)
+
+    async def answer(self, frame: bytes, sender: str) -> bytes | None:
+        """What to send back to the sender's address and port, if anything."""
+        serial = frames.mac_of(frame) or await self._owner(sender)
+        if not serial and is_in_office(sender):
+            advice = _NO_MAC_ADVICE if frames.is_realand(frame) else _FOREIGN_ADVICE
+            await self.gate.notice(sender, "", advice)
+            return None
+        machine = await self.gate.admit(sender, serial)
+        if machine is None or not self._frames.take((sender, serial)):
+            return None
+        try:
+            return frame if await self._store(machine, frame, sender) else None
+        except Failure:
+            return None
+
+    async def _owner(self, sender: str) -> str:
+        """The only machine that a frame with no MAC can be from."""
+        machines = self._inbox.machines("sintech")
+        owners = [m for m in machines if m.host and await self.gate.is_at(sender, m.host)]
+        if not owners and len(machines) == 1 and not machines[0].host:
+            owners = list(machines)
+        return owners[0].serial if len(owners) == 1 else ""
+
+    async def _store(self, machine: Machine, frame: bytes, sender: str) -> bool:
+        record = frames.decode(frame)
+        if isinstance(record, RawRecord) and record.form == frames.FOREIGN:
+            await self._keep_foreign(machine, record, sender)
+            return False
+        await self._inbox.heard(machine)
+        if isinstance(record, Punch):
+            await self._inbox.store(machine, [record], [])
+        elif record is not None:
+            # A frame damaged on the way comes again whole. One that comes again the same is how
+            # the terminal holds it, and would block every later punch.
+            is_new = self._first_sight.take((machine.serial, record.data))
+            if not self._raws.take(machine.serial):
+                return False
+            await self._inbox.store(machine, [], [record])
+            return not (is_new and record.reason == frames.BAD_SUM)
+        return True
+
+    async def _keep_foreign(self, machine: Machine, raw: RawRecord, sender: str) -> None:
+        advice = "It sends frames in a format that punchlog does not know. Please send an export."
+        await self.gate.notice(sender, machine.serial, advice)
+        is_new = raw.data and self._first_sight.take((machine.serial, raw.data))
+        if is_new and self._foreign.take(machine.serial):
+            await self._inbox.store(machine, [], [raw])

@@ -1,0 +1,97 @@
+"""A line's cells, and what a staff number, a direction and a method mean."""
+
+import csv
+import re
+from itertools import pairwise
+
+from punchlog.adapters.machines.usb.times import has_time_of_day
+from punchlog.events.punch import STATUS_NONE, is_staff_number
+
+VERIFY_UNKNOWN = 255
+LINE_LENGTH_MAX = 4096
+_ROW_LINES_MAX = 4
+
+# Numbers and letters mean different things on different machines. Words say what they mean.
+_DIRECTIONS = {
+    "checkin": 0,
+    "checkout": 1,
+    "breakout": 2,
+    "breakin": 3,
+    "overtimein": 4,
+    "overtimeout": 5,
+    "dutyon": 0,
+    "dutyoff": 1,
+}
+_METHODS = {"fp": 1, "face": 15}
+# What a spreadsheet's number formats make of a whole number: 1042.00, 1,042, and 1.23457E+11.
+_FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[,.'\u2019\s]\d{3})+)(?:[.,]00?)?")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+?\d+|\dE\+\d+", re.IGNORECASE)
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """Line by line, so that a stray quote cannot swallow the rows after it."""
+    if len(line) > LINE_LENGTH_MAX:
+        return []
+    if delimiter == " ":
+        return line.split()
+    if '"' not in line or line.count('"') % 2:
+        return line.split(delimiter)
+    cells = next(csv.reader((line,), delimiter=delimiter, skipinitialspace=True))
+    # A spreadsheet that did not know the delimiter keeps the whole line in one cell.
+    return cells[0].split(delimiter) if len(cells) == 1 else cells
+
+
+def join_broken_cells(lines: list[str]) -> None:
+    """Mend rows in which a quoted name holds a line break. The other lines keep their numbers."""
+    unpaired = [index for index, line in enumerate(lines) if line.count('"') % 2]
+    for first, last in pairwise(unpaired):
+        if last - first < _ROW_LINES_MAX and lines[first]:
+            pieces = lines[first : last + 1]
+            if not any(map(has_time_of_day, pieces[:-1])):
+                lines[first : last + 1] = [" ".join(pieces)] + [""] * (last - first)
+
+
+def word(cell: str) -> str:
+    """A heading or a label, whatever its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, cell)).lower()
+
+
+def number(cell: str) -> int | None:
+    digits = _unformatted(cell.strip())
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) <= 10 else None
+
+
+def staff_number(cell: str) -> str:
+    """Raises ValueError with the reason. Leading zeros stay as they are written."""
+    # Both ='0042' and ="0042" are ways to make a spreadsheet keep the zeros.
+    staff = _unformatted(cell.strip(" \xa0\ufeff").lstrip("='").strip('" '))
+    if not is_staff_number(staff) or "\ufffd" in staff:
+        raise ValueError("damaged staff number" if staff else "no staff number")
+    if not staff.strip("0"):
+        raise ValueError("staff number 0 is nobody")
+    if _ROUNDED.fullmatch(staff):
+        raise ValueError("a spreadsheet rounded the staff number")
+    return staff
+
+
+def zkteco_meaning(status_cell: str, verify_cell: str) -> tuple[int, int, str]:
+    """Status, verify and code. Raises ValueError with the reason."""
+    status, verify = number(status_cell), number(verify_cell)
+    if status is None or status > STATUS_NONE or verify is None:
+        raise ValueError("damaged status or verify")
+    return status, verify, ""
+
+
+def labelled_meaning(status_cell: str, verify_cell: str) -> tuple[int, int, str]:
+    """The same for other makers, whose direction is kept as the code."""
+    label = word(status_cell)
+    code = "" if label in ("", "none") else _unformatted(status_cell.strip())[:32]
+    verify = number(verify_cell)
+    if verify is None:
+        verify = _METHODS.get(word(verify_cell), VERIFY_UNKNOWN)
+    return _DIRECTIONS.get(label, STATUS_NONE), verify, code if code.isprintable() else ""
+
+
+def _unformatted(text: str) -> str:
+    match = _FORMATTED.fullmatch(text)
+    return re.sub(r"\D", "", match[1]) if match else text

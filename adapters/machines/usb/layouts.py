@@ -1,0 +1,109 @@
+"""Tells a file's layout from its content: by a header, or else by the shape of a row."""
+
+from itertools import product
+
+from msgspec import Struct
+
+from punchlog.adapters.machines.usb import cells
+from punchlog.adapters.machines.usb.times import is_stamp
+
+ZKTECO = "zkteco"
+SEARCHED_LINES_MAX = 2000
+_DELIMITERS = "\t,;|"
+_SAMPLE_LINES = 50
+
+
+class _Headings(Struct, frozen=True):
+    staff: str
+    time: str
+    directions: tuple[str, ...]
+    method: str | None
+
+
+_HEADED = {
+    "fk": _Headings("enno", "datetime", ("inout", "iomd"), "mode"),
+    "hikvision": _Headings("personid", "time", ("attendancestatus",), None),
+}
+
+
+class Layout(Struct, frozen=True, kw_only=True):
+    """Lines and columns count from 0."""
+
+    name: str
+    delimiter: str
+    # The header, or the first sound row where there is none.
+    line: int
+    staff: int
+    time: int
+    status: int | None
+    verify: int | None
+    # A row with fewer cells was cut short.
+    width: int
+    # A spreadsheet split the date and the time into two columns.
+    is_time_split: bool = False
+
+
+def find_layout(lines: list[str]) -> Layout | None:
+    searched = list(enumerate(lines[:SEARCHED_LINES_MAX]))
+    for (index, line), delimiter in product(searched, _DELIMITERS + " "):
+        if delimiter in line:
+            row = cells.split(line, delimiter)
+            layout = _zkteco(row, delimiter, index) or _headed(row, delimiter, index, lines)
+            if layout:
+                return layout
+    return None
+
+
+def _zkteco(row: list[str], delimiter: str, index: int) -> Layout | None:
+    """Staff number, time, machine number, status, verify and work code.
+
+    No other count of numbers will do: in a saved ADMS upload the third field is the status.
+    """
+    staff = next((column for column, cell in enumerate(row) if cell.strip()), 0)
+    for end in (staff + 2, staff + 3):
+        if len(row) >= end + 4 and is_stamp(" ".join(row[staff + 1 : end])):
+            is_number = [cells.number(cell) is not None for cell in row[end:]]
+            if all(is_number[:3]) and not any(is_number[4:]):
+                return Layout(
+                    name=ZKTECO,
+                    delimiter=delimiter,
+                    line=index,
+                    staff=staff,
+                    time=staff + 1,
+                    status=end + 1,
+                    verify=end + 2,
+                    width=end + 4,
+                    is_time_split=end == staff + 3,
+                )
+    return None
+
+
+def _headed(row: list[str], delimiter: str, index: int, lines: list[str]) -> Layout | None:
+    if delimiter == " ":
+        return None
+    header = [cells.word(cell) for cell in row]
+    for name, headings in _HEADED.items():
+        if headings.staff in header and headings.time in header:
+            sample = lines[index + 1 : index + _SAMPLE_LINES]
+            header = _aligned(header, headings.time, [cells.split(s, delimiter) for s in sample])
+            staff, time = header.index(headings.staff), header.index(headings.time)
+            return Layout(
+                name=name,
+                delimiter=delimiter,
+                line=index,
+                staff=staff,
+                time=time,
+                status=next((header.index(h) for h in headings.directions if h in header), None),
+                verify=header.index(headings.method) if headings.method in header else None,
+                width=max(staff, time) + 1,
+            )
+    return None
+
+
+def _aligned(header: list[str], time: str, rows: list[list[str]]) -> list[str]:
+    """Machines pad the header with empty cells that the rows lack; a person's are in both."""
+    column = header.index(time)
+    if any(len(row) > column and is_stamp(row[column]) for row in rows):
+        return header
+    margin = next(column for column, heading in enumerate(header) if heading)
+    return header[:margin] + [heading for heading in header if heading]

@@ -1,0 +1,266 @@
+"""A simulated ZKTeco machine that pushes by ADMS.
+
+`Device` does no I/O: `next_request(now)` says what it sends, and `take(reply, now)` hands it the
+answer, or None. `now` is any monotonic count of seconds. `serve` steps it over real sockets.
+"""
+
+import http.client
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from punchlog.adapters.simulators.calling import calling, records_after
+from punchlog.adapters.simulators.machine import Record, SimulatedMachine
+
+FAULTS = {
+    "access": "An access controller: it registers, and sends rtlog events.",
+    "aspx": "eSSL firmware: every path ends in .aspx.",
+    "no_replay": "It keeps the records that it held at the start until they are asked for.",
+    "repeats": "It sends each batch twice, as if the first answer had been lost.",
+    "bad_line": "Each batch holds a line with an impossible date.",
+    "templates": "Fingerprint templates come with its users, and once unasked.",
+    "ignores_date": "It does not set its clock from the Date header.",
+    "https": "HTTPS is switched on, so it never gets through.",
+}
+BATCH_RECORDS = 128
+TEMPLATE = "U0lNVUxBVEVELVRFTVBMQVRF"
+USER_PASSWORD = "73915046"
+_FACTORY_OFFSET = timedelta(hours=8)
+
+
+class Request(NamedTuple):
+    method: str
+    target: str
+    body: bytes = b""
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    # The Date header, if any.
+    date: str = ""
+
+
+class _Step(NamedTuple):
+    request: Request
+    # Takes the body of a 200, and says whether the machine moves on.
+    accept: Callable[[str], bool]
+    # Whether it is sent again after a refusal.
+    is_needed: bool = True
+
+
+class Device:
+    """`pace` scales the waits that the server sets: 0.01 makes a 10 s poll take 0.1 s."""
+
+    def __init__(self, machine: SimulatedMachine, pace: float = 1) -> None:
+        self.machine = machine
+        # The number of the last record that was acknowledged.
+        self.acknowledged = machine.records_made if "no_replay" in machine.faults else 0
+        self.offset = _FACTORY_OFFSET
+        self._pace = pace
+        self._delays = {"Delay": 10, "RequestDelay": 10, "ErrorDelay": 30}
+        self._steps: deque[_Step] = deque()
+        self._retry_at = self._poll_at = float("-inf")
+        self.restart()
+
+    @property
+    def _is_access(self) -> bool:
+        return "access" in self.machine.faults
+
+    def restart(self) -> None:
+        """As after a power cut: it forgets its commands, and keeps its place in the log."""
+        self._steps = deque(self._greeting())
+        if "templates" in self.machine.faults and not self._is_access:
+            self._steps.append(self._post("cdata", [f"FP PIN=1\tTMP={TEMPLATE}"], table="OPERLOG"))
+
+    def next_request(self, now: float) -> Request | None:
+        """The same request, until `take` is given a reply that accepts it."""
+        if now < self._retry_at:
+            return None
+        if not self._steps and now >= self._poll_at:
+            self._poll_at = (
+                now + self._pace * self._delays["RequestDelay" if self._is_access else "Delay"]
+            )
+            self._steps.append(self._poll())
+        if not self._steps and (
+            batch := records_after(self.machine, self.acknowledged, BATCH_RECORDS)
+        ):
+            self._push(batch)
+        return self._steps[0].request if self._steps else None
+
+    def take(self, reply: Reply | None, now: float) -> None:
+        step = self._steps.popleft()
+        if reply and reply.status == 200 and step.accept(reply.body.decode(errors="replace")):
+            if reply.date and not self._is_access and "ignores_date" not in self.machine.faults:
+                self._set_clock(parsedate_to_datetime(reply.date).replace(tzinfo=None))
+        elif step.is_needed or reply is None:
+            self._steps.appendleft(step)
+            self._retry_at = now + self._pace * self._delays["ErrorDelay"]
+
+    def _set_clock(self, utc: datetime) -> None:
+        # The header has whole seconds, so a right clock would be put back a little by each reply.
+        if abs(utc + self.offset - self.machine.clock()) > timedelta(seconds=1):
+            self.machine.set_clock(utc + self.offset)
+
+    def _target(self, page: str, **query: str) -> str:
+        suffix = ".aspx" if "aspx" in self.machine.faults else ""
+        return f"/iclock/{page}{suffix}?{urlencode({'SN': self.machine.serial, **query})}"
+
+    def _get(self, page: str, accept: Callable[[str], bool], **query: str) -> _Step:
+        return _Step(Request("GET", self._target(page, **query)), accept)
+
+    def _post(self, page: str, lines: list[str], expect: str = "OK", **query: str) -> _Step:
+        body = "".join(f"{line}\n" for line in lines).encode()
+        request = Request("POST", self._target(page, **query), body)
+        return _Step(request, lambda text: text.startswith(expect))
+
+    def _greeting(self) -> list[_Step]:
+        if not self._is_access:
+            return [self._get("cdata", self._take_options, options="all", pushver="2.4.1")]
+        return [
+            self._get("cdata", bool, options="all", pushver="3.1.2", DeviceType="acc"),
+            self._post("registry", ["DeviceType=acc,~DeviceName=Simulated"], "RegistryCode="),
+            self._get("push", self._take_options),
+            self._get("rtdata", self._take_time, type="time")._replace(is_needed=False),
+        ]
+
+    def _take_options(self, text: str) -> bool:
+        numbers = {key: int(value) for key, value in re.findall(r"(?m)^(\w+)=(-?\d+)\r?$", text)}
+        self._delays = {key: numbers.get(key, delay) for key, delay in self._delays.items()}
+        if (zone := numbers.get("TimeZone")) is not None:
+            self.offset = timedelta(hours=zone) if abs(zone) < 12 else timedelta(minutes=zone)
+        return True
+
+    def _take_time(self, text: str) -> bool:
+        match = re.fullmatch(r"DateTime=(\d+),ServerTZ=([-+])(\d\d)(\d\d)", text)
+        if match and "ignores_date" not in self.machine.faults:
+            self.offset = int(f"{match[2]}1") * timedelta(
+                hours=int(match[3]), minutes=int(match[4])
+            )
+            days, seconds = divmod(int(match[1]), 86400)
+            months, day = divmod(days, 31)
+            month_start = datetime(2000 + months // 12, months % 12 + 1, 1)
+            self._set_clock(month_start + timedelta(day, seconds))
+        return True
+
+    def _poll(self) -> _Step:
+        info = f"Ver 8.0.4,{len(self.machine.users)},0,{len(self.machine.records)},127.0.0.1"
+        return self._get("getrequest", self._take_commands, INFO=info)
+
+    def _take_commands(self, text: str) -> bool:
+        for number, command in re.findall(r"(?m)^C:(\w+):(.+)$", text):
+            steps = self._obey(command)
+            result = f"ID={number}&Return={-629 if steps is None else 0}&CMD={command.split()[0]}"
+            self._steps += [*(steps or []), self._post("devicecmd", [result])]
+        return True
+
+    def _obey(self, command: str) -> list[_Step] | None:
+        if command == "CHECK":
+            return self._greeting()
+        if self._is_access:
+            return self._obey_as_access(command)
+        if command == "DATA QUERY USERINFO":
+            lines = [
+                f"USER PIN={staff}\tName={name}\tPri=0\tPasswd={USER_PASSWORD}\tCard="
+                for staff, name in self.machine.users.items()
+            ]
+            if "templates" in self.machine.faults:
+                lines += [f"FP PIN={staff}\tFID=0\tTMP={TEMPLATE}" for staff in self.machine.users]
+            return [self._post("cdata", lines, table="OPERLOG")]
+        if match := re.fullmatch(r"DATA QUERY ATTLOG StartTime=(.+)\tEndTime=(.+)", command):
+            first, last = map(datetime.fromisoformat, match.groups())
+            wanted = [record for record in self.machine.records[:] if first <= record.time <= last]
+            return [self._upload(batch) for batch in _batches(wanted)]
+        return None
+
+    def _obey_as_access(self, command: str) -> list[_Step] | None:
+        if command.startswith("DATA QUERY tablename=user,"):
+            lines = [
+                f"user uid=1\tcardno=\tpin={staff}\tpassword={USER_PASSWORD}\tname={name}"
+                for staff, name in self.machine.users.items()
+            ]
+            return [self._post("querydata", lines, "user=", type="tabledata", tablename="user")]
+        if command.startswith("DATA QUERY tablename=transaction,"):
+            query = {"type": "tabledata", "tablename": "transaction"}
+            return [
+                self._post("querydata", list(map(_transaction, batch)), "transaction=", **query)
+                for batch in _batches(self.machine.records[:])
+            ]
+        return None
+
+    def _push(self, batch: list[Record]) -> None:
+        upload = self._upload(batch)
+
+        def accept(text: str) -> bool:
+            if is_accepted := upload.accept(text):
+                self.acknowledged = batch[-1].number
+            return is_accepted
+
+        if "repeats" in self.machine.faults:
+            self._steps.append(upload)
+        self._steps.append(_Step(upload.request, accept))
+
+    def _upload(self, batch: list[Record]) -> _Step:
+        lines = [(_event if self._is_access else _attlog)(record) for record in batch]
+        if "bad_line" in self.machine.faults:
+            lines.append(lines[0].replace(f"{batch[0].time:%m-%d} ", "02-30 "))
+        return self._post("cdata", lines, table="rtlog" if self._is_access else "ATTLOG")
+
+
+def _batches(records: list[Record]) -> list[list[Record]]:
+    return [records[at : at + BATCH_RECORDS] for at in range(0, len(records), BATCH_RECORDS)]
+
+
+def _attlog(record: Record) -> str:
+    at = f"{record.time:%Y-%m-%d %H:%M:%S}"
+    return f"{record.staff}\t{at}\t{record.status}\t{record.verify}\t\t0\t0\t"
+
+
+def _event(record: Record) -> str:
+    return (
+        f"time={record.time:%Y-%m-%d %H:%M:%S}\tpin={record.staff}\tcardno=0\teventaddr=1\tevent=0"
+        f"\tinoutstatus={record.status}\tverifytype={record.verify}\tindex={record.number}"
+    )
+
+
+def _transaction(record: Record) -> str:
+    at = record.time
+    days = (at.year - 2000) * 372 + (at.month - 1) * 31 + at.day - 1
+    packed = ((days * 24 + at.hour) * 60 + at.minute) * 60 + at.second
+    return (
+        f"transaction cardno=0\tpin={record.staff}\tverified={record.verify}\tdoorid=1"
+        f"\teventtype=0\tinoutstate={record.status}\ttime_second={packed}\tindex={record.number}"
+    )
+
+
+@contextmanager
+def serve(machine: SimulatedMachine, port: int = 0, *, pace: float = 0.02) -> Iterator[int]:
+    """Call the relay on loopback. At the default pace it polls every 0.2 s."""
+    device = Device(machine, pace)
+
+    def step() -> bool:
+        request = device.next_request(time.monotonic())
+        if request is not None:
+            device.take(_send(request, port, "https" in machine.faults), time.monotonic())
+        return request is not None
+
+    with calling(step):
+        yield port
+
+
+def _send(request: Request, port: int, is_https: bool) -> Reply | None:
+    connect = http.client.HTTPSConnection if is_https else http.client.HTTPConnection
+    headers = {"User-Agent": "iClock Proxy/1.09", "Connection": "close"}
+    try:
+        with closing(connect("127.0.0.1", port, timeout=5)) as connection:
+            connection.request(request.method, request.target, request.body or None, headers)
+            with connection.getresponse() as response:
+                return Reply(response.status, response.read(), response.getheader("Date", ""))
+    except (OSError, http.client.HTTPException):
+        return None

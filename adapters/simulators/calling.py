@@ -1,0 +1,37 @@
+"""The background thread of a simulated machine that calls us."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from punchlog.adapters.simulators.machine import Record, SimulatedMachine
+
+IDLE_SECONDS = 0.02
+
+
+def records_after(machine: SimulatedMachine, number: int, count: int) -> list[Record]:
+    """The oldest `count` records made after record `number` that the log still holds."""
+    if machine.records_made <= number:
+        return []
+    # One slice, since another thread may be adding to the log. It may start too early, never late.
+    recent = machine.records[-(machine.records_made - number + 1000) :]
+    return [record for record in recent if record.number > number][:count]
+
+
+@contextmanager
+def calling(step: Callable[[], bool]) -> Iterator[None]:
+    """Repeat `step`, which says whether it had something to send."""
+    stopped = threading.Event()
+
+    def run() -> None:
+        while not stopped.is_set():
+            if not step():
+                stopped.wait(IDLE_SECONDS)
+
+    thread = threading.Thread(target=run, name="simulated machine", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
