@@ -6,7 +6,10 @@ PunchlogError        something is wrong, and the message names the cause and the
         StorageError in our own disk or log
 """
 
+from datetime import datetime
 from enum import StrEnum
+
+from msgspec import Struct
 
 
 class Kind(StrEnum):
@@ -85,3 +88,11 @@ class Failure(PunchlogError):
 
 class StorageError(Failure):
     pass
+
+
+class Unsaved(Struct, frozen=True):
+    """A log cannot be opened or written, which is the one thing that it cannot say itself."""
+
+    kind: Kind
+    message: str
+    since: datetime

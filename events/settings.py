@@ -1,6 +1,8 @@
 """The values of punchlog.toml, once checked."""
 
+from hashlib import sha256
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -49,10 +51,19 @@ class Machine(Section, frozen=True):
 class CsvFile(Section, frozen=True, tag="csv", tag_field="kind"):
     path: str = "punches.csv"
 
+    @property
+    def label(self) -> str:
+        return f"csv {self.path}"
+
 
 class Webhook(Section, frozen=True, tag="webhook", tag_field="kind"):
     url: str
     secret: str
+
+    @property
+    def label(self) -> str:
+        """Names it in the log. The URL's path may hold a token, so only a hash of it is shown."""
+        return f"webhook {urlsplit(self.url).netloc} #{sha256(self.url.encode()).hexdigest()[:6]}"
 
 
 class Relays(Section, frozen=True):

@@ -8,7 +8,7 @@ from punchlog.events.failures import PHRASES, Failure, Kind
 
 _FIXES = {
     Kind.DNS: "Check the address, and that this PC is online.",
-    Kind.CONNECT_TIMEOUT: "Check that it is switched on and connected, and that the address is right.",
+    Kind.CONNECT_TIMEOUT: "Check that it is on and connected, and that the address is right.",
     Kind.CONNECT_REFUSED: "Check the address and the port.",
     Kind.CONNECT_RESET: "If this goes on, check the cable, and that no other program is using it.",
     Kind.TLS_OTHER: "Check this PC's date, and that the address is one for HTTPS.",

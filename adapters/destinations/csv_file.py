@@ -1,0 +1,168 @@
+"""Delivers to a CSV file that holds each punch exactly once.
+
+Appending is safe while the file and the logs are as we last left them, which a seal in the cache
+records. After anything else (a crash, a restored backup, a deleted or edited file) the file is
+read, and compared with what the logs say was delivered to it.
+"""
+
+import errno
+import re
+from collections.abc import AsyncIterable, Callable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+
+from punchlog.adapters.destinations.csv_rows import COLUMNS, cells, csv_text
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.store.cache import read_checked, write_checked
+from punchlog.events.delivery import Batch, TimeSource
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Disk, FileStat, Network
+from punchlog.events.settings import CsvFile
+
+T = TypeVar("T")
+
+_HEADER = csv_text([COLUMNS]).encode()
+# A spreadsheet that saves the file again may add a BOM and quotes, and change the separator.
+_OUR_HEADER = re.compile(rb'(?:\xef\xbb\xbf)?"?id"?[,;\t]"?machine')
+_ROW_ID = re.compile(rb'"?(p[0-9a-f]{32})"?[,;\t]')
+_WRECKAGE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+
+
+class _Seal(msgspec.Struct):
+    path: str
+    stat: FileStat | None
+    totals: dict[str, int]
+    # Ids that are in the file although the logs do not yet say so.
+    surplus: set[str]
+
+
+class CsvDestination:
+    def __init__(
+        self, settings: CsvFile, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
+    ) -> None:
+        self._disk = disk
+        self._path = folder.root / settings.path
+        self._seal_path = folder.cache / "csv.seal"
+        self._seal: _Seal | None = None
+        self._is_seal_saved = True
+
+    async def send(self, batch: Batch) -> None:
+        await self._on_disk(lambda: self._append(batch))
+
+    async def is_whole(self, totals: Mapping[str, int]) -> bool:
+        return await self._on_disk(lambda: self._is_whole(totals))
+
+    async def mend(
+        self, totals: Mapping[str, int], delivered: AsyncIterable[Batch], unsettled: list[Batch]
+    ) -> int:
+        self._seal = None
+        found, rows, surplus = await self._on_disk(lambda: self._sound_rows(unsettled))
+        restored = 0
+        async for batch in delivered:
+            missing, added = _rows_not_in(surplus, batch)
+            rows.append(missing)
+            restored += added
+        stat = await self._on_disk(lambda: self._rewrite(found, b"".join(rows)))
+        self._seal = _Seal(str(self._path), stat, dict(totals), surplus)
+        self._is_seal_saved = False
+        return restored
+
+    async def close(self) -> None:
+        await self._disk.offload(self._save_seal)
+
+    def _is_whole(self, totals: Mapping[str, int]) -> bool:
+        if self._seal is None:
+            with suppress(msgspec.DecodeError):
+                stored = read_checked(self._disk, self._seal_path) or b""
+                self._seal = msgspec.json.decode(stored, type=_Seal)
+        self._save_seal()
+        seal = self._seal
+        found = (str(self._path), self._disk.stat(self._path), totals)
+        return seal is not None and (seal.path, seal.stat, seal.totals) == found
+
+    def _save_seal(self) -> None:
+        # Without it, the next start only takes longer.
+        if self._seal and not self._is_seal_saved:
+            with suppress(OSError):
+                self._disk.make_folder(self._seal_path.parent)
+                write_checked(self._disk, self._seal_path, msgspec.json.encode(self._seal))
+                self._is_seal_saved = True
+
+    def _append(self, batch: Batch) -> None:
+        seal, self._seal = self._seal, None
+        if seal is None or seal.stat is None or self._disk.stat(self._path) != seal.stat:
+            raise OSError(errno.EBUSY, "another program has just changed it")
+        data, _ = _rows_not_in(seal.surplus, batch)
+        try:
+            self._disk.write(self._path, seal.stat.size, data, sync=True)
+        except OSError:
+            # Rows whose fsync failed can still be read, and would be taken for saved.
+            with suppress(OSError):
+                self._disk.write(self._path, seal.stat.size, b"", sync=True)
+            raise
+        seal.stat = self._disk.stat(self._path)
+        if batch.punches:
+            seal.totals[batch.serial] = seal.totals.get(batch.serial, 0) + len(batch.punches)
+        self._seal, self._is_seal_saved = seal, False
+
+    def _sound_rows(self, unsettled: list[Batch]) -> tuple[bytes, list[bytes], set[str]]:
+        """The file as it is; its rows, less what a crash left half written; and their ids."""
+        data = self._disk.read(self._path) if self._disk.stat(self._path) else b""
+        if data.strip() and not _OUR_HEADER.match(data):
+            raise Failure(
+                Kind.FILE_BUSY,
+                f"{self._path} is not punchlog's file: its first row is not {','.join(COLUMNS)}. "
+                "Move it away, and punchlog writes a new one with every punch.",
+            )
+        header, *lines = data.split(b"\n") if data.strip() else _HEADER.split(b"\n")
+        in_doubt = {
+            punch.id: csv_text([cells(batch.serial, punch)]).encode()
+            for batch in unsettled
+            for punch in batch.punches
+        }
+        ids: set[str] = set()
+        kept = [header + b"\n"]
+        for line in lines:
+            if found := _ROW_ID.match(line):
+                row_id, row = found[1].decode(), line + b"\n"
+                is_sound = in_doubt.get(row_id, row) == row and not _WRECKAGE.search(line)
+                # A last row with no line end may have been cut short, and is written again.
+                if is_sound and row_id not in ids and line is not lines[-1]:
+                    ids.add(row_id)
+                    kept.append(row)
+            elif line and not in_doubt and not _WRECKAGE.search(line):
+                kept.append(line + b"\n")
+        return data, kept, ids
+
+    def _rewrite(self, found: bytes, wanted: bytes) -> FileStat | None:
+        # After a crash, rows that can be read are not yet saved, so a sound file is synced too.
+        if found.startswith(wanted):
+            self._disk.write(self._path, len(wanted), b"", sync=True)
+        else:
+            draft = self._path.with_name(self._path.name + ".new")
+            self._disk.write(draft, 0, wanted, sync=True)
+            self._disk.replace(draft, self._path)
+        self._disk.sync_folder(self._path.parent)
+        return self._disk.stat(self._path)
+
+    async def _on_disk(self, work: Callable[[], T]) -> T:
+        try:
+            return await self._disk.offload(work)
+        except OSError as error:
+            kind = Kind.DISK_FULL if error.errno == errno.ENOSPC else Kind.FILE_BUSY
+            fix = {
+                errno.ENOSPC: "Free some space",
+                errno.ENOENT: "Create its folder, or change the path in punchlog.toml",
+            }.get(error.errno or 0, "If it is open in Excel, close it")
+            message = f"Cannot write {self._path}: {error.strerror}. {fix}; punches wait till then."
+            raise Failure(kind, message) from error
+
+
+def _rows_not_in(present: set[str], batch: Batch) -> tuple[bytes, int]:
+    """The batch's rows that the file lacks. Those that it has are now accounted for."""
+    rows = [cells(batch.serial, punch) for punch in batch.punches if punch.id not in present]
+    if present:
+        present.difference_update(punch.id for punch in batch.punches)
+    return csv_text(rows).encode(), len(rows)

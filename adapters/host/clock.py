@@ -1,0 +1,63 @@
+"""The real clock."""
+
+import ctypes
+import sys
+import time
+from datetime import UTC, datetime
+
+from punchlog.events.failures import UsageError
+
+_TIME_ERROR = 5
+
+
+class SystemClock:
+    def utc(self) -> datetime:
+        return datetime.now(UTC)
+
+    def monotonic(self) -> float:
+        if sys.platform == "win32":
+            return _windows_awake_seconds()
+        return time.monotonic()
+
+    def asleep(self) -> float:
+        if sys.platform == "win32":
+            return _windows_boot_seconds() - _windows_awake_seconds()
+        if sys.platform == "darwin":
+            return time.clock_gettime(time.CLOCK_MONOTONIC_RAW) - time.monotonic()
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
+
+    def is_synchronised(self) -> bool:
+        # Windows is never taken at its word: it goes on reporting its last good sync after a
+        # person has changed the time by hand.
+        if sys.platform == "win32":
+            return False
+        # All zeros asks the kernel, and changes nothing.
+        timex = ctypes.create_string_buffer(512)
+        return _libc.ntp_adjtime(timex) not in (-1, _TIME_ERROR)
+
+    def zone(self) -> str:
+        import tzlocal
+
+        try:
+            return tzlocal.get_localzone_name() or "UTC"
+        except (LookupError, ValueError) as error:
+            raise UsageError(
+                "This PC's time zone has no standard name. "
+                'Give each machine a zone in punchlog.toml, such as zone = "Asia/Kolkata".'
+            ) from error
+
+
+if sys.platform == "win32":
+    _kernel = ctypes.WinDLL("kernel32")
+    _kernel.GetTickCount64.restype = ctypes.c_ulonglong
+
+    def _windows_boot_seconds() -> float:
+        return float(_kernel.GetTickCount64()) / 1e3
+
+    def _windows_awake_seconds() -> float:
+        ticks = ctypes.c_ulonglong()
+        _kernel.QueryUnbiasedInterruptTime(ctypes.byref(ticks))
+        return ticks.value / 1e7
+
+else:
+    _libc = ctypes.CDLL(None)

@@ -1,0 +1,104 @@
+"""The real disk."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from punchlog.events.ports import FileStat
+
+T = TypeVar("T")
+
+_WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+# On Windows, antivirus and indexers hold a file for a moment. These waits add up to 1.4 s.
+_BUSY_WAITS = [0.025 * step for step in range(1, 11)] if sys.platform == "win32" else []
+
+
+class SystemDisk:
+    """Folders are made private. Files are not, as payroll may have to read the CSV file."""
+
+    def names(self, folder: Path) -> list[str]:
+        try:
+            return sorted(os.listdir(folder))  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def stat(self, path: Path) -> FileStat | None:
+        try:
+            stat = path.stat()
+        except FileNotFoundError:
+            return None
+        return FileStat(stat.st_size, stat.st_mtime_ns)
+
+    def read(self, path: Path, size: int = -1) -> bytes:
+        with _when_free(lambda: path.open("rb")) as file:
+            return file.read(size)
+
+    def write(self, path: Path, offset: int, data: bytes, *, sync: bool) -> None:
+        descriptor = _when_free(lambda: os.open(path, _WRITE_FLAGS, 0o644))
+        try:
+            size = os.fstat(descriptor).st_size
+            if size < offset:
+                raise OSError(errno.EIO, "the file has shrunk", str(path))
+            if size > offset:
+                os.ftruncate(descriptor, offset)
+            os.lseek(descriptor, offset, os.SEEK_SET)
+            # A full disk takes part of a write without an error, and refuses the rest.
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            if sync:
+                _sync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self.make_folder(folder.parent)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self.sync_folder(folder.parent)
+
+    def sync_folder(self, folder: Path) -> None:
+        # Windows has no way to do it.
+        if sys.platform != "win32":
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                _sync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def replace(self, source: Path, target: Path) -> None:
+        _when_free(lambda: source.replace(target))
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        # Imported here so that commands which only read start without it.
+        from anyio import to_thread
+
+        return await to_thread.run_sync(work)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            # On macOS, fsync stops at the drive's own cache.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+        else:
+            return
+    os.fsync(descriptor)
+
+
+def _when_free(attempt: Callable[[], T]) -> T:
+    for seconds in _BUSY_WAITS:
+        try:
+            return attempt()
+        except PermissionError:
+            time.sleep(seconds)
+    return attempt()

@@ -1,0 +1,145 @@
+"""Reads a log, and changes nothing.
+
+A log is a folder of segments, each named after the number of its first line. A segment ends where
+the next begins: lines past that are a write whose fsync failed, and count for nothing.
+
+Lines that cannot be read are told apart by what follows them. With a later write after them they
+are a gap, and the lines around it are kept. Otherwise they are the tail: a write that was cut
+short, or one that is under way, and none of its lines count.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from zlib import crc32
+
+from msgspec import Struct
+
+from punchlog.events.line import LINE_START, Line, decode_line
+from punchlog.events.ports import Disk
+
+_SEGMENT_NAME = re.compile(r"\d{12}\.jsonl")
+
+
+class Position(Struct, frozen=True):
+    """The end of a whole write, with enough to tell later that all before it is unchanged."""
+
+    segment: int = 1
+    offset: int = 0
+    number: int = 0
+    sum: str = ""
+    segment_crc: int = 0
+    earlier_segments_crc: int = 0
+
+
+def segment_path(folder: Path, segment: int) -> Path:
+    return folder / f"{segment:012}.jsonl"
+
+
+def segments_in(disk: Disk, folder: Path) -> list[int]:
+    return [int(name[:12]) for name in disk.names(folder) if _SEGMENT_NAME.fullmatch(name)]
+
+
+def with_segment(crc: int, disk: Disk, folder: Path, segment: int) -> int:
+    """A finished segment is known by size and date, as reading it would slow every start."""
+    stat = disk.stat(segment_path(folder, segment))
+    return crc32(f"{segment} {tuple(stat or ())}".encode(), crc)
+
+
+def is_unchanged(disk: Disk, folder: Path, position: Position) -> bool:
+    segments = segments_in(disk, folder)
+    if position.segment not in segments:
+        return False
+    crc = 0
+    for segment in segments[: segments.index(position.segment)]:
+        crc = with_segment(crc, disk, folder, segment)
+    data = disk.read(segment_path(folder, position.segment), position.offset)
+    return (crc, crc32(data)) == (position.earlier_segments_crc, position.segment_crc)
+
+
+class Scan:
+    """Yields the lines after `start`. When it is done, `end`, `gaps` and `tail` are final."""
+
+    def __init__(self, disk: Disk, folder: Path, start: Position | None = None) -> None:
+        self._disk = disk
+        self._folder = folder
+        self.end = start or Position()
+        # The first and last number of each stretch of lost lines.
+        self.gaps: list[tuple[int, int]] = []
+        self.tail = b""
+        self.bytes_read = 0
+
+    def __iter__(self) -> Iterator[Line]:
+        segments = [s for s in segments_in(self._disk, self._folder) if s >= self.end.segment]
+        earlier_crc = self.end.earlier_segments_crc
+        for segment, following in zip_longest(segments, segments[1:]):
+            if segment != self.end.segment:
+                last_sum = self.end.sum
+                if segment > self.end.number + 1:
+                    self.gaps.append((self.end.number + 1, segment - 1))
+                    last_sum = ""
+                self.end = Position(segment, 0, segment - 1, last_sum, 0, earlier_crc)
+            yield from self._segment(following)
+            if following:
+                earlier_crc = with_segment(earlier_crc, self._disk, self._folder, segment)
+
+    def _segment(self, following: int | None) -> Iterator[Line]:
+        start = self.end
+        data = self._disk.read(segment_path(self._folder, start.segment))
+        offset = good_offset = start.offset
+        # The lines of a write wait here, with where each ends, until it is known to be whole.
+        write: list[tuple[Line, int]] = []
+        seen = number = start.number
+        last_sum = start.sum
+        for text in data[offset:].split(b"\n")[:-1]:
+            offset += len(text) + 1
+            line = decode_line(text)
+            for line in (line,) if line else _salvage(text):  # noqa: B020
+                if line.n <= seen or (following and line.n >= following):
+                    continue
+                seen = line.n
+                if not line.write and not write and line.prev == last_sum and seen == number + 1:
+                    number, last_sum, good_offset = seen, line.sum, offset
+                    yield line
+                    continue
+                first, last = line.write or (seen, seen)
+                write.append((line, offset))
+                mine = sum(1 for other, _ in write if other.n >= first) if seen == last else 0
+                if mine == last - first + 1:
+                    ready, write = write, []
+                elif write[0][0].n < first:
+                    # A later write began, so the one before it had been synced.
+                    ready, write = write[:-1], write[-1:]
+                else:
+                    continue
+                for kept, good_offset in ready:  # noqa: B007
+                    self._note_gap(kept, number, last_sum)
+                    number, last_sum = kept.n, kept.sum
+                    yield kept
+        if following:
+            for kept, good_offset in write:  # noqa: B007
+                self._note_gap(kept, number, last_sum)
+                number, last_sum = kept.n, kept.sum
+                yield kept
+        else:
+            self.tail = data[good_offset:]
+        self.bytes_read += good_offset - start.offset
+        crc = crc32(memoryview(data)[start.offset : good_offset], start.segment_crc)
+        self.end = Position(
+            start.segment, good_offset, number, last_sum, crc, start.earlier_segments_crc
+        )
+
+    def _note_gap(self, line: Line, number: int, last_sum: str) -> None:
+        if line.n > number + 1:
+            self.gaps.append((number + 1, line.n - 1))
+        elif last_sum and line.prev != last_sum:
+            self.gaps.append((number, number))
+
+
+def _salvage(text: bytes) -> Iterator[Line]:
+    """Damage to a newline joins sound lines to it, and a copy through Windows may add a CR."""
+    for piece in text.split(LINE_START)[1:]:
+        line = decode_line(LINE_START + piece[: piece.find(b'"}', piece.rfind(b',"sum":"')) + 2])
+        if line:
+            yield line

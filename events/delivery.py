@@ -1,0 +1,92 @@
+"""The interface that every destination shares."""
+
+from collections.abc import AsyncIterable, Mapping, Sequence
+from datetime import datetime
+from typing import Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from punchlog.events.clock import with_offsets
+from punchlog.events.punch import Punch, punch_ids
+
+# The one refusal that says nothing bad about the receiver.
+UNKNOWN_STAFF = "unknown_staff"
+
+
+class PublicPunch(Struct, omit_defaults=True, gc=False):
+    """A punch as it leaves punchlog."""
+
+    id: str
+    staff: str
+    time: str
+    status: int
+    verify: int
+    original_time: str = ""
+
+
+def public_punches(serial: str, zone: str, punches: Sequence[Punch]) -> list[PublicPunch]:
+    ids = punch_ids(serial, punches)
+    times = with_offsets([punch.time for punch in punches], zone)
+    return [
+        PublicPunch(
+            punch_id,
+            punch.staff,
+            time,
+            punch.status,
+            punch.verify,
+            punch.original_time and with_offsets([punch.original_time], zone)[0],
+        )
+        for punch_id, time, punch in zip(ids, times, punches, strict=True)
+    ]
+
+
+class Batch(Struct, frozen=True):
+    id: str
+    started: datetime
+    serial: str
+    name: str
+    historical: bool
+    punches: list[PublicPunch]
+
+
+class Refusal(Struct, frozen=True):
+    """The destination answered, and objects to something in the request."""
+
+    status: int
+    code: str
+
+
+class Destination(Protocol):
+    async def send(self, batch: Batch) -> Refusal | None:
+        """None means delivered. Raises `Failure` when nothing settles the batch."""
+
+    async def close(self) -> None: ...
+
+
+class TimeSource(Protocol):
+    """Our time, for the adapters that sign with it and can learn it."""
+
+    def utc(self) -> datetime: ...
+
+    def learn(self, utc: datetime) -> None: ...
+
+
+@runtime_checkable
+class TellsTime(Protocol):
+    async def ask_time(self) -> None:
+        """Teach the `TimeSource`, if it can. Never raises."""
+
+
+@runtime_checkable
+class Mendable(Protocol):
+    """A destination that is ours to keep whole, such as a file.
+
+    `totals` is, for each serial, how many delivered punches the log says that it has.
+    """
+
+    async def is_whole(self, totals: Mapping[str, int]) -> bool: ...
+
+    async def mend(
+        self, totals: Mapping[str, int], delivered: AsyncIterable[Batch], unsettled: list[Batch]
+    ) -> int:
+        """Returns how many punches were put back."""

@@ -1,0 +1,334 @@
+"""Every event that a log can hold.
+
+An event carries its outcome, so a replay never decides again. Each punch gets a number, counted
+per machine, when it is recorded; later events name punches by spans of those numbers.
+"""
+
+import re
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from punchlog.events.failures import Kind
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.events.spans import Spans
+
+# Keeps a line readable, and the cost of cutting a batch out of it small.
+ROWS_MAX = 1000
+
+Path = Literal["read", "push", "file"]
+# First and last day, both included.
+Days = tuple[str, str]
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class Event(Struct, frozen=True, omit_defaults=True, tag_field="type", tag=_snake_case):
+    pass
+
+
+def type_name(event_type: type[Event]) -> str:
+    return str(event_type.__struct_config__.tag)
+
+
+# A machine's life
+
+
+class MachineConfigured(Event, frozen=True):
+    """The program's version and the machine's settings, less secrets, from here on."""
+
+    version: str
+    name: str
+    brand: str
+    zone: str
+    settings: dict[str, Any]
+    by: str = ""
+
+
+class MachineRemoved(Event, frozen=True):
+    replaced_by: str = ""
+    by: str = ""
+
+
+class UsersListed(Event, frozen=True):
+    """Staff number -> name, for those that are new or changed."""
+
+    names: dict[str, str]
+
+
+# Reading
+
+
+class MachineRead(Event, frozen=True):
+    """A read succeeded, or a pushing machine called."""
+
+    new: int = 0
+    path: Path = "read"
+    thorough: bool = False
+
+    def ends(self, failure: Kind) -> bool:
+        """A call does not show that the backstop read works, nor a backstop read that it calls."""
+        return (self.path == "push") == (failure == Kind.SILENT)
+
+
+class ReadFailed(Event, frozen=True):
+    kind: Kind
+    # Left out while it is the same as the last.
+    message: str = ""
+    wait_seconds: int = 0
+    # When the settings were last saved: saving them again may have mended a wrong password.
+    settings_stamp: int = 0
+
+
+class WatermarkMoved(Event, frozen=True):
+    to: str
+    cursor: str = ""
+
+
+class WatermarkRewound(Event, frozen=True):
+    to: str
+    reason: str
+
+
+class HistoryNoted(Event, frozen=True):
+    """What the machine held at the first read: day -> its records' fingerprints, joined."""
+
+    left: int
+    days: dict[str, bytes]
+
+
+class OlderAsked(Event, frozen=True):
+    days: Days
+    by: str
+
+
+class OlderFetched(Event, frozen=True):
+    ranges: list[Days]
+    # Older punches still not asked for, where the machine could tell.
+    left: int | None = None
+
+
+class FileImported(Event, frozen=True):
+    name: str
+    sha256: str
+    layout: str
+    new: int
+    known: int
+    unreadable: int
+    by: str
+
+
+class Hold(Struct, frozen=True, omit_defaults=True):
+    reason: Literal["clock", "history", "slot"]
+    # Punches of one spell of a wrong clock share the number of the first of them.
+    episode: int = 0
+    # The suggested correction in seconds, and whether it was measured or only estimated.
+    shift: int = 0
+    measured: bool = False
+    # Set when our own time was not trusted: when it last agreed with the machine's.
+    agreed: datetime | None = None
+
+
+class PunchesRecorded(Event, frozen=True):
+    """Punches of one day, numbered from `first`. They are queued, unless `hold` says why not."""
+
+    first: int
+    punches: list[Punch]
+    path: Path = "read"
+    hold: Hold | None = None
+    # History that a person asked for.
+    older: bool = False
+    # From a file that has no seconds.
+    whole_minutes: bool = False
+
+
+class PunchesMatched(Event, frozen=True):
+    """Punches of one day that were recorded already, without seconds, under these numbers."""
+
+    twins: list[tuple[int, Punch]]
+
+
+class RawsKept(Event, frozen=True):
+    raws: list[RawRecord]
+
+
+class RawsRead(Event, frozen=True):
+    """Kept records, named by their data, that have since become punches."""
+
+    data: list[str]
+
+
+# Clocks
+
+
+class ClockMeasured(Event, frozen=True):
+    face: str
+    # Seconds that the machine is ahead of our time.
+    skew: int
+    trusted: bool
+
+
+class ClockSet(Event, frozen=True):
+    skew: int
+    by: str = ""
+
+
+class ClockNotSet(Event, frozen=True):
+    kind: Kind
+    message: str
+
+
+# Sending
+
+
+class BatchStarted(Event, frozen=True):
+    """Holds all that goes into the request, so that a second try is the same as the first."""
+
+    id: str
+    spans: Spans
+    to: str
+    name: str
+    zone: str
+    historical: bool = False
+    # Half of a refused batch.
+    suspect: bool = False
+
+
+class BatchDelivered(Event, frozen=True):
+    id: str
+    spans: Spans
+    to: str
+
+
+class BatchFailed(Event, frozen=True):
+    """No answer that settles it. The batch will be sent again."""
+
+    id: str
+    kind: Kind
+    message: str
+
+
+class BatchRefused(Event, frozen=True):
+    id: str
+    spans: Spans
+    status: int
+    code: str
+
+
+class BatchSplit(Event, frozen=True):
+    halves: list[Spans]
+
+
+class SendingPaused(Event, frozen=True):
+    reason: Literal["machine_refused", "many_refused"]
+    status: int
+    seconds: int
+
+
+class PunchParked(Event, frozen=True):
+    number: int
+    staff: str
+    status: int
+    code: str
+
+
+# Changes of state. With no `by`, punchlog made the change itself.
+
+
+class PunchesRequeued(Event, frozen=True):
+    spans: Spans
+    reason: Literal["retried", "released", "asked_for", "our_clock_put_right"]
+    by: str = ""
+
+
+class PunchesShifted(Event, frozen=True):
+    """Held punches, released with corrected times that all fall on one day."""
+
+    first: int
+    punches: list[Punch]
+    shift: int
+    by: str
+
+
+class PunchesDismissed(Event, frozen=True):
+    spans: Spans
+    reason: Literal["expired", "person"]
+    by: str = ""
+
+
+class PunchesRestored(Event, frozen=True):
+    spans: Spans
+    by: str
+
+
+class PunchesResent(Event, frozen=True):
+    """Delivered punches, queued again."""
+
+    first: int
+    punches: list[Punch]
+    by: str
+
+
+# The log itself
+
+
+class LogDamaged(Event, frozen=True):
+    """Lines `first` to `last` cannot be read."""
+
+    first: int
+    last: int
+
+
+class TailSetAside(Event, frozen=True):
+    file: str
+    size: int
+
+
+class ActivityReported(Event, frozen=True):
+    """A heartbeat that carried the activity up to this line was accepted."""
+
+    through: int
+
+
+# The PC's own log
+
+
+class PcConfigured(Event, frozen=True):
+    version: str
+    destination: str
+    settings: dict[str, Any]
+
+
+class ServiceStarted(Event, frozen=True):
+    pass
+
+
+class ServiceStopped(Event, frozen=True):
+    pass
+
+
+class TroubleBegan(Event, frozen=True):
+    """`subject` holds no address or secret, and `message` no secret."""
+
+    subject: str
+    kind: Kind
+    message: str
+
+
+class TroubleEnded(Event, frozen=True):
+    subject: str
+
+
+class CallerNoticed(Event, frozen=True):
+    """A relay heard from a machine that is not ours, or from one that is set up wrongly."""
+
+    brand: str
+    sender: str
+    serial: str
+    advice: str = ""
+
+
+EVENT_TYPES = tuple(Event.__subclasses__())

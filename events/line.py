@@ -1,0 +1,87 @@
+"""The line format.
+
+    {"v":1,"n":7,"at":"2026-03-02T03:31:09.000123Z","prev":"…","event":{"type":"…"},"sum":"…"}
+
+`sum` is the SHA-256, in unpadded base64url, of the line's bytes before `,"sum":`, and `prev` is
+the `sum` of the line before. When several lines are written at once, each also has
+`"write":[first,last]`, so that a write cut short is dropped as a whole.
+
+Every later format will keep `v` first and `sum` last. That is how a newer log is told from a
+damaged one.
+"""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Sequence
+from datetime import datetime
+from functools import reduce
+from hashlib import sha256
+from operator import or_
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from punchlog.events.facts import EVENT_TYPES, Event
+from punchlog.events.failures import Kind, StorageError
+
+FORMAT_VERSION = 1
+LINE_START = b'{"v":'
+_SUM_START = b',"sum":"'
+_SUM_SIZE = 43
+_ENDING_SIZE = len(_SUM_START) + _SUM_SIZE + len(b'"}')
+
+if TYPE_CHECKING:
+    AnyEvent = Event
+else:
+    AnyEvent = reduce(or_, EVENT_TYPES)
+
+
+class Line(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    v: int
+    n: int
+    at: datetime
+    prev: str
+    write: tuple[int, int] | None = None
+    event: AnyEvent
+    sum: str = ""
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Line).decode
+
+
+def checksum(data: bytes) -> bytes:
+    return urlsafe_b64encode(sha256(data).digest())[:_SUM_SIZE]
+
+
+def encode_write(
+    events: Sequence[Event], at: datetime, first: int, prev: str
+) -> tuple[list[Line], bytes]:
+    """The lines of one write, numbered from `first` and chained to `prev`, and their bytes."""
+    write = (first, first + len(events) - 1) if len(events) > 1 else None
+    lines, parts = [], []
+    for number, event in enumerate(events, first):
+        line = Line(v=FORMAT_VERSION, n=number, at=at, prev=prev, write=write, event=event)
+        body = _encode(line)[:-1]
+        digest = checksum(body)
+        prev = line.sum = digest.decode()
+        lines.append(line)
+        parts += [body, _SUM_START, digest, b'"}\n']
+    return lines, b"".join(parts)
+
+
+def decode_line(text: bytes) -> Line | None:
+    """None when the line, given without its newline, is damaged."""
+    if text[-_ENDING_SIZE:] != b',"sum":"%b"}' % checksum(text[:-_ENDING_SIZE]):
+        return None
+    try:
+        line = _decode(text)
+        if line.v == FORMAT_VERSION:
+            return line
+    except msgspec.DecodeError:
+        pass
+    # The line is as it was written, and skipping what we do not understand could lose a punch.
+    raise StorageError(
+        Kind.NEWER_FORMAT,
+        "The log was written by a newer punchlog, and has been left untouched. "
+        "Install that version or a later one.",
+    )

@@ -1,0 +1,70 @@
+"""Sets of punch numbers as sorted ranges, so that a batch of 200 is named by two numbers."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+
+# (first, last), both included.
+Spans = list[tuple[int, int]]
+
+
+def spans_of(numbers: Iterable[int]) -> Spans:
+    spans: Spans = []
+    for number in sorted(numbers):
+        if spans and spans[-1][1] == number - 1:
+            spans[-1] = (spans[-1][0], number)
+        else:
+            spans.append((number, number))
+    return spans
+
+
+def numbers_in(spans: Spans) -> Iterator[int]:
+    for first, last in spans:
+        yield from range(first, last + 1)
+
+
+def has(spans: Spans, number: int) -> bool:
+    index = bisect_right(spans, number, key=itemgetter(0))
+    return index > 0 and number <= spans[index - 1][1]
+
+
+def size(spans: Spans) -> int:
+    return sum(last - first + 1 for first, last in spans)
+
+
+def union(spans: Iterable[tuple[int, int]]) -> Spans:
+    merged: Spans = []
+    for first, last in sorted(spans):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(last, merged[-1][1]))
+        else:
+            merged.append((first, last))
+    return merged
+
+
+def extend(spans: Spans, more: Spans) -> None:
+    """`union` in place, and quick for the usual case of numbers that only rise."""
+    for first, last in more:
+        if spans and first == spans[-1][1] + 1:
+            spans[-1] = (spans[-1][0], last)
+        elif not spans or first > spans[-1][1]:
+            spans.append((first, last))
+        else:
+            spans[:] = union([*spans, (first, last)])
+
+
+def without(spans: Spans, removed: Spans) -> Spans:
+    kept: Spans = []
+    index = 0
+    for first, last in spans:
+        while index < len(removed) and removed[index][0] <= last:
+            cut_first, cut_last = removed[index]
+            if cut_first > first:
+                kept.append((first, cut_first - 1))
+            first = max(first, cut_last + 1)
+            if cut_last > last:
+                break
+            index += 1
+        if first <= last:
+            kept.append((first, last))
+    return kept

@@ -1,0 +1,49 @@
+"""Counts and lengths of time, as people read and type them."""
+
+import re
+
+from punchlog.events.failures import UsageError
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_PART = r"(\d{1,9})\s*([dhms])(?:ays?|ours?|in(?:ute)?s?|ec(?:ond)?s?)?\s*"
+
+
+def count(number: int, noun: str = "punch") -> str:
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def roughly(seconds: float) -> str:
+    """4 min, 3 h, 26 years."""
+    seconds = abs(seconds)
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    if seconds < 48 * 3600:
+        return f"{round(seconds / 3600, 1):g} h"
+    days = seconds / 86400
+    return f"{days:.0f} days" if days < 730 else f"{days / 365.25:.0f} years"
+
+
+def fast_or_slow(skew: float) -> str:
+    return f"{roughly(skew)} {'fast' if skew > 0 else 'slow'}"
+
+
+def duration_text(seconds: int) -> str:
+    """Exact, and fit to be typed after --shift: +9557d8h56m."""
+    text, rest = "", abs(seconds)
+    for letter, unit in _UNITS.items():
+        whole, rest = divmod(rest, unit)
+        text += f"{whole}{letter}" if whole else ""
+    return ("-" if seconds < 0 else "+") + (text or "0s")
+
+
+def parse_duration(text: str) -> int:
+    typed = text.strip().lower()
+    if re.fullmatch(r"[+-]?0", typed):
+        return 0
+    if not re.fullmatch(rf"[+-]?\s*(?:{_PART})+", typed):
+        raise UsageError(f"{text!r} is not a length of time. Write it like 2h30m, -45m or 9557d.")
+    seconds = sum(int(number) * _UNITS[unit] for number, unit in re.findall(_PART, typed))
+    return -seconds if typed.startswith("-") else seconds

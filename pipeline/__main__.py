@@ -1,0 +1,3 @@
+from punchlog.pipeline.cli.main import main
+
+main()

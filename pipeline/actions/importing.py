@@ -1,0 +1,68 @@
+"""`import`: records a file that was brought on a USB stick."""
+
+from hashlib import sha256
+
+from punchlog.events import facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.words import count
+from punchlog.pipeline.actions.requests import Import, Progress, Result
+from punchlog.pipeline.actions.syncing import recorded_in
+from punchlog.pipeline.app import App
+from punchlog.pipeline.settings import find_machine
+from punchlog.stages.decisions.admit import admit_file, days_needed
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.state import State
+
+BAD_ROWS_SHOWN_MAX = 20
+
+
+async def import_file(app: App, request: Import, progress: Progress) -> Result:
+    from punchlog.adapters.machines.usb import read_export
+
+    machine = find_machine(request.serial, app.settings)
+    journal = await app.journal_of(machine)
+    progress(f"Reading {request.name}", 0, 0)
+    export = await app.world.disk.offload(
+        lambda: read_export(request.data, name=request.name, day_first=request.day_first)
+    )
+    raws = [raw for _, _, raw in export.bad_rows]
+    digest = sha256(request.data).hexdigest()
+
+    def admission(state: State, days: Days, now: Now) -> list[Event]:
+        events = admit_file(state, days, export.punches, raws, export.whole_minutes, now)
+        new = recorded_in(events)
+        known = len(export.punches) - new
+        noted = facts.FileImported(
+            request.name, digest, export.layout, new, known, len(raws), request.by
+        )
+        return [*events, noted]
+
+    day_names = days_needed(export.punches, raws)
+    *events, noted = await journal.admit(day_names, admission, dry_run=request.dry_run)
+    assert isinstance(noted, facts.FileImported)
+    app.sender.wake()
+    held = recorded_in([e for e in events if isinstance(e, facts.PunchesRecorded) and e.hold])
+    result = Result(
+        [
+            f"{request.name}: {noted.new:,} new, {noted.known:,} already known, "
+            f"{noted.unreadable:,} unreadable."
+        ],
+        data={
+            "layout": export.layout,
+            "sha256": digest,
+            "new": noted.new,
+            "known": noted.known,
+            "held": held,
+            "unreadable": [{"line": line, "reason": why} for line, why, _ in export.bad_rows],
+            "dry_run": request.dry_run,
+        },
+    )
+    result.lines += [f"  line {n}: {why}" for n, why, _ in export.bad_rows[:BAD_ROWS_SHOWN_MAX]]
+    if len(raws) > BAD_ROWS_SHOWN_MAX:
+        result.lines.append(f"  and {len(raws) - BAD_ROWS_SHOWN_MAX:,} more; --json lists them all")
+    if held:
+        result.warnings.append(f"Dated by a wrong clock: {count(held)}. See `punchlog held`.")
+    if request.dry_run:
+        result.lines.append("This was a preview. Nothing was recorded.")
+    return result

@@ -1,0 +1,80 @@
+"""What a person can ask about one machine."""
+
+from punchlog.events import facts
+from punchlog.events.clock import EARLIEST, wall_text
+from punchlog.events.failures import UsageError
+from punchlog.events.reading import HasClock, User
+from punchlog.events.words import count, fast_or_slow
+from punchlog.pipeline import reading
+from punchlog.pipeline.actions.requests import (
+    ApplySettings,
+    ListUsers,
+    Progress,
+    Result,
+    SetClock,
+    Welcome,
+)
+from punchlog.pipeline.actions.syncing import read_and_tell
+from punchlog.pipeline.app import App
+from punchlog.pipeline.settings import find_machine
+from punchlog.stages.decisions.clocks import measure
+from punchlog.stages.views.findings import findings
+
+
+async def welcome(app: App, request: Welcome, progress: Progress) -> Result:
+    """Read it at once: a punch made between now and the next read must not pass for history."""
+    machine, result = find_machine(request.serial, app.settings), Result()
+    await app.sender.ask_time()
+    if predecessor := app.journals.get(request.replaces):
+        await predecessor.commit(facts.MachineRemoved(machine.serial, request.by))
+    if machine.is_read:
+        progress(f"Reading {machine.name}", 0, 0)
+        await read_and_tell(app, machine, result)
+        found = findings(app.office(is_running=False))
+        result.warnings = [
+            each.message
+            for each in found
+            if each.serial == machine.serial and each.kind in ("wrong_zone", "wrong_clock")
+        ]
+    return result
+
+
+async def apply_settings(app: App, request: ApplySettings, progress: Progress) -> Result:
+    """The settings are loaded before every request, so it only remains to say what is left."""
+    result = Result()
+    for journal in app.journals.values():
+        state = journal.state
+        if state.profile.removed and (queued := state.ledger.queued.count):
+            result.warnings.append(f"{count(queued)} from {state.profile.name} will still be sent.")
+    return result
+
+
+async def list_users(app: App, request: ListUsers, progress: Progress) -> Result:
+    machine = find_machine(request.serial, app.settings)
+    if machine.is_read:
+        async with reading.visit(app, machine) as (journal, reader):
+            users = await reading.list_users(app, journal, reader)
+    else:
+        users = [User(*each) for each in app.journals[machine.serial].state.profile.names.items()]
+    return Result(data={"users": [{"staff": user.staff, "name": user.name} for user in users]})
+
+
+async def set_clock(app: App, request: SetClock, progress: Progress) -> Result:
+    machine = find_machine(request.serial, app.settings)
+    if not machine.is_read:
+        raise UsageError(f"punchlog does not connect to {machine.name}. Set its clock in its menu.")
+    await app.sender.ask_time()
+    if app.time.utc() < EARLIEST:
+        raise UsageError("This PC's date is wrong. Set it first, or the machine would copy it.")
+    # The punches that the old time stamped are judged while its error can still be measured.
+    await reading.read_machine(app, machine)
+    async with reading.visit(app, machine) as (journal, reader):
+        assert isinstance(reader, HasClock)
+        skew = measure(journal.state, await reader.clock(), app.time.now()).skew
+        await reading.set_clock(app, journal, reader, skew, request.by)
+    now = app.time.now()
+    face = wall_text(now.utc, machine.zone).replace("T", " ")
+    result = Result([f"Set {machine.name}'s clock to {face}. It was {fast_or_slow(skew)}."])
+    if not now.trusted:
+        result.warnings.append("That time is this PC's own, which nothing has confirmed.")
+    return result

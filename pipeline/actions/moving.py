@@ -1,0 +1,105 @@
+"""Retrying, releasing, dismissing, restoring and resending."""
+
+from functools import partial
+
+from punchlog.events import facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import ROWS_MAX, Event
+from punchlog.events.failures import UsageError
+from punchlog.events.punch import Punch
+from punchlog.events.spans import has, spans_of
+from punchlog.events.words import count
+from punchlog.pipeline.actions.requests import Move, Progress, Resend, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.journal import Journal
+from punchlog.stages.decisions.waiting import Selection, release
+from punchlog.stages.runs import Run, spans_of_runs
+from punchlog.stages.state import State
+
+
+def _journals(app: App, selection: Selection) -> list[Journal]:
+    return [j for serial, j in app.journals.items() if selection.serial in ("", serial)]
+
+
+def _chosen(request: Move, state: State) -> list[Run]:
+    runs = request.selection.of(getattr(state.ledger, request.state))
+    if request.state == "held" and not request.dismiss:
+        # History is released by `backfill`, and must not go out along with a few doubted punches.
+        return [run for run in runs if run.hold and run.hold.reason != "history"]
+    return runs
+
+
+async def move(app: App, request: Move, progress: Progress) -> Result:
+    journals = _journals(app, request.selection)
+    if request.state == "held" and not request.dismiss:
+        _check_one_episode(request, journals)
+    moved = 0
+
+    def decide(state: State, now: Now) -> list[Event]:
+        nonlocal moved
+        runs = _chosen(request, state)
+        moved += sum(len(run.punches) for run in runs)
+        return _moving_events(request, state, runs, now) if runs else []
+
+    for journal in journals:
+        await journal.decide(decide)
+    verb = {"parked": "Put back", "held": "Released", "dismissed": "Restored"}[request.state]
+    result = Result([f"{'Dismissed' if request.dismiss else verb} {count(moved)}."])
+    return _queued(app, result, moved)
+
+
+def _moving_events(request: Move, state: State, runs: list[Run], now: Now) -> list[Event]:
+    spans = spans_of_runs(runs)
+    if request.dismiss:
+        return [facts.PunchesDismissed(spans, "person", request.by)]
+    if request.state == "parked":
+        return [facts.PunchesRequeued(spans, "retried", request.by)]
+    if request.state == "dismissed":
+        return [facts.PunchesRestored(spans, request.by)]
+    assert runs[0].hold
+    shift = runs[0].hold.shift if request.shift == "suggested" else request.shift
+    return release(state, runs, shift, request.by, now)
+
+
+def _check_one_episode(request: Move, journals: list[Journal]) -> None:
+    """One shift is right for one spell of one wrong clock, and wrong for any other."""
+    episodes = {
+        (journal.serial, run.hold.episode)
+        for journal in journals
+        for run in _chosen(request, journal.state)
+        if run.hold
+    }
+    if len(episodes) > 1:
+        choices = "; ".join(f"--machine {s} --episode {n}" for s, n in sorted(episodes)[:5])
+        raise UsageError(
+            f"These punches are from {len(episodes)} episodes, and each needs a shift of its own. "
+            f"Release one at a time: {choices}. `punchlog held` lists them."
+        )
+
+
+async def resend(app: App, request: Resend, progress: Progress) -> Result:
+    label, moved = app.settings.destination.label, 0
+
+    def decide(punches: dict[int, Punch], state: State, now: Now) -> list[Event]:
+        nonlocal moved
+        ledger = state.ledger
+        wanted = ledger.missing_at(label) if request.only_missing else ledger.delivered
+        spans = spans_of(number for number in punches if has(wanted, number))
+        events: list[Event] = []
+        for first, last in spans:
+            moved += last - first + 1
+            for start in range(first, last + 1, ROWS_MAX):
+                numbers = range(start, min(start + ROWS_MAX, last + 1))
+                events.append(facts.PunchesResent(start, [punches[n] for n in numbers], request.by))
+        return events
+
+    for journal in _journals(app, request.selection):
+        async for rows in journal.recorded(request.selection):
+            await journal.decide(partial(decide, {number: punch for number, punch, _ in rows}))
+    return _queued(app, Result([f"Queued {count(moved)} again."]), moved)
+
+
+def _queued(app: App, result: Result, moved: int) -> Result:
+    result.data = {"punches": moved}
+    app.sender.wake()
+    return result

@@ -1,0 +1,83 @@
+"""What a person can ask of the one process that writes, and what they are told."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from punchlog.stages.decisions.waiting import Selection
+
+# What is being done, how much of it is done, and out of how much (0 when that is not known).
+Progress = Callable[[str, int, int], None]
+
+
+class Request(Struct, frozen=True, kw_only=True, tag=True):
+    # Who asked.
+    by: str = ""
+
+
+class Sync(Request, frozen=True):
+    pass
+
+
+class Backfill(Request, frozen=True):
+    serial: str
+    first_day: str
+    # Empty means today.
+    last_day: str
+
+
+class Import(Request, frozen=True):
+    serial: str
+    name: str
+    data: bytes
+    day_first: bool | None
+    dry_run: bool
+
+
+class Welcome(Request, frozen=True):
+    """The settings have a new machine, perhaps in place of another."""
+
+    serial: str
+    replaces: str = ""
+
+
+class ApplySettings(Request, frozen=True):
+    pass
+
+
+class ListUsers(Request, frozen=True):
+    serial: str
+
+
+class SetClock(Request, frozen=True):
+    serial: str
+
+
+class Move(Request, frozen=True):
+    """Take punches out of a waiting state."""
+
+    state: Literal["parked", "held", "dismissed"]
+    selection: Selection
+    dismiss: bool = False
+    shift: int | Literal["suggested"] = 0
+
+
+class Resend(Request, frozen=True):
+    selection: Selection
+    only_missing: bool = False
+
+
+AnyRequest = (
+    Sync | Backfill | Import | Welcome | ApplySettings | ListUsers | SetClock | Move | Resend
+)
+
+
+class Result(Struct):
+    lines: list[str] = []
+    # Each of these means that work is left.
+    problems: list[str] = []
+    warnings: list[str] = []
+    # Set in place of all the rest when the request itself was wrong.
+    usage_error: str = ""
+    data: dict[str, Any] = {}

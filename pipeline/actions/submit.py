@@ -1,0 +1,79 @@
+"""Gets a request carried out: here, or by the service if that holds the folder's lock."""
+
+import time
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from punchlog.adapters.host.desk import Desk
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.store.writer import storage_error
+from punchlog.pipeline.actions.requests import Progress, Request, Result
+
+POLL_SECONDS = 0.02
+
+
+def writer_lock(folder: DataFolder) -> FileLock:
+    """The system frees it when its holder dies."""
+    return FileLock(folder.run / "writer.lock")
+
+
+def try_lock(lock: FileLock, seconds: float = 0) -> bool:
+    try:
+        lock.acquire(timeout=seconds)
+    except Timeout:
+        return False
+    return True
+
+
+def submit(folder: DataFolder, request: Request, progress: Progress) -> Result:
+    disk = SystemDisk()
+    try:
+        protect(folder, disk)
+        lock = writer_lock(folder)
+        if not try_lock(lock):
+            result = _hand_over(Desk(disk, folder), lock, request, progress)
+            if result is not None:
+                return result
+    except OSError as error:
+        raise storage_error(error, folder.root) from error
+    try:
+        return _perform_here(folder, request, progress)
+    finally:
+        lock.release()
+
+
+def _hand_over(desk: Desk, lock: FileLock, request: Request, progress: Progress) -> Result | None:
+    """None when the holder went away without an answer, and the lock is ours."""
+    ticket = desk.new_ticket()
+    try:
+        progress("Waiting for the running punchlog", 0, 0)
+        while True:
+            # A service that is starting clears the desk, so the request may have to be put again.
+            if not ticket.is_known():
+                ticket.put("request", msgspec.msgpack.encode(request))
+            time.sleep(POLL_SECONDS)
+            if news := ticket.take("progress"):
+                progress(*msgspec.msgpack.decode(news))
+            is_ours = try_lock(lock)
+            if answer := ticket.take("result"):
+                lock.release()
+                return msgspec.msgpack.decode(answer, type=Result)
+            if is_ours:
+                return None
+    finally:
+        ticket.discard()
+
+
+def _perform_here(folder: DataFolder, request: Request, progress: Progress) -> Result:
+    import anyio
+
+    from punchlog.pipeline.actions.perform import perform
+    from punchlog.pipeline.app import World, open_app
+
+    async def once() -> Result:
+        async with open_app(folder, World(), by=request.by) as app:
+            return await perform(app, request, progress)
+
+    return anyio.run(once)

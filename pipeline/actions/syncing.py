@@ -1,0 +1,121 @@
+"""`sync` and `backfill`: read, and then send all that is queued."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import anyio
+
+from punchlog.events import facts
+from punchlog.events.clock import wall_text
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, UsageError
+from punchlog.events.settings import Machine
+from punchlog.events.spans import size
+from punchlog.events.words import count, roughly
+from punchlog.pipeline.actions.requests import Backfill, Progress, Result, Sync
+from punchlog.pipeline.app import App
+from punchlog.pipeline.reading import read_machine
+from punchlog.pipeline.settings import find_machine
+from punchlog.stages.decisions.admit import ask_for_older
+from punchlog.stages.views.findings import findings
+
+# Told after every command that sends, as the person may never run `status`.
+_WORTH_A_WARNING = (
+    "held",
+    "parked",
+    "log_damaged",
+    "wrong_zone",
+    "wrong_clock",
+    "unreadable",
+    "not_received",
+)
+
+
+async def sync(app: App, request: Sync, progress: Progress) -> Result:
+    result = Result()
+    if not app.settings.machines:
+        result.warnings.append("There are no machines yet. Add one with `punchlog machine add`.")
+    before = totals(app)
+    await app.sender.ask_time()
+    machines = [machine for machine in app.settings.machines if machine.is_read]
+    progress("Reading", 0, 0)
+    results = [Result() for _ in machines]
+    async with anyio.create_task_group() as tasks:
+        for machine, its_result in zip(machines, results, strict=True):
+            tasks.start_soon(read_and_tell, app, machine, its_result)
+    for each in results:
+        result.lines += each.lines
+        result.problems += each.problems
+    return await send_and_tell(app, result, before, progress)
+
+
+async def backfill(app: App, request: Backfill, progress: Progress) -> Result:
+    machine = find_machine(request.serial, app.settings)
+    if machine.brand == "file":
+        raise UsageError(f"{machine.name} cannot be asked for punches. Use `punchlog import`.")
+    before, result = totals(app), Result()
+    await app.sender.ask_time()
+    last_day = request.last_day or wall_text(app.time.utc(), machine.zone)[:10]
+    if request.first_day > last_day:
+        raise UsageError(f"--from {request.first_day} is after {last_day}.")
+    journal = await app.journal_of(machine)
+    # The asking is logged first, so after an interruption any later read finishes the job.
+    days = (request.first_day, last_day)
+    await journal.decide(lambda state, now: ask_for_older(state, days, request.by))
+    if machine.is_read:
+        progress(f"Reading {machine.name}", 0, 0)
+        await read_and_tell(app, machine, result)
+    elif machine.brand == "adms":
+        result.lines.append(f"{machine.name} will be asked for those days when it next calls.")
+    return await send_and_tell(app, result, before, progress)
+
+
+async def read_and_tell(app: App, machine: Machine, result: Result) -> None:
+    try:
+        events = await read_machine(app, machine)
+    except Failure as failure:
+        result.problems.append(f"{machine.name}: {failure} ({failure.kind})")
+        return
+    line = f"{machine.name}: {count(recorded_in(events), 'new punch')}."
+    if left := app.journals[machine.serial].state.watermarks.older_left:
+        line += f" `punchlog backfill` would bring {count(left, 'older punch')}."
+    result.lines.append(line)
+
+
+def recorded_in(events: Sequence[Event]) -> int:
+    return sum(len(each.punches) for each in events if isinstance(each, facts.PunchesRecorded))
+
+
+def totals(app: App) -> dict[str, int]:
+    ledgers = [journal.state.ledger for journal in app.journals.values()]
+    return {
+        "recorded": sum(ledger.recorded for ledger in ledgers),
+        "delivered": sum(size(ledger.delivered) for ledger in ledgers),
+        "queued": sum(ledger.queued.count for ledger in ledgers),
+    }
+
+
+async def send_and_tell(
+    app: App, result: Result, before: dict[str, int], progress: Progress
+) -> Result:
+    def show(total: int) -> None:
+        progress("Sending", max(total - totals(app)["queued"], 0), total)
+
+    await app.sender.drain(partial(show, totals(app)["queued"]))
+    after = totals(app)
+    result.data = {key: after[key] - before[key] for key in ("recorded", "delivered")}
+    result.data["queued"] = after["queued"]
+    result.lines.append(f"Delivered {count(result.data['delivered'])}.")
+    found = findings(app.office(is_running=False))
+    result.warnings += [each.message for each in found if each.kind in _WORTH_A_WARNING]
+    for unsaved in app.unsaved().values():
+        if not any(unsaved.message in problem for problem in result.problems):
+            result.problems.append(unsaved.message)
+    if app.sender.failure:
+        result.problems.append(str(app.sender.failure))
+    if after["queued"]:
+        result.problems += [each.message for each in found if each.kind == "refused"]
+        wait = app.sender.remote.seconds_left()
+        later = f" The destination is left alone for {roughly(wait)}." if wait > 60 else ""
+        result.problems.append(f"Still queued, and safe: {count(after['queued'])}.{later}")
+    return result

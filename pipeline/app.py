@@ -1,0 +1,131 @@
+"""Builds the application, for the service and for tests alike, from a clock, a disk, a network
+and a random source. The caller holds the data folder's lock."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random, SystemRandom
+
+import anyio
+from msgspec.structs import replace
+
+from punchlog.adapters.host.clock import SystemClock
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.network.system import SystemNetwork
+from punchlog.events.failures import StorageError, Unsaved
+from punchlog.events.ports import Clock, Disk, Network
+from punchlog.events.settings import Machine, Settings
+from punchlog.pipeline.journal import Journal, Limits
+from punchlog.pipeline.sender import Sender
+from punchlog.pipeline.settings import load_settings, settings_stamp
+from punchlog.pipeline.timekeeper import Timekeeper
+from punchlog.stages.decisions import configure
+from punchlog.stages.views.office import Office
+
+
+@dataclass(frozen=True)
+class World:
+    clock: Clock = field(default_factory=SystemClock)
+    disk: Disk = field(default_factory=SystemDisk)
+    network: Network = field(default_factory=SystemNetwork)
+    random: Random = field(default_factory=SystemRandom)
+    limits: Limits = field(default_factory=Limits)
+
+
+class App:
+    def __init__(self, folder: DataFolder, world: World) -> None:
+        self.folder = folder
+        self.world = world
+        self.time = Timekeeper(world.clock)
+        self.settings = Settings()
+        self.settings_stamp = 0
+        self.settings_error = ""
+        self.pc = self._new_journal(None)
+        # Every machine that has a log: a removed machine's queue is still sent.
+        self.journals: dict[str, Journal] = {}
+        self.sender = Sender(self)
+        # One reader at a time for each machine; a second waits its turn.
+        self.visits: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self.users_listed_at: dict[str, float] = {}
+        self._settings_lock = anyio.Lock()
+
+    async def load_settings(self, *, by: str = "") -> None:
+        """Raises `UsageError`, and then the last good settings stay in force."""
+        disk = self.world.disk
+        async with self._settings_lock:
+            stamp = settings_stamp(self.folder, disk)
+            with suppress(StorageError):
+                await self.pc.open()
+            recorded = self.pc.state.pc.configured
+            had_any = bool(self.settings.machines or (recorded and recorded.settings["machines"]))
+            settings = await disk.offload(lambda: load_settings(self.folder, disk, had_any))
+            for serial in [*self.folder.serials(disk), *(m.serial for m in settings.machines)]:
+                if serial not in self.journals:
+                    self.journals[serial] = self._new_journal(serial)
+            # One damaged or unwritable log must not stop the other machines.
+            for journal in self.journals.values():
+                with suppress(StorageError):
+                    await journal.open()
+            machines = tuple(map(self._with_zone, settings.machines))
+            self.settings, self.settings_stamp = replace(settings, machines=machines), stamp
+            self.settings_error = ""
+            await self._record_settings(by)
+
+    async def journal_of(self, machine: Machine) -> Journal:
+        """Ready for the machine's punches, also when its log could not be written at first."""
+        journal = self.journals[machine.serial]
+        if self.settings.machine(machine.serial) is machine:
+            await journal.decide(partial(configure.machine, machine, ""))
+        return journal
+
+    def unsaved(self) -> dict[str, Unsaved]:
+        journals = (self.pc, *self.journals.values())
+        return {journal.serial: journal.unsaved for journal in journals if journal.unsaved}
+
+    def office(self, *, is_running: bool) -> Office:
+        return Office(
+            now=self.time.utc(),
+            pc=self.pc.state,
+            machines={serial: journal.state for serial, journal in self.journals.items()},
+            is_running=is_running,
+            unsaved=self.unsaved(),
+            listed=self.settings.machines,
+            destination=self.settings.destination.label,
+            settings_error=self.settings_error,
+        )
+
+    def new_id(self) -> str:
+        return f"msg_{self.world.random.getrandbits(96):024x}"
+
+    def _new_journal(self, serial: str | None) -> Journal:
+        return Journal(self.world.disk, self.folder, serial, self.time, self.world.limits)
+
+    def _with_zone(self, machine: Machine) -> Machine:
+        """A zone that is left out is the PC's when the machine was first seen, and stays so."""
+        if machine.zone:
+            return machine
+        recorded = self.journals[machine.serial].state.profile.configured
+        return replace(machine, zone=recorded.zone if recorded else self.world.clock.zone())
+
+    async def _record_settings(self, by: str) -> None:
+        with suppress(StorageError):
+            await self.pc.decide(partial(configure.pc, self.settings))
+        for serial, journal in self.journals.items():
+            with suppress(StorageError):
+                await journal.decide(partial(configure.machine, self.settings.machine(serial), by))
+
+
+@asynccontextmanager
+async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIterator[App]:
+    app = App(folder, world)
+    await app.load_settings(by=by)
+    try:
+        yield app
+    finally:
+        with anyio.CancelScope(shield=True):
+            await app.sender.close()
+            for journal in (app.pc, *app.journals.values()):
+                await journal.close()

@@ -1,0 +1,126 @@
+"""What the commands share: the data folder, options, and the asking of a request."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from punchlog.pipeline.cli.output import progress_bar, say, say_json, warn
+
+if TYPE_CHECKING:
+    from punchlog.adapters.host.folder import DataFolder
+    from punchlog.pipeline.actions.requests import Request, Result
+    from punchlog.pipeline.look import Look
+    from punchlog.stages.decisions.waiting import Selection
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def data_folder() -> DataFolder:
+    from punchlog.adapters.host.folder import DataFolder, default_root
+
+    root = click.get_current_context().find_root().params["data"] or default_root()
+    return DataFolder(root.expanduser().resolve())
+
+
+def look(*, keeps_days: bool = False) -> Look:
+    from punchlog.pipeline.look import Look
+
+    return Look(data_folder(), keeps_days=keeps_days)
+
+
+def day(text: str) -> str:
+    try:
+        return datetime.strptime(text.strip().replace("/", "-"), "%Y-%m-%d").date().isoformat()
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date. Write it like 2026-03-02.") from None
+
+
+def complete_machine(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from punchlog.events.failures import UsageError
+
+    with suppress(UsageError), context.scope(cleanup=False):
+        names = [text for m in look().settings.machines for text in (m.name, m.serial)]
+        return [text for text in dict.fromkeys(names) if text.lower().startswith(typed.lower())]
+    return []
+
+
+machine_argument = click.argument("machine", shell_complete=complete_machine)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def machine_option(*, required: bool = False) -> Callable[[F], F]:
+    return click.option(
+        "--machine",
+        metavar="MACHINE",
+        required=required,
+        shell_complete=complete_machine,
+        help="A serial or a name.",
+    )
+
+
+def day_options(*, required: bool = False) -> Callable[[F], F]:
+    first = click.option(
+        "--from", "first_day", type=day, metavar="DATE", required=required, help="The first day."
+    )
+    last = click.option("--to", "last_day", type=day, metavar="DATE", help="The last day.")
+    return lambda command: first(last(command))
+
+
+def selection(
+    seen: Look, machine: str | None, first_day: str | None, last_day: str | None, episode: int = 0
+) -> Selection:
+    from punchlog.stages.decisions.waiting import Selection
+
+    if first_day and last_day and first_day > last_day:
+        raise click.UsageError(f"--from {first_day} is after --to {last_day}.")
+    serial = seen.serial_of(machine) if machine else ""
+    return Selection(
+        serial=serial, first_day=first_day or "", last_day=last_day or "", episode=episode
+    )
+
+
+def who() -> str:
+    import getpass
+
+    with suppress(OSError, KeyError):
+        return getpass.getuser()
+    return "unknown user"
+
+
+def ask(request: Request) -> Result:
+    from msgspec.structs import replace
+
+    from punchlog.events.failures import UsageError
+    from punchlog.pipeline.actions.submit import submit
+
+    with progress_bar() as progress:
+        result = submit(data_folder(), replace(request, by=who()), progress)
+    if result.usage_error:
+        raise UsageError(result.usage_error)
+    return result
+
+
+def tell(result: Result, as_json: bool = False) -> None:
+    """Print the result, and end with 1 if work is left."""
+    if as_json:
+        say_json({"ok": not result.problems, **result.data, "problems": result.problems})
+    else:
+        for line in result.lines:
+            say(line)
+    for line in (*result.warnings, *result.problems):
+        warn(line)
+    if result.problems:
+        sys.exit(1)
+
+
+def remind_to_send(result: Result) -> None:
+    from punchlog.adapters.host.presence import running_service
+
+    if not running_service(data_folder()):
+        result.lines.append("`punchlog sync` sends what is queued.")

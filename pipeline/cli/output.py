@@ -1,0 +1,73 @@
+"""Results go to standard output; messages and progress to standard error."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+# Names come from machines and files, and must not be able to drive the terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def safe(text: str) -> str:
+    return _CONTROL.sub("?", text)
+
+
+def say(text: str) -> None:
+    click.echo(safe(text))
+
+
+def warn(text: str) -> None:
+    click.echo(safe(text), err=True)
+
+
+def say_json(value: object) -> None:
+    import orjson
+
+    click.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Counts are set to the right, and text to the left."""
+    rows = list(rows)
+    is_count = [isinstance(cell, int) for cell in rows[0]] if rows else [False] * len(header)
+    cells = [list(header), *([f"{c:,}" if isinstance(c, int) else str(c) for c in r] for r in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layout = "  ".join(
+        f"{{:{'>' if right else '<'}{width}}}"
+        for right, width in zip(is_count, widths, strict=True)
+    )
+    return "\n".join(layout.format(*row).replace("\n", " ").rstrip() for row in cells)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda doing, done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[counts]}"),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None, counts="", visible=False)
+
+        def show(doing: str, done: int, total: int) -> None:
+            counts = f"{done:,} of {total:,}" if total else ""
+            bar.update(
+                task,
+                description=safe(doing),
+                completed=done,
+                total=total or None,
+                counts=counts,
+                visible=True,
+            )
+
+        yield show

@@ -1,0 +1,86 @@
+"""Commands that need no real machine."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import click
+
+from punchlog.pipeline.cli.output import say, table, warn
+
+_RELAY_PORTS = {"adms": 8085, "sintech": 5055}
+
+
+@click.command()
+def demo() -> None:
+    """Run the whole job on a simulated office, and show what happened."""
+    from punchlog.pipeline.demo.story import run_demo
+
+    sys.exit(0 if run_demo(say) else 1)
+
+
+@click.command()
+@click.argument("brand", type=click.Choice(["zkteco", "hikvision", "dahua", "adms", "sintech"]))
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="Where it listens (default: any free port), or where it finds the relay.",
+)
+@click.option("--serial", help="Its serial; for Sintech, its MAC.")
+@click.option("--password", default="", help="For ZKTeco, the comm key.")
+@click.option("--people", type=click.IntRange(1, 10_000), default=20, show_default=True)
+@click.option(
+    "--punches", type=click.IntRange(0, 1_000_000), default=200, help="How many it holds already."
+)
+@click.option(
+    "--every", type=click.FloatRange(0), default=10, help="Seconds between new punches; 0 for none."
+)
+@click.option("--fault", "faults", multiple=True, metavar="NAME", help="Switch one on.")
+@click.option("--list-faults", is_flag=True, help="List the switches, and end.")
+def simulate(
+    brand: str,
+    port: int | None,
+    serial: str | None,
+    password: str,
+    people: int,
+    punches: int,
+    every: float,
+    faults: tuple[str, ...],
+    list_faults: bool,
+) -> None:
+    """Run a simulated machine on this PC, until Ctrl-C."""
+    from punchlog.adapters.simulators.registry import simulator
+    from punchlog.pipeline.demo.people import staffed_machine
+
+    imitation = simulator(brand)
+    if list_faults:
+        say(table(("Fault", "What it does"), imitation.FAULTS.items()))
+        return
+    for fault in set(faults) - imitation.FAULTS.keys():
+        raise click.BadParameter(
+            f"{brand} has no {fault!r}. See --list-faults.", param_hint="--fault"
+        )
+    machine = staffed_machine(brand, people=people, punches=punches)
+    machine.serial, machine.password = serial or machine.serial, password
+    machine.faults.update(faults)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        imitation.serve(machine, port or _RELAY_PORTS.get(brand, 0)) as port,
+    ):
+        verb = "calls" if brand in _RELAY_PORTS else "listens on"
+        say(f"A simulated {brand} machine with the serial {machine.serial} {verb} 127.0.0.1:{port}")
+        where = (
+            f"--serial {machine.serial}" if brand in _RELAY_PORTS else f"127.0.0.1 --port {port}"
+        )
+        warn(f"Add it with: punchlog machine add {where} --brand {brand}")
+        staff = list(machine.users)
+        while True:
+            time.sleep(every or 3600)
+            if every:
+                record = machine.punch(staff[machine.records_made % people])
+                warn(f"{record.time}  staff {record.staff} punched")
+
+
+COMMANDS = (demo, simulate)

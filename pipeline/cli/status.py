@@ -1,0 +1,93 @@
+"""`status`."""
+
+import sys
+import time
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import click
+
+from punchlog.pipeline.cli.common import json_option, look
+from punchlog.pipeline.cli.output import safe, say, say_json, table
+
+WATCH_SECONDS = 1
+_COUNTS = ("recorded", "delivered", "queued", "parked", "held", "dismissed")
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
+@json_option
+def status(watch: bool, as_json: bool) -> None:
+    """Show each machine, the destination and the counts.
+
+    Ends with 1 if something needs a person.
+    """
+    if watch:
+        with suppress(KeyboardInterrupt):
+            _watch(as_json)
+        return
+    view = _view()
+    if as_json:
+        say_json(view)
+    else:
+        say(status_text(view))
+    sys.exit(0 if view["ok"] else 1)
+
+
+def _view() -> dict[str, Any]:
+    from punchlog.stages.views import status as views
+
+    return views.status(look().office())
+
+
+def _watch(as_json: bool) -> None:
+    if as_json or not sys.stdout.isatty():
+        import orjson
+
+        last = None
+        while True:
+            if (view := _view()) != last:
+                say(orjson.dumps(view).decode() if as_json else status_text(view) + "\n")
+            last = view
+            time.sleep(WATCH_SECONDS)
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False, screen=True) as live:
+        while True:
+            live.update(Text(safe(status_text(_view())) + "\n\nCtrl-C ends this."), refresh=True)
+            time.sleep(WATCH_SECONDS)
+
+
+def status_text(view: dict[str, Any]) -> str:
+    destination = view["destination"]
+    parts = [
+        f"Service: {'running' if view['running'] else 'not running'}\n"
+        f"Destination: {destination['name']}; last delivery {_local(destination['last_delivery'])}"
+    ]
+    rows = [
+        (
+            machine["name"] + ("" if machine["active"] else " (removed)"),
+            machine["serial"],
+            _local(machine["last_read"]),
+            *(machine[name] for name in _COUNTS),
+        )
+        for machine in view["machines"]
+    ]
+    header = ("Machine", "Serial", "Last read", *map(str.capitalize, _COUNTS))
+    parts.append(table(header, rows) if rows else "No machines yet. See `punchlog machine add`.")
+    sections = {
+        "Needs a person": [f"! {each['message']}" for each in view["problems"]],
+        "Notes": [f"- {each['message']}" for each in view["notes"]],
+        "Activity": [f"{_local(each['at'])}  {each['text']}" for each in view["activity"]],
+    }
+    parts += ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
+    return "\n\n".join(parts)
+
+
+def _local(utc: str | None) -> str:
+    return f"{datetime.fromisoformat(utc).astimezone():%Y-%m-%d %H:%M:%S}" if utc else "never"
+
+
+COMMANDS = (status,)

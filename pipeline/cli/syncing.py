@@ -1,0 +1,70 @@
+"""Commands that bring punches in and send them."""
+
+from pathlib import Path
+
+import click
+
+from punchlog.pipeline.cli.common import (
+    ask,
+    data_folder,
+    day_options,
+    json_option,
+    machine_argument,
+    machine_option,
+    remind_to_send,
+    tell,
+)
+
+
+@click.command()
+@json_option
+def sync(as_json: bool) -> None:
+    """Read every machine once, and send all that is queued."""
+    from punchlog.pipeline.actions.requests import Sync
+
+    tell(ask(Sync()), as_json)
+
+
+@click.command()
+def run() -> None:
+    """Run the service in the foreground, until Ctrl-C."""
+    from punchlog.pipeline.service.process import run_service
+
+    run_service(data_folder())
+
+
+@click.command()
+@machine_argument
+@day_options(required=True)
+@json_option
+def backfill(machine: str, first_day: str, last_day: str | None, as_json: bool) -> None:
+    """Bring in older punches, and send them.
+
+    Both days count, and --to is today unless given. It is safe to interrupt and to repeat.
+    """
+    from punchlog.pipeline.actions.requests import Backfill
+
+    tell(ask(Backfill(machine, first_day, last_day or "")), as_json)
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@machine_option(required=True)
+@click.option("--dry-run", is_flag=True, help="Show what would be recorded, and record nothing.")
+@click.option("--day-first/--month-first", default=None, help="How to read 03/04/2026.")
+@json_option
+def import_(file: Path, machine: str, dry_run: bool, day_first: bool | None, as_json: bool) -> None:
+    """Record a file that a machine wrote to a USB stick."""
+    from punchlog.adapters.machines.usb import FILE_BYTES_MAX
+    from punchlog.pipeline.actions.requests import Import
+
+    with file.open("rb") as opened:
+        data = opened.read(FILE_BYTES_MAX + 1)
+    name = click.format_filename(file.name)
+    result = ask(Import(machine, name, data, day_first, dry_run))
+    if result.data.get("new") and not dry_run:
+        remind_to_send(result)
+    tell(result, as_json)
+
+
+COMMANDS = (sync, run, backfill, import_)

@@ -1,0 +1,186 @@
+"""Commands for the punches that wait for a person, and for sending delivered ones again."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any, Literal
+
+import click
+
+from punchlog.pipeline.cli.common import (
+    ask,
+    day_options,
+    json_option,
+    look,
+    machine_option,
+    remind_to_send,
+    selection,
+    tell,
+)
+from punchlog.pipeline.cli.output import say, say_json, table
+
+Rows = list[dict[str, Any]]
+
+dismiss_option = click.option("--dismiss", is_flag=True, help="Give them up. The log keeps them.")
+
+
+def _list_or_move(
+    state: Literal["parked", "held", "dismissed"],
+    show: Callable[[Rows], None],
+    *,
+    put_back: bool,
+    machine: str | None,
+    first_day: str | None,
+    last_day: str | None,
+    as_json: bool,
+    dismiss: bool = False,
+    episode: int = 0,
+    shift: int | Literal["suggested"] = 0,
+) -> None:
+    from punchlog.pipeline.actions.requests import Move
+    from punchlog.stages.views.waiting import waiting_rows
+
+    if put_back and dismiss:
+        raise click.UsageError("--dismiss cannot go with putting them back. Choose one.")
+    seen = look()
+    chosen = selection(seen, machine, first_day, last_day, episode)
+    if put_back or dismiss:
+        result = ask(Move(state, chosen, dismiss, shift))
+        if put_back and result.data.get("punches"):
+            remind_to_send(result)
+        tell(result, as_json)
+        return
+    rows = [
+        row | {"machine_name": replica.state.profile.name}
+        for replica in seen.replicas(machine)
+        for row in waiting_rows(replica.serial, replica.state, state, chosen)
+    ]
+    if as_json:
+        say_json({state: rows})
+    elif rows:
+        show(rows)
+    else:
+        say(f"No {state} punches.")
+
+
+def _table(rows: Rows, **more: Callable[[dict[str, Any]], str]) -> str:
+    cells = (
+        (_time(row["time"]), row["staff"], row["machine_name"], *(f(row) for f in more.values()))
+        for row in rows
+    )
+    return table(("Time", "Staff", "Machine", *more), cells)
+
+
+def _time(text: str) -> str:
+    return text[:19].replace("T", " ")
+
+
+@click.command()
+@click.option("--retry", is_flag=True, help="Put them back in the queue, once.")
+@dismiss_option
+@machine_option()
+@day_options()
+@json_option
+def parked(retry: bool, **options: Any) -> None:
+    """List the punches that the destination refused."""
+
+    def show(rows: Rows) -> None:
+        say(
+            _table(
+                rows,
+                Refused=lambda row: f"{_time(row['since'])} UTC",
+                Answer=lambda row: f"{row['http_status']} {row['code']}",
+            )
+        )
+        say("\nOnce the cause is mended, `punchlog parked --retry` sends them again.")
+
+    _list_or_move("parked", show, put_back=retry, **options)
+
+
+@click.command()
+@click.option("--release", is_flag=True, help="Put one episode in the queue.")
+@click.option(
+    "--shift",
+    metavar="DURATION",
+    help="Correct their times by 2h30m, -1d and so on, or: suggested.",
+)
+@click.option("--episode", type=click.IntRange(0), default=0, metavar="N", help="As listed.")
+@dismiss_option
+@machine_option()
+@day_options()
+@json_option
+def held(release: bool, shift: str | None, **options: Any) -> None:
+    """List the punches that are in doubt, such as those stamped by a wrong clock."""
+    from punchlog.events.words import parse_duration
+
+    if shift and not release:
+        raise click.UsageError("--shift goes with --release.")
+    options["shift"] = shift if shift == "suggested" else parse_duration(shift or "0")
+    _list_or_move("held", _show_held, put_back=release, **options)
+
+
+def _show_held(rows: Rows) -> None:
+    from punchlog.events.words import count
+
+    def spell(row: dict[str, Any]) -> tuple[str, str, int]:
+        return row["machine"], row["reason"], row.get("episode", 0)
+
+    parts = []
+    for (serial, reason, episode), grouped in groupby(sorted(rows, key=spell), spell):
+        group = list(grouped)
+        title = f"{group[0]['machine_name']}: {count(len(group))}"
+        release = f"punchlog held --release --machine {serial}"
+        if reason == "history":
+            days = sorted(row["time"][:10] for row in group)
+            parts.append(
+                f"{title} of history, from {days[0]} to {days[-1]}.\n"
+                f"To send them: punchlog backfill {serial} --from {days[0]}"
+            )
+        elif reason == "slot":
+            parts.append(
+                f"{title} made under a user slot that had no user then.\n{_table(group)}\n"
+                f"If these are the right people: {release} --from DATE --to DATE"
+            )
+        else:
+            shift = group[0]["suggested_shift"]
+            source = "measured" if group[0]["shift_is_measured"] else "only an estimate"
+            parts.append(
+                f"{title} stamped by a wrong clock (episode {episode}). "
+                f"Suggested shift: {shift}, which is {source}.\n"
+                f"{_table(group, Shifted=lambda row: _time(row['suggested_time']))}\n"
+                f"If those times are right: {release} --episode {episode} --shift={shift}"
+            )
+    say("\n\n".join(parts))
+
+
+@click.command()
+@click.option("--restore", is_flag=True, help="Put them back: held if they were, else queued.")
+@machine_option()
+@day_options()
+@json_option
+def dismissed(restore: bool, **options: Any) -> None:
+    """List the punches that were given up."""
+
+    def show(rows: Rows) -> None:
+        say(_table(rows, Reason=lambda row: row["reason"]))
+
+    _list_or_move("dismissed", show, put_back=restore, **options)
+
+
+@click.command()
+@day_options(required=True)
+@machine_option()
+@click.option("--missing", is_flag=True, help="Only those that this destination has never had.")
+@json_option
+def resend(
+    first_day: str, last_day: str | None, machine: str | None, missing: bool, as_json: bool
+) -> None:
+    """Queue delivered punches again, as for a new destination."""
+    from punchlog.pipeline.actions.requests import Resend
+
+    result = ask(Resend(selection(look(), machine, first_day, last_day), missing))
+    if result.data.get("punches"):
+        remind_to_send(result)
+    tell(result, as_json)
+
+
+COMMANDS = (parked, held, dismissed, resend)

@@ -1,0 +1,98 @@
+"""A simulated office on loopback: a machine of each brand, payroll, and the real service."""
+
+import socket
+import subprocess
+import sys
+import time
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from secrets import token_bytes
+
+import tomlkit
+
+from punchlog.adapters.simulators import receiver
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.registry import simulator
+from punchlog.events.failures import PunchlogError
+from punchlog.events.settings import PUSHING_BRANDS
+from punchlog.pipeline.demo.people import staffed_machine
+
+DOORS = {
+    "zkteco": "Front door",
+    "hikvision": "Warehouse",
+    "dahua": "Workshop",
+    "adms": "Canteen",
+    "sintech": "Gate",
+}
+PEOPLE = 40
+HISTORY_PUNCHES = 80
+PATIENCE_SECONDS = 60
+
+# A machine's serial, a staff number and a time.
+Made = tuple[str, str, str]
+
+
+def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_for(what: str, is_done: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not is_done():
+        if time.monotonic() > deadline:
+            raise PunchlogError(f"The demo waited {PATIENCE_SECONDS} s for {what}, and gave up.")
+        time.sleep(0.1)
+
+
+class SimulatedOffice:
+    def __init__(self, stack: ExitStack, root: Path) -> None:
+        self.root = root
+        self.payroll = stack.enter_context(receiver.serve(receiver.Receiver()))
+        self.made: list[Made] = []
+        self.machines: list[SimulatedMachine] = []
+        self._service: subprocess.Popen[bytes] | None = None
+        relays = {"adms": free_port(), "sintech": free_port(socket.SOCK_DGRAM)}
+        tables = [self._install(stack, brand, relays.get(brand, 0)) for brand in DOORS]
+        secret = "whsec_" + b64encode(token_bytes(32)).decode()
+        settings = {
+            "destination": {"kind": "webhook", "url": self.payroll.url, "secret": secret},
+            "relays": {"bind": "127.0.0.1"} | {f"{b}_port": port for b, port in relays.items()},
+            "machine": tables,
+        }
+        (root / "punchlog.toml").write_text(tomlkit.dumps(settings), "utf-8")
+        stack.callback(self.kill_service)
+
+    def _install(self, stack: ExitStack, brand: str, relay_port: int) -> dict[str, object]:
+        history = 0 if brand in PUSHING_BRANDS else HISTORY_PUNCHES
+        machine = staffed_machine(brand, people=PEOPLE, punches=history)
+        machine.password = "" if brand in PUSHING_BRANDS else "4321"
+        self.machines.append(machine)
+        port = stack.enter_context(simulator(brand).serve(machine, relay_port))
+        table: dict[str, object] = {"name": DOORS[brand], "brand": brand, "serial": machine.serial}
+        if brand not in PUSHING_BRANDS:
+            table |= {"host": "127.0.0.1", "port": port, "password": "4321", "read_every": 1}
+        return table
+
+    def start_service(self) -> None:
+        command = [sys.executable, "-m", "punchlog.pipeline", "--data", str(self.root), "run"]
+        self._service = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+
+    def kill_service(self) -> None:
+        if self._service:
+            self._service.kill()
+            self._service.wait()
+
+    def punch(self, people: range) -> int:
+        for machine in self.machines:
+            for staff in list(machine.users)[people.start : people.stop]:
+                record = machine.punch(staff)
+                self.made.append((machine.serial, staff, record.time.isoformat()))
+        return len(people) * len(self.machines)
+
+    def received(self) -> Counter[Made]:
+        return Counter((p["machine"], p["staff"], p["time"][:19]) for p in self.payroll.punches())

@@ -1,0 +1,191 @@
+"""The one writer of a log. Deciding, appending and applying happen together, under its lock."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import anyio
+import msgspec
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.store.cache import Cache, CacheDamaged
+from punchlog.adapters.store.scan import Scan
+from punchlog.adapters.store.writer import SEGMENT_BYTES, Writer, storage_error, sync_before_replay
+from punchlog.events import facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.failures import Kind, StorageError, Unsaved
+from punchlog.events.ports import Disk
+from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.timekeeper import Timekeeper
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.reads import note_damage
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.projectors.seen import SeenKeys
+from punchlog.stages.state import State, encode_state
+from punchlog.stages.views.register import Row
+
+T = TypeVar("T")
+Decision = Callable[[State, Now], Sequence[Event]]
+Admission = Callable[[State, Days, Now], Sequence[Event]]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Limits:
+    segment_bytes: int = SEGMENT_BYTES
+    # The most that a start has to replay, unless the snapshot itself is larger.
+    snapshot_every_bytes: int = 48 * 1024
+    # While a long log is replayed, seen keys go to the cache at this many events.
+    unsaved_entries_max: int = 256
+
+
+class Journal(Replica):
+    def __init__(
+        self, disk: Disk, data: DataFolder, serial: str | None, time: Timekeeper, limits: Limits
+    ) -> None:
+        super().__init__(disk, data, serial)
+        self._time = time
+        self._limits = limits
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._writer: Writer | None = None
+        self._tail = b""
+        self._repairs: list[Event] = []
+        self._bytes_since_snapshot = 0
+        self._snapshot_size = 0
+        self.unsaved: Unsaved | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._writer is not None
+
+    async def open(self) -> None:
+        """Replay and repair. A log that fails here is tried again whenever it is next used."""
+        await self.decide(lambda state, now: [])
+
+    async def commit(self, *events: Event) -> None:
+        await self.decide(lambda state, now: events)
+
+    async def decide(self, decision: Decision) -> Sequence[Event]:
+        return await self.admit((), lambda state, days, now: decision(state, now))
+
+    async def admit(
+        self, day_names: Collection[str], admission: Admission, *, dry_run: bool = False
+    ) -> Sequence[Event]:
+        """When this returns, the events are on disk and in the state. Raises `StorageError`."""
+
+        def decide() -> tuple[Sequence[Event], Now]:
+            days = self.days(day_names)
+            self._seen.keep_open(days)
+            now = self._time.now()
+            return admission(self.state, days, now), now
+
+        async with self._lock:
+            # Once begun, a write must reach the state too, or the two would part.
+            with anyio.CancelScope(shield=True):
+                await self._repair()
+                is_at_hand = all(name in self._seen.open for name in day_names)
+                events, now = decide() if is_at_hand else await self._blocking(decide)
+                if events and not dry_run:
+                    await self._append(events, now)
+        return events
+
+    async def recorded(self, selection: Selection) -> AsyncIterator[list[Row]]:
+        for month in self.months(selection):
+            async with self._lock:
+                rows = await self._blocking(partial(self.month_rows, month, selection))
+            yield rows
+
+    async def close(self) -> None:
+        async with self._lock:
+            if self.is_open and self._bytes_since_snapshot:
+                with suppress(StorageError):
+                    await self._blocking(self._checkpoint)
+
+    def load(self, *, use_cache: bool = True) -> Scan:
+        if self._writer and self._writer.is_in_doubt:
+            # A replay now could take the lines whose fsync failed for saved.
+            raise StorageError(Kind.DISK_ERROR, f"The disk is failing in {self._folder}.")
+        sync_before_replay(self._disk, self._folder)
+        try:
+            scan = super().load(use_cache=use_cache)
+        except CacheDamaged:
+            scan = super().load(use_cache=False)
+        self._writer = Writer(self._disk, self._folder, scan.end, self._limits.segment_bytes)
+        self._tail = scan.tail
+        self._repairs = [facts.LogDamaged(*gap) for gap in self.gaps]
+        self._bytes_since_snapshot = scan.bytes_read
+        return scan
+
+    def _while_loading(self, cache: Cache, seen: SeenKeys) -> None:
+        if sum(map(len, seen.unsaved.values())) >= self._limits.unsaved_entries_max:
+            with suppress(OSError):
+                _save_days(cache, seen)
+
+    async def _repair(self) -> None:
+        if self._writer is None:
+            await self._blocking(self.load)
+        assert self._writer
+        if self._tail:
+            self._repairs.append(await self._blocking(partial(self._writer.set_aside, self._tail)))
+            self._tail = b""
+        if self._repairs:
+            now, repairs = self._time.now(), self._repairs
+            await self._append(note_damage(self.state, repairs, now), now, repairs=True)
+
+    async def _append(self, events: Sequence[Event], now: Now, *, repairs: bool = False) -> None:
+        assert self._writer
+        writer = self._writer
+        before = writer.bytes_written
+        lines = await self._blocking(partial(writer.append, events, now.utc))
+        self.unsaved = None
+        for line in lines:
+            self._apply(line)
+        if repairs:
+            self._repairs, self.gaps = [], []
+        for note in self.state.activity.notes[-len(lines) :]:
+            if note.line >= lines[0].n:
+                log.info("%s", note.text)
+        self._bytes_since_snapshot += writer.bytes_written - before
+        # A snapshot holds the queue. Waiting for as much new log keeps a backlog linear.
+        if self._bytes_since_snapshot > max(self._limits.snapshot_every_bytes, self._snapshot_size):
+            with suppress(StorageError):
+                await self._blocking(self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        if self._repairs:
+            # A snapshot past damage that is not yet logged would hide it.
+            return
+        # A cache that cannot be written costs only time at the next start.
+        with suppress(OSError):
+            try:
+                _save_days(self._cache, self._seen)
+            except CacheDamaged:
+                self.load(use_cache=False)
+                return
+            assert self._writer
+            snapshot = encode_state(self.state)
+            self._cache.save(self._writer.end, snapshot)
+            self._bytes_since_snapshot, self._snapshot_size = 0, len(snapshot)
+
+    async def _blocking(self, work: Callable[[], T]) -> T:
+        try:
+            try:
+                return await self._disk.offload(work)
+            except OSError as error:
+                raise storage_error(error, self._folder) from error
+        except StorageError as error:
+            if self.unsaved is None:
+                log.error("%s", error)
+            since = self.unsaved.since if self.unsaved else self._time.utc()
+            self.unsaved = Unsaved(error.kind, str(error), since)
+            raise
+
+
+def _save_days(cache: Cache, seen: SeenKeys) -> None:
+    cache.add({day: msgspec.json.encode(entries) for day, entries in seen.unsaved.items()})
+    seen.unsaved.clear()

@@ -1,0 +1,73 @@
+"""Reads a data folder without its lock, so it works beside the service."""
+
+from datetime import timedelta
+from functools import cached_property
+
+from punchlog.adapters.host.clock import SystemClock
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.presence import running_service
+from punchlog.events.failures import StorageError, Unsaved, UsageError
+from punchlog.events.settings import Settings
+from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.settings import find_serial, load_settings
+from punchlog.stages.state import State
+from punchlog.stages.views.office import Office
+
+
+class Look:
+    def __init__(self, folder: DataFolder, *, keeps_days: bool = False) -> None:
+        self._folder = folder
+        self._disk = SystemDisk()
+        self._keeps_days = keeps_days
+        self._replicas: dict[str | None, Replica] = {}
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self._folder, self._disk)
+
+    def replica(self, serial: str | None) -> Replica:
+        if serial not in self._replicas:
+            replica = Replica(self._disk, self._folder, serial, keeps_days=self._keeps_days)
+            replica.load()
+            self._replicas[serial] = replica
+        return self._replicas[serial]
+
+    def replicas(self, typed: str | None) -> list[Replica]:
+        """The machine that a person named, or all that have a log."""
+        serials = [self.serial_of(typed)] if typed else self._folder.serials(self._disk)
+        return [self.replica(serial) for serial in serials]
+
+    def serial_of(self, typed: str) -> str:
+        """A removed machine can still be named, for the sake of its punches."""
+        try:
+            return find_serial(typed, {m.serial: m.name for m in self.settings.machines})
+        except UsageError:
+            names = {each.serial: each.state.profile.name for each in self.replicas(None)}
+            return find_serial(typed, {m.serial: m.name for m in self.settings.machines} | names)
+
+    def office(self) -> Office:
+        service = running_service(self._folder)
+        now = SystemClock().utc() + timedelta(seconds=service.ahead_seconds if service else 0)
+        office = Office(now=now, pc=State(), machines={})
+        office.is_running = service is not None
+        office.unsaved = service.unsaved if service else {}
+        try:
+            settings = load_settings(self._folder, self._disk, bool(service and service.machines))
+            office.listed, office.destination = settings.machines, settings.destination.label
+        except UsageError as error:
+            if not service:
+                raise
+            office.settings_error = str(error)
+        listed = [machine.serial for machine in office.listed or ()]
+        for serial in dict.fromkeys([*listed, *self._folder.serials(self._disk), ""]):
+            try:
+                replica = self.replica(serial or None)
+                state, office.unlogged_gaps[serial] = replica.state, replica.gaps
+            except StorageError as error:
+                state, office.unsaved[serial] = State(), Unsaved(error.kind, str(error), office.now)
+            if serial:
+                office.machines[serial] = state
+            else:
+                office.pc = state
+        return office

@@ -1,0 +1,153 @@
+"""One visit to a machine: prove its serial, read it, record what is new, then see to its clock."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import anyio
+
+from punchlog.adapters.machines.registry import is_same_serial, open_reader
+from punchlog.events import facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.reading import HasClock, ProvesSerial, Reader, User
+from punchlog.events.settings import Machine
+from punchlog.events.words import roughly
+from punchlog.pipeline.app import App
+from punchlog.pipeline.journal import Journal
+from punchlog.stages.decisions import clocks, reads
+from punchlog.stages.decisions.admit import admit_reading, days_needed
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.state import State
+
+# Readers have deadlines of their own. This one is for a reader that fails to keep them.
+VISIT_SECONDS_MAX = 3600
+USERS_AGAIN_SECONDS = 3600
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Reader]]:
+    """A reader of a machine that has proved its serial. A `Failure` is logged, and raised."""
+    async with app.visits[machine.serial]:
+        journal = await app.journal_of(machine)
+        health = journal.state.health
+        if left := reads.pause_left(journal.state, app.time.now(), app.settings_stamp):
+            assert health.kind
+            raise Failure(health.kind, f"{health.message} The next try is in {roughly(left)}.")
+        stamp = app.settings_stamp
+        reader = open_reader(machine, app.world.network)
+        try:
+            with anyio.fail_after(VISIT_SECONDS_MAX):
+                await _prove(machine, reader)
+                yield journal, reader
+        except StorageError:
+            raise
+        except Exception as error:
+            failure = _as_failure(error, machine)
+            await journal.decide(lambda state, now: [reads.note_failure(state, failure, stamp)])
+            raise failure from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                await reader.close()
+
+
+def _as_failure(error: Exception, machine: Machine) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, TimeoutError):
+        return Failure(Kind.CONNECT_TIMEOUT, "The read did not end within an hour.")
+    log.error("Reading %s met a fault", machine.name, exc_info=error)
+    return Failure(
+        Kind.INTERNAL, f"punchlog met a fault ({type(error).__name__}). Please report it."
+    )
+
+
+async def _prove(machine: Machine, reader: Reader) -> None:
+    """Offices reuse addresses, and a machine swapped under warranty keeps its predecessor's."""
+    found = await reader.serial() if isinstance(reader, ProvesSerial) else None
+    found = (await reader.info()).serial if found is None else found
+    if not is_same_serial(machine, found):
+        raise Failure(
+            Kind.WRONG_SERIAL,
+            f"The machine at {machine.host} has the serial {found[:64]!r}, not {machine.serial}, "
+            "so nothing was read. If it took that one's place, run `punchlog machine replace`; "
+            "otherwise correct the host.",
+        )
+
+
+async def read_machine(app: App, machine: Machine) -> Sequence[Event]:
+    """Returns what was logged for the read. Raises `Failure`."""
+    async with visit(app, machine) as (journal, reader):
+        measured = rewound = None
+        clock_events: list[Event] = []
+        if face := await _clock_face(reader):
+            now = app.time.now()
+            measured = clocks.measure(journal.state, face, now)
+            rewound = clocks.rewind_if_set_back(journal.state, measured, now)
+            if clocks.is_news(journal.state, measured, now):
+                clock_events = [measured, rewound] if rewound else [measured]
+        request = reads.plan_read(journal.state, app.time.now(), rewound)
+        reading = await reader.punches(request)
+
+        def admission(state: State, days: Days, now: Now) -> list[Event]:
+            skew = measured.skew if measured else None
+            admitted = admit_reading(state, days, request, reading, skew, now)
+            return [*clock_events, *clocks.lift_holds(state, measured, now), *admitted]
+
+        day_names = days_needed(reading.older + reading.punches, reading.raws)
+        events = await journal.admit(day_names, admission)
+        if journal.state.ledger.queued.count and len(events) > 1:
+            app.sender.wake()
+        if request.thorough or _has_unnamed_staff(app, journal, events):
+            # Names are a nicety: failing to get them must not fail a read that is already saved.
+            with suppress(Failure):
+                await list_users(app, journal, reader)
+        now = app.time.now()
+        if machine.set_clock and measured and clocks.should_set(journal.state, measured.skew, now):
+            with suppress(Failure):
+                await set_clock(app, journal, reader, measured.skew)
+        return events
+
+
+async def _clock_face(reader: Reader) -> datetime | None:
+    if not isinstance(reader, HasClock):
+        return None
+    try:
+        return await reader.clock()
+    except Failure as failure:
+        # A machine that will not tell the time can still give its punches.
+        if failure.kind in (Kind.BAD_REPLY, Kind.UNSUPPORTED_FIRMWARE):
+            return None
+        raise
+
+
+def _has_unnamed_staff(app: App, journal: Journal, events: Sequence[Event]) -> bool:
+    listed_at = app.users_listed_at.get(journal.serial)
+    if listed_at is not None and app.world.clock.monotonic() - listed_at < USERS_AGAIN_SECONDS:
+        return False
+    names = journal.state.profile.names
+    recorded = (event for event in events if isinstance(event, facts.PunchesRecorded))
+    return any(punch.staff not in names for event in recorded for punch in event.punches)
+
+
+async def list_users(app: App, journal: Journal, reader: Reader) -> list[User]:
+    app.users_listed_at[journal.serial] = app.world.clock.monotonic()
+    users = await reader.users()
+    await journal.decide(lambda state, now: reads.note_users(state, users))
+    return users
+
+
+async def set_clock(app: App, journal: Journal, reader: Reader, skew: int, by: str = "") -> None:
+    """The next read measures the step, and rewinds if it was a step back."""
+    assert isinstance(reader, HasClock)
+    try:
+        await reader.set_clock(app.time.utc().astimezone(ZoneInfo(journal.state.profile.zone)))
+    except Failure as failure:
+        await journal.commit(facts.ClockNotSet(failure.kind, str(failure)))
+        raise
+    await journal.commit(facts.ClockSet(skew, by))

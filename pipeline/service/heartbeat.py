@@ -1,0 +1,56 @@
+"""Reports in, so that a dead PC or a silent machine reaches someone."""
+
+from contextlib import suppress
+from functools import partial
+
+import anyio
+import orjson
+
+from punchlog.events import facts
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.settings import Heartbeat
+from punchlog.pipeline.app import App
+from punchlog.pipeline.remote import Remote
+from punchlog.pipeline.service.loops import every, report
+from punchlog.stages.views.status import HEARTBEAT_RECEIVER, heartbeat, outbox_marks
+
+STALL_SECONDS = 300
+
+
+async def keep_beating(app: App, settings: Heartbeat) -> None:
+    from punchlog.adapters.network.poster import Poster
+
+    # A cool-down of its own: the destination's outage must not silence the alert about it.
+    remote = Remote(app.world.clock, app.world.random)
+    well, unwell = (
+        Poster(url, settings.secret, app.world.network, app.time)
+        for url in (settings.url, settings.failure_url or settings.url)
+    )
+
+    async def post(poster: Poster, body: bytes) -> None:
+        if refusal := await poster.post(app.new_id(), body):
+            raise Failure(Kind.REFUSED, f"{poster.where} answered {refusal.status}. Check the url.")
+
+    async def beat() -> None:
+        if remote.seconds_left():
+            return
+        office = app.office(is_running=True)
+        payload, marks = heartbeat(office), outbox_marks(office)
+        poster = well if payload["data"]["ok"] else unwell
+        try:
+            await remote.call(partial(post, poster, orjson.dumps(payload)))
+        except Failure as failure:
+            await report(app, HEARTBEAT_RECEIVER, failure)
+            return
+        await report(app, HEARTBEAT_RECEIVER, None)
+        for serial, line in marks.items():
+            with suppress(StorageError):
+                await app.journals.get(serial, app.pc).commit(facts.ActivityReported(line))
+
+    try:
+        await every(app, "the heartbeat", settings.every, beat, stall_seconds=STALL_SECONDS)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await well.close()
+            await unwell.close()
+            await report(app, HEARTBEAT_RECEIVER, None)

@@ -1,0 +1,117 @@
+"""What the relays push into: the same logs and queues as a read."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, EARLIEST, Now
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.events.pushing import Orders
+from punchlog.events.reading import User
+from punchlog.events.settings import PUSHING_BRANDS, Machine
+from punchlog.events.words import count
+from punchlog.pipeline.app import App
+from punchlog.pipeline.service.loops import report
+from punchlog.stages.decisions import calls
+from punchlog.stages.decisions.admit import admit_push, days_needed
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.reads import note_users
+from punchlog.stages.state import State
+
+# For each machine. At the ceiling the relay stops acknowledging, and punches wait on the machine.
+UNDELIVERED_MAX = 500_000
+USERS_MAX = 100_000
+
+
+class LogInbox:
+    def __init__(self, app: App, undelivered_max: int = UNDELIVERED_MAX) -> None:
+        self._app = app
+        self._undelivered_max = undelivered_max
+        self._started = app.world.clock.monotonic()
+        self._asleep = app.world.clock.asleep()
+
+    def machines(self, brand: str) -> list[Machine]:
+        return [machine for machine in self._app.settings.machines if machine.brand == brand]
+
+    def now(self) -> datetime | None:
+        """A machine sets its clock by this, so a PC that is evidently wrong must keep quiet."""
+        now = self._app.time.now()
+        if now.trusted:
+            return now.utc
+        agreed = max(
+            (j.state.clocks.agreed_at for j in self._app.journals.values()), default=EARLIEST
+        )
+        # A PC that has gone back in time, or that leapt forward while we watched.
+        has_leapt = any(each.error > DAY and each.last >= agreed for each in now.corrections)
+        return None if now.utc < max(agreed - DAY / 2, EARLIEST) or has_leapt else now.utc
+
+    async def store(self, machine: Machine, punches: list[Punch], raws: list[RawRecord]) -> None:
+        def admission(state: State, days: Days, now: Now) -> list[Event]:
+            events = admit_push(state, days, punches, raws, now)
+            ledger = state.ledger
+            waiting = ledger.queued.count + ledger.held.count + ledger.parked.count
+            if events and waiting >= self._undelivered_max:
+                raise Failure(
+                    Kind.STORE_FULL,
+                    f"{count(waiting)} are not delivered, so it has to keep its new ones for now. "
+                    "Mend the destination, or see `punchlog held`.",
+                )
+            return events or calls.note_call(state, now)
+
+        subject = f"receiving from {machine.serial}"
+        journal = await self._app.journal_of(machine)
+        try:
+            await journal.admit(days_needed(punches, raws), admission)
+        except Failure as failure:
+            if failure.kind == Kind.STORE_FULL:
+                await report(self._app, subject, failure)
+            raise
+        await report(self._app, subject, None)
+        if journal.state.ledger.queued.count:
+            self._app.sender.wake()
+
+    async def store_users(self, machine: Machine, users: list[User]) -> None:
+        journal = await self._app.journal_of(machine)
+        if len(journal.state.profile.names) < USERS_MAX:
+            await journal.decide(lambda state, now: note_users(state, users))
+
+    async def called(self, machine: Machine) -> Orders:
+        def hand_over(state: State, now: Now) -> list[Event]:
+            due = state.watermarks.older_due
+            return [*calls.note_call(state, now), *([facts.OlderFetched(due)] if due else [])]
+
+        try:
+            events = await (await self._app.journal_of(machine)).decide(hand_over)
+        except StorageError:
+            return Orders()
+        older = [d for e in events if isinstance(e, facts.OlderFetched) for d in e.ranges]
+        return Orders(tuple(older), self._are_users_due(machine))
+
+    async def heard(self, machine: Machine) -> None:
+        with suppress(StorageError):
+            await (await self._app.journal_of(machine)).decide(calls.note_call)
+
+    async def notice(self, brand: str, sender: str, serial: str, advice: str = "") -> None:
+        caller = facts.CallerNoticed(brand, sender, serial, advice)
+        with suppress(StorageError):
+            await self._app.pc.decide(partial(calls.note_caller, caller))
+
+    async def note_silence(self) -> None:
+        app, clock = self._app, self._app.world.clock
+        if clock.asleep() - self._asleep > 60:
+            self._started, self._asleep = clock.monotonic(), clock.asleep()
+        since = app.time.utc() - timedelta(seconds=clock.monotonic() - self._started)
+        for machine in app.settings.machines:
+            if machine.brand in PUSHING_BRANDS:
+                with suppress(StorageError):
+                    await (await app.journal_of(machine)).decide(partial(calls.note_silence, since))
+
+    def _are_users_due(self, machine: Machine) -> bool:
+        now, listed_at = self._app.world.clock.monotonic(), self._app.users_listed_at
+        is_due = machine.serial not in listed_at or now - listed_at[machine.serial] > 86400
+        if is_due:
+            listed_at[machine.serial] = now
+        return is_due

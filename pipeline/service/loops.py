@@ -1,0 +1,67 @@
+"""A loop that cannot die or stall in silence."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+
+from punchlog.events import facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.words import roughly
+from punchlog.pipeline.app import App
+from punchlog.stages.state import State
+
+log = logging.getLogger(__name__)
+
+
+def jittered(app: App, seconds: float) -> float:
+    """Keeps a fleet of PCs from calling in the same second."""
+    return seconds * app.world.random.uniform(0.8, 1.2)
+
+
+async def every(
+    app: App,
+    subject: str,
+    seconds: float,
+    work: Callable[[], Awaitable[object]],
+    *,
+    stall_seconds: float,
+) -> None:
+    await anyio.sleep(app.world.random.uniform(0, seconds))
+    while True:
+        await guarded(app, subject, work, stall_seconds)
+        await anyio.sleep(jittered(app, seconds))
+
+
+async def guarded(
+    app: App, subject: str, work: Callable[[], Awaitable[object]], stall_seconds: float
+) -> None:
+    """One pass of a loop. If it dies or stalls that is reported, until a later pass ends well."""
+    try:
+        with anyio.move_on_after(stall_seconds) as scope:
+            await work()
+    except Exception as error:
+        log.exception("The loop for %s met a fault", subject)
+        what = f"met a fault ({type(error).__name__})"
+    else:
+        what = f"stalled for {roughly(stall_seconds)}" if scope.cancelled_caught else ""
+    message = f"It {what}, and was started again. The diagnostics folder has more."
+    await report(app, subject, Failure(Kind.INTERNAL, message) if what else None)
+
+
+async def report(app: App, subject: str, failure: Failure | None) -> None:
+    """Logs that a trouble began or ended, if that is news."""
+
+    def news(state: State, now: Now | None = None) -> list[Event]:
+        known = state.pc.troubles.get(subject)
+        if failure is None:
+            return [facts.TroubleEnded(subject)] if known else []
+        began = facts.TroubleBegan(subject, failure.kind, str(failure))
+        return [] if known and known[1] == began else [began]
+
+    if news(app.pc.state):
+        with suppress(StorageError):
+            await app.pc.decide(news)

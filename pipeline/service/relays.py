@@ -1,0 +1,44 @@
+"""Keeps a relay listening while a machine needs it."""
+
+import logging
+from pkgutil import resolve_name
+
+import anyio
+
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.pushing import Inbox
+from punchlog.events.settings import Relays
+from punchlog.pipeline.app import App
+from punchlog.pipeline.service.loops import report
+
+# An old agent may hold the port for a while yet.
+RETRY_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def address_for(brand: str, relays: Relays) -> tuple[str, int]:
+    return relays.bind, getattr(relays, f"{brand}_port")
+
+
+async def keep_listening(app: App, inbox: Inbox, brand: str, bind: str, port: int) -> None:
+    subject = f"the {brand} relay"
+    serve = resolve_name(f"punchlog.adapters.machines.{brand}.relay:serve")
+    try:
+        while True:
+            try:
+                async with anyio.create_task_group() as tasks:
+                    await tasks.start(serve, inbox, bind, port)
+                    log.info("The %s relay listens on port %d", brand, port)
+                    await report(app, subject, None)
+            except* Failure as group:
+                failure = group.exceptions[0]
+                assert isinstance(failure, Failure)
+                await report(app, subject, failure)
+            except* Exception:
+                log.exception("The %s relay met a fault", brand)
+                await report(app, subject, Failure(Kind.INTERNAL, "It was started again."))
+            await anyio.sleep(RETRY_SECONDS)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await report(app, subject, None)

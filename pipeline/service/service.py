@@ -1,0 +1,146 @@
+"""The service: a loop for each machine, for sending, and for each chore. None waits on another."""
+
+import logging
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from punchlog.events import facts
+from punchlog.events.failures import Failure, StorageError, UsageError
+from punchlog.events.settings import PUSHING_BRANDS, Machine
+from punchlog.pipeline.app import App
+from punchlog.pipeline.reading import VISIT_SECONDS_MAX, read_machine
+from punchlog.pipeline.service import heartbeat, relays
+from punchlog.pipeline.service.inbox import LogInbox
+from punchlog.pipeline.service.loops import every, guarded, jittered
+from punchlog.pipeline.settings import settings_stamp
+
+SEND_SECONDS = 15
+# A pass that is cut short loses nothing: the log says where the next one takes up.
+STALL_SECONDS = 900
+ASK_TIME_SECONDS = 600
+SILENCE_CHECK_SECONDS = 300
+
+log = logging.getLogger(__name__)
+
+Task = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Service:
+    def __init__(self, app: App, *, settings_seconds: float = 0.5) -> None:
+        self._app = app
+        self._settings_seconds = settings_seconds
+        self._settled_stamp = self._tried_stamp = app.settings_stamp
+        self._tasks: TaskGroup | None = None
+        # Each task is keyed by the settings that it runs on, so a change restarts just that one.
+        self._running: dict[Hashable, anyio.CancelScope] = {}
+        self.inbox = LogInbox(app)
+
+    async def run(self) -> None:
+        """Runs until it is cancelled."""
+        app = self._app
+        with suppress(StorageError):
+            await app.pc.commit(facts.ServiceStarted())
+        try:
+            async with anyio.create_task_group() as self._tasks:
+                self._tasks.start_soon(app.sender.ask_time)
+                self._tasks.start_soon(self._send)
+                self._chore("the settings", self._settings_seconds, self._watch_settings)
+                self._chore("the time", ASK_TIME_SECONDS, app.sender.ask_time)
+                self._match_tasks_to_settings()
+        finally:
+            with anyio.CancelScope(shield=True), suppress(StorageError):
+                await app.pc.commit(facts.ServiceStopped())
+
+    async def apply_settings(self, by: str = "") -> None:
+        """Raises `UsageError` when the file has a mistake, and keeps the last good settings."""
+        app = self._app
+        self._tried_stamp = settings_stamp(app.folder, app.world.disk)
+        if self._tried_stamp == app.settings_stamp and not app.settings_error:
+            return
+        try:
+            await app.load_settings(by=by)
+        except UsageError as error:
+            if str(error) != app.settings_error:
+                log.error("%s The last good settings stay in force.", error)
+            app.settings_error = str(error)
+            raise
+        self._match_tasks_to_settings()
+        app.sender.wake()
+
+    async def _watch_settings(self) -> None:
+        stamp = settings_stamp(self._app.folder, self._app.world.disk)
+        # Half of a file that is being saved may be valid too, so it has to stand still first.
+        is_settled, self._settled_stamp = stamp == self._settled_stamp, stamp
+        if is_settled and (stamp != self._tried_stamp or self._app.settings_error):
+            with suppress(UsageError):
+                await self.apply_settings()
+
+    def _chore(self, subject: str, seconds: float, work: Task) -> None:
+        assert self._tasks
+        self._tasks.start_soon(self._loop(subject, seconds, work))
+
+    def _loop(self, subject: str, seconds: float, work: Task, stall: float = STALL_SECONDS) -> Task:
+        return partial(every, self._app, subject, seconds, work, stall_seconds=stall)
+
+    def _wanted_tasks(self) -> dict[Hashable, Task]:
+        app, settings = self._app, self._app.settings
+        wanted: dict[Hashable, Task] = {}
+        for machine in settings.machines:
+            if machine.is_read:
+                wanted[machine.serial, machine.read_seconds] = self._loop(
+                    f"reading {machine.serial}",
+                    machine.read_seconds,
+                    partial(self._read, machine.serial),
+                    VISIT_SECONDS_MAX + STALL_SECONDS,
+                )
+            if machine.brand in PUSHING_BRANDS:
+                address = relays.address_for(machine.brand, settings.relays)
+                wanted[machine.brand, *address] = partial(
+                    relays.keep_listening, app, self.inbox, machine.brand, *address
+                )
+                wanted["silence"] = self._loop(
+                    "watching for silence", SILENCE_CHECK_SECONDS, self.inbox.note_silence
+                )
+        if settings.heartbeat:
+            wanted[settings.heartbeat] = partial(heartbeat.keep_beating, app, settings.heartbeat)
+        return wanted
+
+    def _match_tasks_to_settings(self) -> None:
+        assert self._tasks
+        wanted = self._wanted_tasks()
+        for key in [key for key in self._running if key not in wanted]:
+            self._running.pop(key).cancel()
+        for key, task in wanted.items():
+            if key not in self._running:
+                self._running[key] = anyio.CancelScope()
+                self._tasks.start_soon(_run_in, self._running[key], task)
+
+    async def _read(self, serial: str) -> None:
+        machine: Machine | None = self._app.settings.machine(serial)
+        # A failure is in the machine's own log, or in `unsaved`, by the time that it is raised.
+        with suppress(Failure):
+            if machine:
+                await read_machine(self._app, machine)
+
+    async def _send(self) -> None:
+        app, sender = self._app, self._app.sender
+        next_tick = anyio.current_time() + app.world.random.uniform(0, SEND_SECONDS)
+        while True:
+            with anyio.CancelScope(deadline=next_tick) as waiting:
+                await sender.wait_until_woken()
+            is_new_tick = waiting.cancelled_caught or anyio.current_time() >= next_tick
+            await guarded(
+                app, "sending", partial(sender.tick, is_new_tick=is_new_tick), STALL_SECONDS
+            )
+            if is_new_tick:
+                next_tick = anyio.current_time() + jittered(app, SEND_SECONDS)
+
+
+async def _run_in(scope: anyio.CancelScope, task: Task) -> None:
+    with scope:
+        await task()

@@ -1,0 +1,50 @@
+"""The settings of a data folder, and the machine that a person means."""
+
+from collections.abc import Mapping
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.settings_file import SIZE_MAX, decode_settings, parse_settings
+from punchlog.events.failures import UsageError
+from punchlog.events.ports import Disk
+from punchlog.events.settings import Machine, Settings
+
+
+def settings_stamp(folder: DataFolder, disk: Disk) -> int:
+    """Changes whenever the file is saved."""
+    stat = disk.stat(folder.settings)
+    return stat.modified_ns + stat.size if stat else 0
+
+
+def load_settings(folder: DataFolder, disk: Disk, required: bool = False) -> Settings:
+    try:
+        text = decode_settings(disk.read(folder.settings, SIZE_MAX + 1))
+    except FileNotFoundError:
+        text = ""
+    except OSError as error:
+        raise UsageError(f"Cannot read {folder.settings}: {error.strerror}.") from error
+    if not text.strip():
+        if disk.stat(folder.settings.with_suffix(".toml.txt")):
+            raise UsageError("The settings were saved as punchlog.toml.txt. Remove the .txt.")
+        # Falling back on the defaults would send the queue to a CSV file that nobody reads.
+        if required:
+            raise UsageError(f"{folder.settings} is missing or empty. Put it back.")
+    return parse_settings(text)
+
+
+def find_serial(typed: str, names: Mapping[str, str]) -> str:
+    """`names` is serial -> name. A successor shares its predecessor's name, and comes first."""
+    wanted = typed.strip().casefold()
+    for serial in [s for s in names if s.casefold() == wanted] + [
+        s for s, name in names.items() if name.casefold() == wanted
+    ]:
+        return serial
+    if not names:
+        raise UsageError("There are no machines yet. Add one with `punchlog machine add`.")
+    known = ", ".join(f"{name} ({serial})" for serial, name in names.items())
+    raise UsageError(f"No machine is called {typed!r}. There are: {known}.")
+
+
+def find_machine(typed: str, settings: Settings) -> Machine:
+    machine = settings.machine(find_serial(typed, {m.serial: m.name for m in settings.machines}))
+    assert machine
+    return machine

@@ -1,0 +1,215 @@
+"""Admission: what becomes of the records that a read, a push or a file brings.
+
+Each record is one of: known already; history, which waits until a person asks for it; new and
+queued; new and held; or no punch yet, and kept raw.
+"""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, Now, shifted, wall_text
+from punchlog.events.facts import Event, Hold
+from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of
+from punchlog.events.reading import Reading, ReadRequest
+from punchlog.events.spans import spans_of
+from punchlog.stages.decisions.doubts import RESET_BEFORE, expect_live, expect_older, judge
+from punchlog.stages.decisions.novelty import Days, sift, to_the_minute
+from punchlog.stages.decisions.recording import Recording, by_day
+from punchlog.stages.projectors.seen import UNDATED
+from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX, SILENCE
+from punchlog.stages.runs import numbered
+from punchlog.stages.state import State
+
+# A first read later than this may find punches that were made since the start.
+PROMPT_FIRST_READ = timedelta(minutes=1)
+# The punch with which a person tries out a machine that they have only just pointed at us.
+PUSH_START_GRACE = timedelta(minutes=15)
+PUSHED_RAWS_MAX = 10_000
+
+
+def days_needed(punches: Iterable[Punch], raws: list[RawRecord]) -> set[str]:
+    """The days of seen keys that admitting these will look at."""
+    names = {punch.time[:10] for punch in punches}
+    if raws or any(punch.origin for punch in punches):
+        names.add(UNDATED)
+    return names
+
+
+def admit_reading(
+    state: State, days: Days, request: ReadRequest, reading: Reading, skew: int | None, now: Now
+) -> list[Event]:
+    marks = state.watermarks
+    if marks.history_noted:
+        history, fresh = _split_by_fingerprint(reading.punches, days)
+    else:
+        history, fresh = _split_at_start(state, reading.punches, skew or 0, now)
+    wanted, unwanted = _split_by_asking(state, reading.older + history)
+    is_counted = not marks.history_noted or bool(request.older)
+    left = len(sift(unwanted, days, "read")[0]) + reading.older_unread if is_counted else 0
+
+    recording = Recording(state.ledger, "read")
+    if not marks.history_noted:
+        recording.events.append(_note_history(history, reading.raws, left))
+    new, twins = sift(wanted + fresh, days, "read")
+    new = _hold_reused_slots(new, days, recording)
+    older, new = _split_off(new, wanted, fresh)
+    recording.add(judge(older, expect_older(state, now, floor="")), older=True)
+    groups = judge(new, expect_live(state, now, skew=skew))
+    recording.add(groups)
+    recording.add_twins(twins)
+    recording.add_raws(reading.raws, days)
+
+    events = recording.events
+    if request.older:
+        events.append(facts.OlderFetched(list(request.older), left))
+    sound = [punch.time for hold, punches in groups if not hold for punch in punches]
+    # Never past now, on our clock or the machine's.
+    limit = shifted(wall_text(now.utc, state.profile.zone), min(skew or 0, 0))
+    watermark = min(max([request.since, *sound]), limit)
+    if (watermark, reading.cursor) != (marks.watermark, marks.cursor):
+        events.append(facts.WatermarkMoved(watermark, reading.cursor))
+    return [*events, facts.MachineRead(recording.count, thorough=request.thorough)]
+
+
+def admit_push(
+    state: State, days: Days, punches: list[Punch], raws: list[RawRecord], now: Now
+) -> list[Event]:
+    """A push does not say which records are old, so dates and circumstances have to."""
+    marks, zone = state.watermarks, state.profile.zone
+    start = wall_text(min(marks.start or now.utc, now.utc) - PUSH_START_GRACE, zone)
+    # A few punches at a time are people at the machine; its history comes by the hundred.
+    live_reset = RESET_BEFORE if len(punches) <= LIVE_PUSH_PUNCHES_MAX else ""
+    new, twins = sift(punches, days, "push")
+    wanted, history = _split_by_asking(state, [p for p in new if live_reset <= p.time < start])
+    if marks.caught_up:
+        history = []
+    old = set(wanted + history)
+    live = [punch for punch in new if punch not in old] if old else new
+
+    recording = Recording(state.ledger, "push")
+    recording.add([(None, wanted), (Hold("history"), history)], older=True)
+    was_silent = marks.last_call is not None and now.utc - marks.last_call > SILENCE
+    groups = judge(live, expect_live(state, now, since=marks.last_call if was_silent else now.utc))
+    recording.add(groups)
+    recording.add_twins(twins)
+    recording.add_raws(raws, days, room=max(PUSHED_RAWS_MAX - state.ledger.unreadable, 0))
+
+    events = recording.events
+    if not events:
+        return []
+    sound = [punch.time for hold, rows in groups if not hold for punch in rows]
+    watermark = min(max(sound, default=""), wall_text(now.utc, zone))
+    if watermark > marks.watermark:
+        events.append(facts.WatermarkMoved(watermark))
+    return [*events, facts.MachineRead(recording.count, "push")]
+
+
+def admit_file(
+    state: State,
+    days: Days,
+    punches: list[Punch],
+    raws: list[RawRecord],
+    whole_minutes: bool,
+    now: Now,
+) -> list[Event]:
+    """Importing a file is asking for all that is in it, history too."""
+    new, twins = sift(punches, days, "file", whole_minutes=whole_minutes)
+    recording = Recording(state.ledger, "file", whole_minutes=whole_minutes)
+    recording.add(judge(new, expect_older(state, now, floor=RESET_BEFORE)), older=True)
+    recording.add_twins(twins)
+    recording.add_raws(raws, days)
+    if held := held_history(state):
+        in_file = set(map(to_the_minute, punches))
+        if asked := [number for number, punch in held if to_the_minute(punch) in in_file]:
+            recording.events.append(facts.PunchesRequeued(spans_of(asked), "asked_for"))
+    return recording.events
+
+
+def ask_for_older(state: State, days: facts.Days, by: str) -> list[Event]:
+    """History that was pushed is here already, and only has to be released."""
+    asked = [n for n, punch in held_history(state) if days[0] <= punch.time[:10] <= days[1]]
+    released = [facts.PunchesRequeued(spans_of(asked), "asked_for", by)] if asked else []
+    return [facts.OlderAsked(days, by), *released]
+
+
+def held_history(state: State) -> list[tuple[int, Punch]]:
+    return list(numbered(r for r in state.ledger.held if r.hold and r.hold.reason == "history"))
+
+
+def _split_by_fingerprint(punches: list[Punch], days: Days) -> tuple[list[Punch], list[Punch]]:
+    history: list[Punch] = []
+    fresh: list[Punch] = []
+    for punch in punches:
+        noted = days[punch.time[:10]].history
+        (history if noted and fingerprint_of(punch) in noted else fresh).append(punch)
+    return history, fresh
+
+
+def _split_at_start(
+    state: State, punches: list[Punch], skew: int, now: Now
+) -> tuple[list[Punch], list[Punch]]:
+    """All that a machine holds at the first read is history, unless that read came late.
+
+    It is late when the machine could not be reached at first, or when damage took our note of
+    the history. Punches made since the start must then not be lost among the old ones.
+    """
+    start, health = state.watermarks.start, state.health
+    if start is None or not (
+        health.failures or health.last_read or now.utc - start > PROMPT_FIRST_READ
+    ):
+        return punches, []
+    zone = state.profile.zone
+    first, last = wall_text(min(start, now.utc), zone), wall_text(now.utc + DAY, zone)
+    skewed_first, skewed_last = shifted(first, skew), shifted(last, skew)
+    is_recent = [first <= p.time <= last or skewed_first <= p.time <= skewed_last for p in punches]
+    # The log is old records and then recent ones, with strays from wrong clocks on both sides.
+    # The boundary is where the fewest are on the wrong side.
+    boundary, best, balance = 0, 0, 0
+    for index, recent in enumerate(is_recent, 1):
+        balance += -1 if recent else 1
+        if balance > best:
+            boundary, best = index, balance
+    before = list(zip(punches[:boundary], is_recent, strict=False))
+    history = [punch for punch, recent in before if not recent]
+    return history, [punch for punch, recent in before if recent] + punches[boundary:]
+
+
+def _split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], list[Punch]]:
+    wanted: list[Punch] = []
+    unwanted: list[Punch] = []
+    if not state.watermarks.older_asked:
+        return wanted, history
+    for day, punches in by_day(history).items():
+        is_asked = any(first <= day <= last for first, last in state.watermarks.older_asked)
+        (wanted if is_asked else unwanted).extend(punches)
+    return wanted, unwanted
+
+
+def _split_off(
+    new: list[Punch], wanted: list[Punch], fresh: list[Punch]
+) -> tuple[list[Punch], list[Punch]]:
+    """Which of `new` came from `wanted`, and which from `fresh`."""
+    if not (wanted and fresh):
+        return (new, []) if wanted else ([], new)
+    live = set(fresh)
+    return [p for p in new if p not in live], [p for p in new if p in live]
+
+
+def _note_history(history: list[Punch], raws: list[RawRecord], left: int) -> facts.HistoryNoted:
+    days = {day: b"".join(map(fingerprint_of, rows)) for day, rows in by_day(history).items()}
+    for raw in raws:
+        if raw.time:
+            days[raw.time[:10]] = days.get(raw.time[:10], b"") + fingerprint(raw.time, raw.data)
+    return facts.HistoryNoted(left, days)
+
+
+def _hold_reused_slots(new: list[Punch], days: Days, recording: Recording) -> list[Punch]:
+    """A record whose slot had no user, and has one now, may be a leaver's. A person decides."""
+    kept = days[UNDATED].raws if UNDATED in days else {}
+    reused = [punch for punch in new if punch.origin in kept] if kept else []
+    if not reused:
+        return new
+    recording.add([(Hold("slot"), reused)])
+    recording.events.append(facts.RawsRead([punch.origin for punch in reused]))
+    return [punch for punch in new if punch.origin not in kept]

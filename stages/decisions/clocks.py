@@ -1,0 +1,130 @@
+"""Measuring and setting a machine's clock, and lifting the holds that our own clock caused."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, EARLIEST, Correction, Now, seconds_between, wall, wall_text
+from punchlog.events.facts import Event, Hold
+from punchlog.stages.decisions.reads import rewind
+from punchlog.stages.projectors.clocks import OUT_SECONDS
+from punchlog.stages.runs import Run, spans_of_runs
+from punchlog.stages.state import State
+
+SET_OVER_SECONDS = 60
+SET_AGAIN_AFTER = timedelta(hours=1)
+# Less than this between two measures is the network's delay, or rounding.
+STEP_SECONDS = 5
+ZONE_LIKE_SECONDS = 120
+_HALF_DAY = DAY / 2
+_HOUR = timedelta(hours=1)
+# The world's offsets from UTC, in hours.
+_OFFSETS = (*range(-12, 15), -9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75)
+
+
+def measure(state: State, face: datetime, now: Now) -> facts.ClockMeasured:
+    skew = (face - wall(now.utc, state.profile.zone)).total_seconds()
+    return facts.ClockMeasured(face.isoformat(timespec="seconds"), round(skew), now.trusted)
+
+
+def _step(state: State, measured: facts.ClockMeasured, now: Now) -> float:
+    """How far the machine's face has jumped since it was last recorded."""
+    last, at = state.clocks.measure, state.clocks.measured_at
+    if last is None or at is None:
+        return 0
+    return seconds_between(last.face, measured.face) - (now.utc - at).total_seconds()
+
+
+def is_news(state: State, measured: facts.ClockMeasured, now: Now) -> bool:
+    last = state.clocks.measure
+    return (
+        last is None
+        or state.clocks.was_set
+        or last.trusted != measured.trusted
+        or abs(last.skew - measured.skew) > STEP_SECONDS
+        or abs(_step(state, measured, now)) > STEP_SECONDS
+    )
+
+
+def rewind_if_set_back(
+    state: State, measured: facts.ClockMeasured, now: Now
+) -> facts.WatermarkRewound | None:
+    """Whoever did it: we, a person, a power cut, or the end of daylight saving."""
+    if _step(state, measured, now) >= -STEP_SECONDS:
+        return None
+    unread_for = abs(now.utc - (state.watermarks.caught_up or now.utc))
+    earliest = datetime.fromisoformat(measured.face) - unread_for
+    return rewind(state, earliest.isoformat(timespec="seconds"), "its clock went back")
+
+
+def diagnose(skew: int, zone: str, at: datetime) -> Literal["right", "wrong", "other_zone"]:
+    if abs(skew) <= SET_OVER_SECONDS:
+        return "right"
+    if abs(skew) <= ZONE_LIKE_SECONDS:
+        return "wrong"
+    shown = _offset_seconds(zone, at) + skew
+    # The zone's own other offset is a missed daylight-saving step, which is ours to correct.
+    own = {_offset_seconds(zone, at - 30 * month * DAY) for month in range(12)}
+    if any(abs(shown - offset) <= ZONE_LIKE_SECONDS for offset in own):
+        return "wrong"
+    is_a_zone = any(abs(shown - hours * 3600) <= ZONE_LIKE_SECONDS for hours in _OFFSETS)
+    return "other_zone" if is_a_zone else "wrong"
+
+
+def _offset_seconds(zone: str, at: datetime) -> float:
+    return (at.astimezone(ZoneInfo(zone)).utcoffset() or timedelta()).total_seconds()
+
+
+def should_set(state: State, skew: int, now: Now) -> bool:
+    """Only from trusted time: a wrong PC must not spread its error."""
+    tried_at = state.clocks.set_tried_at
+    return (
+        now.trusted
+        and diagnose(skew, state.profile.zone, now.utc) == "wrong"
+        and (tried_at is None or abs(now.utc - tried_at) >= SET_AGAIN_AFTER)
+    )
+
+
+def lift_holds(state: State, measured: facts.ClockMeasured | None, now: Now) -> list[Event]:
+    """Queue the punches whose times were right all along, now that ours is."""
+    if not state.ledger.held.count or (measured and abs(measured.skew) > OUT_SECONDS):
+        return []
+    corrections = [*now.corrections, *_correction_shown_by_machine(state, measured, now)]
+    lifted = [
+        run
+        for run in state.ledger.held
+        if run.hold and _was_our_fault(run, run.hold, state.profile.zone, corrections, now)
+    ]
+    return [facts.PunchesRequeued(spans_of_runs(lifted), "our_clock_put_right")] if lifted else []
+
+
+def _correction_shown_by_machine(
+    state: State, measured: facts.ClockMeasured | None, now: Now
+) -> list[Correction]:
+    """The clocks agree again, and the machine's has only run on a little: ours is what moved."""
+    last, last_read = state.clocks.measure, state.health.last_read
+    if not (measured and last and last_read) or abs(last.skew) <= OUT_SECONDS:
+        return []
+    error = timedelta(seconds=last.skew - measured.skew)
+    ran_on = now.utc - last_read - error
+    is_ours = -timedelta(seconds=STEP_SECONDS) <= ran_on <= _HOUR
+    return [Correction(last_read - 365 * DAY, last_read, error)] if is_ours else []
+
+
+def _was_our_fault(
+    run: Run, hold: Hold, zone: str, corrections: list[Correction], now: Now
+) -> bool:
+    if hold.agreed is None or now.utc < hold.agreed:
+        return False
+    ran_backwards = run.since < hold.agreed - _HALF_DAY or run.since > now.utc + _HALF_DAY
+    is_explained = any(
+        each.first <= run.since <= each.last
+        and abs(each.error) > _HALF_DAY
+        and abs(each.error + timedelta(seconds=hold.shift)) < (_HALF_DAY if hold.measured else DAY)
+        for each in corrections
+    )
+    if not (ran_backwards or is_explained or run.since < EARLIEST):
+        return False
+    floor, ceiling = wall_text(hold.agreed - DAY, zone), wall_text(now.utc + _HOUR, zone)
+    return all(floor <= punch.time <= ceiling for punch in run.punches)

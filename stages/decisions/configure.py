@@ -1,0 +1,36 @@
+"""Records the settings in force, so that a decision can be explained from the log alone."""
+
+from typing import Any
+
+import msgspec
+
+from punchlog.events import VERSION, facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.settings import Machine, Settings
+from punchlog.stages.state import State
+
+# A list of what may be logged, so that a new secret is left out without anyone thinking of it.
+_MACHINE_KEYS = ("host", "port", "read_every", "set_clock", "udp", "swap_status", "https")
+
+
+def machine(settings: Machine | None, by: str, state: State, now: Now) -> list[Event]:
+    """None when the machine is no longer in the settings."""
+    last, removed = state.profile.configured, state.profile.removed
+    if settings is None:
+        return [] if removed else [facts.MachineRemoved(by=by)]
+    values = {key: getattr(settings, key) for key in _MACHINE_KEYS}
+    event = facts.MachineConfigured(
+        VERSION, settings.name, settings.brand, settings.zone, values, last.by if last else ""
+    )
+    return [] if event == last and not removed else [msgspec.structs.replace(event, by=by)]
+
+
+def pc(settings: Settings, state: State, now: Now) -> list[Event]:
+    values: dict[str, Any] = {
+        "machines": [each.serial for each in settings.machines],
+        "relays": msgspec.structs.asdict(settings.relays),
+        "heartbeat_every": settings.heartbeat.every if settings.heartbeat else None,
+    }
+    event = facts.PcConfigured(VERSION, settings.destination.label, values)
+    return [] if event == state.pc.configured else [event]

@@ -1,0 +1,34 @@
+"""How long to leave a remote service alone. Times are monotonic seconds."""
+
+from punchlog.events.failures import Failure, Kind
+
+FIRST_SECONDS = 5
+BACKOFF_SECONDS_MAX = 300
+RETRY_AFTER_SECONDS_MAX = 3600
+DENIED_SECONDS = 1800
+
+
+class CoolDown:
+    """Shared by every caller of one service, so that an outage backs them all off together."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+        self._ceiling = 0
+
+    def left(self, now: float) -> float:
+        return max(self._until - now, 0)
+
+    def succeeded(self) -> None:
+        self._until = 0
+        self._ceiling = 0
+
+    def failed(self, failure: Failure, now: float, chance: float) -> None:
+        """`chance`, from 0 to 1, keeps a fleet that failed together from returning together."""
+        self._ceiling = min(2 * self._ceiling or FIRST_SECONDS, BACKOFF_SECONDS_MAX)
+        if failure.wait_seconds:
+            seconds = min(failure.wait_seconds * (1 + chance / 5), RETRY_AFTER_SECONDS_MAX)
+        elif failure.kind == Kind.DENIED:
+            seconds = DENIED_SECONDS * (0.9 + chance / 5)
+        else:
+            seconds = self._ceiling * chance
+        self._until = now + seconds

@@ -1,0 +1,57 @@
+"""When a machine may be read, what to ask it for, and the one way to move a watermark back."""
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, Now, wall_text
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.reading import ReadRequest, User
+from punchlog.stages.state import State
+
+
+def rewind(state: State, to: str, reason: str) -> facts.WatermarkRewound:
+    """Never forward. The next read starts from there, and relies on no saved position."""
+    return facts.WatermarkRewound(min(to, state.watermarks.watermark or to), reason)
+
+
+def plan_read(state: State, now: Now, rewound: facts.WatermarkRewound | None) -> ReadRequest:
+    marks, zone = state.watermarks, state.profile.zone
+    start = wall_text(marks.start or now.utc, zone)
+    since = rewound.to if rewound else marks.watermark or start
+    is_daily = marks.thorough_at is None or abs(now.utc - marks.thorough_at) >= DAY
+    return ReadRequest(
+        cursor=marks.cursor,
+        thorough=bool(rewound or marks.rewound or is_daily or not marks.history_noted),
+        since=min(since, wall_text(now.utc, zone)),
+        older=tuple(marks.older_due),
+    )
+
+
+def pause_left(state: State, now: Now, settings_stamp: int) -> float:
+    """Seconds for which the machine must be left alone, so that it does not lock us out."""
+    failure, failed_at = state.health.failure, state.health.failed_at
+    if failure is None or failed_at is None:
+        return 0
+    if failure.kind == Kind.WRONG_PASSWORD and failure.settings_stamp != settings_stamp:
+        return 0
+    # A clock that jumped back ends the pause, rather than stretch it to years.
+    return max(failure.wait_seconds - abs((now.utc - failed_at).total_seconds()), 0)
+
+
+def note_failure(state: State, failure: Failure, settings_stamp: int = 0) -> facts.ReadFailed:
+    wait = round(failure.wait_seconds)
+    message = "" if str(failure) == state.health.message else str(failure)
+    return facts.ReadFailed(failure.kind, message, wait, settings_stamp if wait else 0)
+
+
+def note_users(state: State, users: list[User]) -> list[Event]:
+    known = state.profile.names
+    changed = {user.staff: user.name for user in users if known.get(user.staff) != user.name}
+    return [facts.UsersListed(changed)] if changed else []
+
+
+def note_damage(state: State, found: list[Event], now: Now) -> list[Event]:
+    """The repair is to read the machine again, from its start."""
+    if not found or not state.watermarks.watermark:
+        return found
+    start = wall_text(state.watermarks.start or now.utc, state.profile.zone)
+    return [*found, rewind(state, start, "lines of the log were lost")]

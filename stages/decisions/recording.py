@@ -1,0 +1,82 @@
+"""Turns admitted punches into events: numbered, a day to an event, holds joined into episodes."""
+
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from punchlog.events import facts
+from punchlog.events.facts import ROWS_MAX, Event, Hold, Path
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.stages.decisions.doubts import Groups
+from punchlog.stages.decisions.novelty import Days, Twins
+from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.projectors.seen import UNDATED
+
+# Measures of one wrong clock differ by its drift, and estimates by a little more.
+SAME_EPISODE_SECONDS = 300
+
+
+def by_day(punches: Iterable[Punch]) -> dict[str, list[Punch]]:
+    days: dict[str, list[Punch]] = {}
+    for punch in punches:
+        try:
+            days[punch.time[:10]].append(punch)
+        except KeyError:
+            days[punch.time[:10]] = [punch]
+    return days
+
+
+def _lines_of(punches: list[Punch]) -> Iterator[list[Punch]]:
+    for _, rows in sorted(by_day(punches).items()):
+        for start in range(0, len(rows), ROWS_MAX):
+            yield rows[start : start + ROWS_MAX]
+
+
+class Recording:
+    """Collects the events of one admission."""
+
+    def __init__(self, ledger: Ledger, path: Path, *, whole_minutes: bool = False) -> None:
+        self._ledger = ledger
+        self._path = path
+        self._whole_minutes = whole_minutes
+        self._episodes: list[Hold] = []
+        self.events: list[Event] = []
+        self.count = 0
+
+    def add(self, groups: Groups, *, older: bool = False) -> None:
+        for hold, punches in groups:
+            if hold and hold.reason == "clock":
+                hold = self._in_its_episode(hold)
+            for rows in _lines_of(punches):
+                first = self._ledger.next_number + self.count
+                self.events.append(
+                    facts.PunchesRecorded(first, rows, self._path, hold, older, self._whole_minutes)
+                )
+                self.count += len(rows)
+
+    def add_twins(self, twins: Twins) -> None:
+        days: dict[str, Twins] = {}
+        for twin in twins:
+            days.setdefault(twin[1].time[:10], []).append(twin)
+        self.events += map(facts.PunchesMatched, days.values())
+
+    def add_raws(self, raws: list[RawRecord], days: Days, *, room: int | None = None) -> None:
+        unseen = [
+            raw
+            for data, raw in dict(zip(map(attrgetter("data"), raws), raws, strict=True)).items()
+            if data not in days[UNDATED].raws
+        ][:room]
+        for start in range(0, len(unseen), ROWS_MAX):
+            self.events.append(facts.RawsKept(unseen[start : start + ROWS_MAX]))
+
+    def _in_its_episode(self, hold: Hold) -> Hold:
+        if not self._episodes:
+            holds = (run.hold for run in self._ledger.held)
+            self._episodes = [each for each in holds if each and each.reason == "clock"][-1:]
+        for known in self._episodes[-1:]:
+            is_close = abs(known.shift - hold.shift) <= SAME_EPISODE_SECONDS
+            if is_close and known.measured >= hold.measured:
+                return known
+        self._episodes.append(replace(hold, episode=self._ledger.next_number + self.count))
+        return self._episodes[-1]

@@ -1,0 +1,109 @@
+"""What to send next for one machine, and what each answer means.
+
+A refusal may be about one punch or about the whole request, and an empty upload tells which.
+If that is accepted, the batch is halved until the refused punches stand alone, and are parked.
+"""
+
+from datetime import datetime, timedelta
+from itertools import islice
+
+from punchlog.events import facts
+from punchlog.events.clock import Now, wall_text
+from punchlog.events.delivery import UNKNOWN_STAFF, Batch, Refusal, public_punches
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.spans import Spans, numbers_in, size, spans_of
+from punchlog.stages.runs import numbered
+from punchlog.stages.state import State
+
+BATCH_PUNCHES_MAX = 200
+HISTORICAL_AFTER = timedelta(hours=20)
+PAUSE_SECONDS = 1800
+PEOPLE_REFUSED_MAX = 20
+# Trying again costs nobody anything, so each try is not worth a line.
+LOCAL_KINDS = (Kind.FILE_BUSY, Kind.DISK_FULL, Kind.DISK_ERROR)
+
+
+def pause_left(state: State, now: Now) -> float:
+    pause, paused_at = state.uploads.pause, state.uploads.paused_at
+    if pause is None or paused_at is None:
+        return 0
+    return max(pause.seconds - abs((now.utc - paused_at).total_seconds()), 0)
+
+
+def _is_whole(state: State, spans: Spans) -> bool:
+    """False only when damage to the log took some of these punches."""
+    return sum(len(run.punches) for run in state.ledger.queued.find(spans)) == size(spans)
+
+
+def unsettled(state: State) -> facts.BatchStarted | None:
+    flight = state.uploads.flight
+    return flight if flight and _is_whole(state, flight.spans) else None
+
+
+def needs_probe(state: State) -> bool:
+    refused = state.uploads.refused
+    return refused is not None and _is_whole(state, refused.spans)
+
+
+def start_batch(
+    state: State, batch_id: str, to: str, now: Now, *, after: int = 0
+) -> list[facts.BatchStarted]:
+    """The next batch, if there is one, from the punches numbered above `after`."""
+    queued, profile, suspects = state.ledger.queued, state.profile, state.uploads.suspects
+    is_suspect = bool(suspects) and _is_whole(state, suspects[-1])
+    runs = queued.find(suspects[-1]) if is_suspect else queued.after(after)
+    rows = list(islice(numbered(runs), BATCH_PUNCHES_MAX))
+    if not rows:
+        return []
+    cutoff = wall_text(now.utc - HISTORICAL_AFTER, profile.zone)
+    if is_suspect:
+        spans, historical = suspects[-1], any(punch.time < cutoff for _, punch in rows)
+    else:
+        historical = rows[0][1].time < cutoff
+        spans = spans_of([n for n, punch in rows if (punch.time < cutoff) == historical])
+    return [
+        facts.BatchStarted(batch_id, spans, to, profile.name, profile.zone, historical, is_suspect)
+    ]
+
+
+def batch_of(state: State, serial: str, started: facts.BatchStarted, at: datetime) -> Batch:
+    rows = [punch for run in state.ledger.queued.find(started.spans) for punch in run.punches]
+    punches = public_punches(serial, started.zone, rows)
+    return Batch(started.id, at, serial, started.name, started.historical, punches)
+
+
+def settle(
+    state: State, batch: facts.BatchStarted, refusal: Refusal | None, to: str
+) -> list[Event]:
+    if refusal is None:
+        return [facts.BatchDelivered(batch.id, batch.spans, to)]
+    refused = facts.BatchRefused(batch.id, batch.spans, refusal.status, refusal.code)
+    return [refused, *_narrow(state, refused)] if batch.suspect else [refused]
+
+
+def settle_probe(state: State, refused: facts.BatchRefused, refusal: Refusal | None) -> list[Event]:
+    if refusal:
+        return [facts.SendingPaused("machine_refused", refusal.status, PAUSE_SECONDS)]
+    return _narrow(state, refused)
+
+
+def note_failure(state: State, batch_id: str, failure: Failure) -> list[Event]:
+    last = state.uploads.failure
+    if last and last.kind == failure.kind and failure.kind in LOCAL_KINDS:
+        return []
+    return [facts.BatchFailed(batch_id, failure.kind, str(failure))]
+
+
+def _narrow(state: State, refused: facts.BatchRefused) -> list[Event]:
+    numbers = list(numbers_in(refused.spans))
+    if len(numbers) > 1:
+        middle = len(numbers) // 2
+        return [facts.BatchSplit([spans_of(numbers[:middle]), spans_of(numbers[middle:])])]
+    staff = state.ledger.queued.find(refused.spans)[0].punches[0].staff
+    events: list[Event] = [facts.PunchParked(numbers[0], staff, refused.status, refused.code)]
+    people = {*state.uploads.refused_in_a_row, staff}
+    # So many in a row is a broken receiver, which must not park a whole backlog.
+    if refused.code != UNKNOWN_STAFF and len(people) >= PEOPLE_REFUSED_MAX:
+        events.append(facts.SendingPaused("many_refused", refused.status, PAUSE_SECONDS))
+    return events

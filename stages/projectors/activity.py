@@ -1,0 +1,134 @@
+"""The activity outbox: plain lines about what happened.
+
+They leave the PC with the heartbeat, so they name a failure by its kind and never by its text.
+"""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.failures import PHRASES, Kind
+from punchlog.events.line import Line
+from punchlog.events.spans import size
+from punchlog.events.words import count, duration_text, fast_or_slow, roughly
+
+WAITING_MAX = 500
+SHOWN_MAX = 10
+
+_HOLD_REASONS = {
+    "clock": "the clock was wrong",
+    "slot": "a user slot has changed hands",
+}
+
+
+class Note(Struct, frozen=True, array_like=True, gc=False):
+    line: int
+    at: datetime
+    text: str
+
+
+class Activity(Struct):
+    notes: list[Note] = []
+    reported_through: int = 0
+    name: str = ""
+    # A failure is told when it begins or changes, and when it ends.
+    read_failure: Kind | None = None
+    send_failure: Kind | None = None
+
+    def waiting(self) -> list[Note]:
+        return [note for note in self.notes if note.line > self.reported_through]
+
+    def _say(self, line: Line, text: str) -> None:
+        self.notes.append(Note(line.n, line.at, text))
+        if len(self.notes) > WAITING_MAX:
+            del self.notes[0]
+
+    def on_activity_reported(self, event: facts.ActivityReported, line: Line) -> None:
+        self.reported_through = event.through
+        del self.notes[: -max(len(self.waiting()), SHOWN_MAX)]
+
+    def on_machine_configured(self, event: facts.MachineConfigured, line: Line) -> None:
+        if not self.name:
+            self._say(line, f"Added {event.name}")
+        self.name = event.name
+
+    def on_machine_removed(self, event: facts.MachineRemoved, line: Line) -> None:
+        self._say(line, f"{'Replaced' if event.replaced_by else 'Removed'} {self.name}")
+
+    def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
+        if self.read_failure and event.ends(self.read_failure):
+            self.read_failure = None
+            self._say(line, f"{self.name} is being read again")
+        if event.new:
+            verb = "Received" if event.path == "push" else "Read"
+            self._say(line, f"{verb} {count(event.new)} from {self.name}")
+
+    def on_read_failed(self, event: facts.ReadFailed, line: Line) -> None:
+        if event.kind != self.read_failure:
+            self.read_failure = event.kind
+            self._say(line, f"Could not read {self.name}: {PHRASES[event.kind]}")
+
+    def on_file_imported(self, event: facts.FileImported, line: Line) -> None:
+        self._say(line, f"Imported {count(event.new)} for {self.name} from a file")
+
+    def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
+        if event.hold and (reason := _HOLD_REASONS.get(event.hold.reason)):
+            self._say(line, f"Held {count(len(event.punches))} from {self.name}: {reason}")
+
+    def on_raws_kept(self, event: facts.RawsKept, line: Line) -> None:
+        self._say(line, f"Kept {count(len(event.raws), 'unreadable record')} from {self.name}")
+
+    def on_clock_set(self, event: facts.ClockSet, line: Line) -> None:
+        self._say(line, f"Set {self.name}'s clock, which was {fast_or_slow(event.skew)}")
+
+    def on_clock_not_set(self, event: facts.ClockNotSet, line: Line) -> None:
+        self._say(line, f"Could not set {self.name}'s clock: {PHRASES[event.kind]}")
+
+    def on_batch_failed(self, event: facts.BatchFailed, line: Line) -> None:
+        if event.kind != self.send_failure:
+            self.send_failure = event.kind
+            reason = PHRASES[event.kind]
+            self._say(line, f"Could not deliver {self.name}'s punches to the destination: {reason}")
+
+    def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
+        if self.send_failure:
+            self.send_failure = None
+            self._say(line, f"{self.name}'s punches are being delivered again")
+
+    def on_sending_paused(self, event: facts.SendingPaused, line: Line) -> None:
+        wait = roughly(event.seconds)
+        self._say(line, f"The destination refuses {self.name}'s punches; waiting {wait}")
+
+    def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
+        self._say(line, f"Parked a punch from {self.name}: refused with {event.status}")
+
+    def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        self._say(line, f"Put {count(size(event.spans))} from {self.name} in the queue")
+
+    def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
+        punches, shift = count(len(event.punches)), duration_text(event.shift)
+        self._say(line, f"Released {punches} from {self.name}, shifted by {shift}")
+
+    def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
+        why = "they were parked too long" if event.reason == "expired" else "a person asked"
+        self._say(line, f"Dismissed {count(size(event.spans))} from {self.name}: {why}")
+
+    def on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:
+        lines = count(event.last - event.first + 1, "line")
+        self._say(line, f"Found {lines} damaged in the log of {self.name or 'this PC'}")
+
+    def on_tail_set_aside(self, event: facts.TailSetAside, line: Line) -> None:
+        self._say(line, f"Set aside an unfinished write in the log of {self.name or 'this PC'}")
+
+    def on_service_started(self, event: facts.ServiceStarted, line: Line) -> None:
+        self._say(line, "The service started")
+
+    def on_service_stopped(self, event: facts.ServiceStopped, line: Line) -> None:
+        self._say(line, "The service stopped")
+
+    def on_trouble_began(self, event: facts.TroubleBegan, line: Line) -> None:
+        self._say(line, f"Trouble with {event.subject}: {PHRASES[event.kind]}")
+
+    def on_trouble_ended(self, event: facts.TroubleEnded, line: Line) -> None:
+        self._say(line, f"No more trouble with {event.subject}")

@@ -1,0 +1,48 @@
+"""Whether a machine is being read, and whether its log is whole."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.failures import Kind
+from punchlog.events.line import Line
+
+
+class Health(Struct):
+    last_read: datetime | None = None
+    # Failed reads in a row, the latest of them, and when they began.
+    failures: int = 0
+    failure: facts.ReadFailed | None = None
+    message: str = ""
+    failed_at: datetime | None = None
+    failing_since: datetime | None = None
+    damage: list[tuple[int, int]] = []
+    damage_is_refilled: bool = True
+
+    @property
+    def kind(self) -> Kind | None:
+        return self.failure.kind if self.failure else None
+
+    def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
+        self.last_read = line.at
+        if self.kind and event.ends(self.kind):
+            self.failures = 0
+            self.failure = self.failed_at = self.failing_since = None
+            self.message = ""
+
+    def on_read_failed(self, event: facts.ReadFailed, line: Line) -> None:
+        self.failures += 1
+        self.failure = event
+        self.message = event.message or self.message
+        self.failed_at = line.at
+        self.failing_since = self.failing_since or line.at
+
+    def on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:
+        self.damage.append((event.first, event.last))
+        self.damage_is_refilled = False
+
+    def on_older_fetched(self, event: facts.Event, line: Line) -> None:
+        self.damage_is_refilled = True
+
+    on_file_imported = on_older_fetched

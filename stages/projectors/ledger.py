@@ -1,0 +1,109 @@
+"""The ledger: which of the five states each recorded punch is in.
+
+Delivered punches are only numbers here, so the ledger does not grow with delivered history.
+An event may name punches that a damaged line took with it, or that are not where it left them;
+the ledger moves those that it has, from wherever they are.
+"""
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from punchlog.events import facts, spans
+from punchlog.events.line import Line
+from punchlog.events.spans import Spans
+from punchlog.stages.runs import Run, Runs
+
+STATES = ("queued", "delivered", "parked", "held", "dismissed")
+
+
+class Ledger(Struct):
+    next_number: int = 1
+    # Counted apart from the states, so that conservation is something that can be checked.
+    recorded: int = 0
+    unreadable: int = 0
+    queued: Runs = field(default_factory=Runs)
+    parked: Runs = field(default_factory=Runs)
+    held: Runs = field(default_factory=Runs)
+    dismissed: Runs = field(default_factory=Runs)
+    delivered: Spans = []
+    shifted: Spans = []
+    # Destination -> what it has ever acknowledged.
+    received: dict[str, Spans] = {}
+
+    def counts(self) -> dict[str, int]:
+        return {
+            state: spans.size(self.delivered)
+            if state == "delivered"
+            else getattr(self, state).count
+            for state in STATES
+        }
+
+    def missing_at(self, destination: str) -> Spans:
+        """Delivered punches that went somewhere else."""
+        return spans.without(self.delivered, self.received.get(destination, []))
+
+    def delivered_to(self, destination: str) -> Spans:
+        return spans.without(self.delivered, self.missing_at(destination))
+
+    def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
+        run = Run(event.first, event.punches, line.at, event.hold)
+        (self.held if event.hold else self.queued).add(run)
+        self.recorded += len(event.punches)
+        self.next_number = event.first + len(event.punches)
+
+    def on_raws_kept(self, event: facts.RawsKept, line: Line) -> None:
+        self.unreadable += len(event.raws)
+
+    def on_raws_read(self, event: facts.RawsRead, line: Line) -> None:
+        self.unreadable = max(self.unreadable - len(event.data), 0)
+
+    def on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
+        # The number of a punch lost to damage must not be given to another.
+        self.next_number = max(self.next_number, event.spans[-1][1] + 1)
+
+    def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
+        taken = [(run.first, run.last) for run in self._take(event.spans)]
+        spans.extend(self.delivered, taken)
+        spans.extend(self.received.setdefault(event.to, []), taken)
+
+    def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
+        for run in self._take([(event.number, event.number)]):
+            self.parked.add(Run(run.first, run.punches, line.at, refusal=event))
+
+    def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        for run in self._take(event.spans):
+            self.queued.add(Run(run.first, run.punches, line.at))
+
+    def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
+        for run in self._take(event.spans):
+            self.dismissed.add(replace(run, since=line.at, dismissal=event.reason))
+
+    def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
+        for run in self._take(event.spans):
+            restored = Run(run.first, run.punches, line.at, run.hold)
+            (self.held if run.hold else self.queued).add(restored)
+
+    def on_punches_resent(
+        self, event: facts.PunchesResent | facts.PunchesShifted, line: Line
+    ) -> None:
+        run = Run(event.first, event.punches, line.at)
+        named = [(run.first, run.last)]
+        still_delivered = spans.without(self.delivered, named)
+        found = spans.size(self.delivered) - spans.size(still_delivered)
+        found += sum(len(old.punches) for old in self._take(named))
+        self.delivered = still_delivered
+        self.queued.add(run)
+        # These events carry their rows, so they bring back what damage took.
+        self.recorded += len(run.punches) - found
+        self.next_number = max(self.next_number, run.last + 1)
+
+    def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
+        spans.extend(self.shifted, [(event.first, event.first + len(event.punches) - 1)])
+        self.on_punches_resent(event, line)
+
+    def _take(self, named: Spans) -> list[Run]:
+        taken = self.queued.take(named)
+        for state in (self.held, self.parked, self.dismissed):
+            if state.count:
+                taken += state.take(named)
+        return taken

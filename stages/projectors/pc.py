@@ -1,0 +1,44 @@
+"""What concerns no one machine: the settings, the service's troubles, and unknown callers."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.line import Line
+
+CALLERS_MAX = 20
+
+
+class Pc(Struct):
+    configured: facts.PcConfigured | None = None
+    # Still set after a crash.
+    started_at: datetime | None = None
+    troubles: dict[str, tuple[datetime, facts.TroubleBegan]] = {}
+    callers: list[tuple[datetime, facts.CallerNoticed]] = []
+
+    @property
+    def destination(self) -> str:
+        return self.configured.destination if self.configured else ""
+
+    def on_pc_configured(self, event: facts.PcConfigured, line: Line) -> None:
+        self.configured = event
+
+    def on_service_started(self, event: facts.ServiceStarted, line: Line) -> None:
+        self.started_at = line.at
+        self.troubles.clear()
+
+    def on_service_stopped(self, event: facts.ServiceStopped, line: Line) -> None:
+        self.started_at = None
+        self.troubles.clear()
+
+    def on_trouble_began(self, event: facts.TroubleBegan, line: Line) -> None:
+        since, _ = self.troubles.get(event.subject, (line.at, event))
+        self.troubles[event.subject] = (since, event)
+
+    def on_trouble_ended(self, event: facts.TroubleEnded, line: Line) -> None:
+        self.troubles.pop(event.subject, None)
+
+    def on_caller_noticed(self, event: facts.CallerNoticed, line: Line) -> None:
+        others = [(at, caller) for at, caller in self.callers if caller != event]
+        self.callers = [*others, (line.at, event)][-CALLERS_MAX:]

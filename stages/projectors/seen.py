@@ -1,0 +1,120 @@
+"""Seen keys: every punch ever recorded, filed by the day on the machine's clock.
+
+Only what is not yet saved, and a few days in use, are in memory. The pipeline saves `unsaved`
+to a cache, and brings back the days that a decision is about to need.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from punchlog.events import facts
+from punchlog.events.line import Line
+from punchlog.events.punch import (
+    FINGERPRINT_BYTES,
+    Key,
+    Punch,
+    RawRecord,
+    key_of,
+    plain_origin,
+)
+
+# Records with no date are filed as if this were their day.
+UNDATED = "undated"
+OPEN_DAYS_MAX = 3
+
+Entry = (
+    facts.PunchesRecorded
+    | facts.PunchesShifted
+    | facts.PunchesMatched
+    | facts.HistoryNoted
+    | facts.RawsKept
+    | facts.RawsRead
+)
+
+
+def _origin(punch: Punch) -> tuple[str, str]:
+    return punch.time, punch.origin or plain_origin(punch.staff, punch.status, punch.verify)
+
+
+class Day:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.recorded: list[facts.PunchesRecorded] = []
+        self.shifted: list[facts.PunchesShifted] = []
+        self.keys: set[Key] = set()
+        self.has_file_rows = False
+        # The number of a row without seconds -> the precise punch that was matched to it.
+        self.twins: dict[int, Punch] = {}
+        self.history: set[bytes] = set()
+        self.raws: dict[str, RawRecord] = {}
+        self.raws_read: set[str] = set()
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        match entry:
+            case facts.PunchesRecorded():
+                self.recorded.append(entry)
+                self.keys.update(map(key_of, entry.punches))
+                self.has_file_rows |= entry.path == "file"
+                if "_origins" in vars(self):
+                    self._origins.update(map(_origin, entry.punches))
+            case facts.PunchesShifted():
+                self.shifted.append(entry)
+            case facts.PunchesMatched():
+                self.twins.update(entry.twins)
+                self.keys.update(key_of(punch) for _, punch in entry.twins)
+            case facts.HistoryNoted():
+                for joined in entry.days.values():
+                    starts = range(0, len(joined), FINGERPRINT_BYTES)
+                    self.history.update(joined[at : at + FINGERPRINT_BYTES] for at in starts)
+            case facts.RawsKept():
+                self.raws.update((raw.data, raw) for raw in entry.raws)
+            case facts.RawsRead():
+                self.raws_read.update(entry.data)
+
+    def has_record(self, punch: Punch) -> bool:
+        """Whether this very record was recorded, perhaps read another way by other settings."""
+        return _origin(punch) in self._origins
+
+    @cached_property
+    def _origins(self) -> set[tuple[str, str]]:
+        return {_origin(punch) for entry in self.recorded for punch in entry.punches}
+
+
+class SeenKeys:
+    def __init__(self) -> None:
+        self.unsaved: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.open: dict[str, Day] = {}
+
+    def keep_open(self, days: dict[str, Day]) -> None:
+        """Keep the latest few of these days at hand: the next punch will most likely need one."""
+        for name in sorted(days)[-OPEN_DAYS_MAX:]:
+            self.open.pop(name, None)
+            self.open[name] = days[name]
+        for name in list(self.open)[:-OPEN_DAYS_MAX]:
+            del self.open[name]
+
+    def on_punches_recorded(
+        self, event: facts.PunchesRecorded | facts.PunchesShifted, line: Line
+    ) -> None:
+        self._file(event.punches[0].time[:10], event)
+
+    on_punches_shifted = on_punches_recorded
+
+    def on_punches_matched(self, event: facts.PunchesMatched, line: Line) -> None:
+        self._file(event.twins[0][1].time[:10], event)
+
+    def on_history_noted(self, event: facts.HistoryNoted, line: Line) -> None:
+        for day, fingerprints in event.days.items():
+            self._file(day, facts.HistoryNoted(0, {day: fingerprints}))
+
+    def on_raws_kept(self, event: facts.RawsKept | facts.RawsRead, line: Line) -> None:
+        self._file(UNDATED, event)
+
+    on_raws_read = on_raws_kept
+
+    def _file(self, day: str, entry: Entry) -> None:
+        self.unsaved[day].append(entry)
+        if day in self.open:
+            self.open[day].add(entry)

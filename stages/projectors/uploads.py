@@ -1,0 +1,67 @@
+"""Where the sending of one machine's punches stands, so that a restart takes up the same step."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.delivery import UNKNOWN_STAFF
+from punchlog.events.line import Line
+from punchlog.events.spans import Spans
+
+
+class Uploads(Struct):
+    # Started, and not yet answered.
+    flight: facts.BatchStarted | None = None
+    flight_at: datetime | None = None
+    # Refused, and not yet known to be the fault of a punch.
+    refused: facts.BatchRefused | None = None
+    # Halves still to be tried; the next is last.
+    suspects: list[Spans] = []
+    refused_in_a_row: list[str] = []
+    pause: facts.SendingPaused | None = None
+    paused_at: datetime | None = None
+    failure: facts.BatchFailed | None = None
+    failing_since: datetime | None = None
+    last_delivery: datetime | None = None
+
+    def on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
+        self.flight = event
+        self.flight_at = line.at
+        self.refused = None
+        self.suspects = self.suspects[:-1] if event.suspect else []
+
+    def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
+        self.flight = self.failure = self.failing_since = self.pause = None
+        self.refused_in_a_row = []
+        self.last_delivery = line.at
+
+    def on_batch_failed(self, event: facts.BatchFailed, line: Line) -> None:
+        self.failure = event
+        self.failing_since = self.failing_since or line.at
+
+    def on_batch_refused(self, event: facts.BatchRefused, line: Line) -> None:
+        self.flight = self.failure = self.failing_since = None
+        self.refused = event
+
+    def on_batch_split(self, event: facts.BatchSplit, line: Line) -> None:
+        self.refused = self.pause = self.failure = self.failing_since = None
+        self.suspects += reversed(event.halves)
+
+    def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
+        self.refused = self.pause = self.failure = self.failing_since = None
+        if event.code != UNKNOWN_STAFF and event.staff not in self.refused_in_a_row:
+            self.refused_in_a_row.append(event.staff)
+
+    def on_sending_paused(self, event: facts.SendingPaused, line: Line) -> None:
+        self.refused = self.failure = self.failing_since = None
+        self.suspects = []
+        self.refused_in_a_row = []
+        self.pause = event
+        self.paused_at = line.at
+
+    def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        # A person who retries believes that the receiver is mended.
+        if event.reason == "retried":
+            self.pause = None
+            self.refused_in_a_row = []

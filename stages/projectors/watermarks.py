@@ -1,0 +1,94 @@
+"""How far a machine has been read, and what the next read owes."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, EARLIEST
+from punchlog.events.line import Line
+
+# A machine that pushes has sent its backlog once it has called this long with nothing to add.
+SETTLING = timedelta(minutes=30)
+SILENCE = timedelta(minutes=15)
+LIVE_PUSH_PUNCHES_MAX = 5
+
+
+class Watermarks(Struct):
+    # Our own time when we first saw the machine.
+    start: datetime | None = None
+    watermark: str = ""
+    cursor: str = ""
+    # The latest undoubted punch, on the machine's clock.
+    newest: str = ""
+    # When we last had all that the machine held.
+    caught_up: datetime | None = None
+    last_call: datetime | None = None
+    unsettled_at: datetime | None = None
+    thorough_at: datetime | None = None
+    rewound: bool = False
+    history_noted: bool = False
+    older_left: int = 0
+    older_asked: list[facts.Days] = []
+    older_due: list[facts.Days] = []
+
+    def on_machine_configured(self, event: facts.Event, line: Line) -> None:
+        # A start taken from a wrong PC clock gives way once that is put right.
+        if line.at >= EARLIEST and (self.start is None or line.at < self.start):
+            self.start = line.at
+
+    on_read_failed = on_machine_configured
+
+    def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
+        if self.start is None or line.at < self.start:
+            self.on_machine_configured(event, line)
+        if event.path == "push":
+            self._on_call(event, line.at)
+            return
+        self.caught_up = line.at
+        if event.thorough:
+            self.thorough_at = line.at
+            self.rewound = False
+
+    def _on_call(self, event: facts.MachineRead, at: datetime) -> None:
+        was_silent = self.last_call is None or abs(at - self.last_call) > SILENCE
+        if was_silent or event.new > LIVE_PUSH_PUNCHES_MAX or self.unsettled_at is None:
+            self.unsettled_at = at
+        elif abs(at - self.unsettled_at) > SETTLING:
+            self.caught_up = at
+        self.last_call = at
+
+    def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
+        if not event.hold and not event.older:
+            self.newest = max(self.newest, event.punches[-1].time)
+
+    def on_watermark_moved(self, event: facts.WatermarkMoved, line: Line) -> None:
+        self.watermark = event.to
+        self.cursor = event.cursor or self.cursor
+
+    def on_watermark_rewound(self, event: facts.WatermarkRewound, line: Line) -> None:
+        self.watermark = event.to
+        self.rewound = True
+
+    def on_history_noted(self, event: facts.HistoryNoted, line: Line) -> None:
+        self.history_noted = True
+        self.older_left = event.left
+
+    def on_older_asked(self, event: facts.OlderAsked, line: Line) -> None:
+        for ranges in (self.older_asked, self.older_due):
+            if event.days not in ranges:
+                ranges.append(event.days)
+
+    def on_older_fetched(self, event: facts.OlderFetched, line: Line) -> None:
+        self.older_due = [days for days in self.older_due if days not in event.ranges]
+        if event.left is not None:
+            self.older_left = event.left
+
+    def on_log_damaged(self, event: facts.Event, line: Line) -> None:
+        """What the lost lines held is unknown, so all that we ever took is owed again."""
+        start = self.start or line.at
+        ours = (str((start - DAY).date()), str((line.at + DAY).date()))
+        self.older_due = [*self.older_asked, ours]
+        self.caught_up = None
+
+    on_tail_set_aside = on_log_damaged

@@ -1,0 +1,60 @@
+"""All that is derived from one log, and the fold that derives it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from punchlog.events.facts import EVENT_TYPES, type_name
+from punchlog.events.line import Line
+from punchlog.stages.projectors.activity import Activity
+from punchlog.stages.projectors.clocks import Clocks
+from punchlog.stages.projectors.health import Health
+from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.projectors.pc import Pc
+from punchlog.stages.projectors.profile import Profile
+from punchlog.stages.projectors.uploads import Uploads
+from punchlog.stages.projectors.watermarks import Watermarks
+from punchlog.stages.runs import Run, Runs
+
+_HANDLER_NAMES = {event_type: f"on_{type_name(event_type)}" for event_type in EVENT_TYPES}
+
+
+class State(Struct):
+    """Seen keys stand apart: they grow with history, so they are never wholly in memory."""
+
+    profile: Profile = field(default_factory=Profile)
+    ledger: Ledger = field(default_factory=Ledger)
+    uploads: Uploads = field(default_factory=Uploads)
+    watermarks: Watermarks = field(default_factory=Watermarks)
+    clocks: Clocks = field(default_factory=Clocks)
+    health: Health = field(default_factory=Health)
+    activity: Activity = field(default_factory=Activity)
+    pc: Pc = field(default_factory=Pc)
+
+
+def folder(state: State, *more_projectors: object) -> Callable[[Line], None]:
+    """A function that applies a line to each projector that has a method for its event."""
+    projectors = [*msgspec.structs.astuple(state), *more_projectors]
+    handlers: dict[type, list[Callable[[Any, Line], None]]] = {}
+
+    def apply(line: Line) -> None:
+        event = line.event
+        found = handlers.get(type(event))
+        if found is None:
+            name = _HANDLER_NAMES[type(event)]
+            found = [getattr(each, name) for each in projectors if hasattr(each, name)]
+            handlers[type(event)] = found
+        for handle in found:
+            handle(event, line)
+
+    return apply
+
+
+def _runs_from(_: type, stored: object) -> Runs:
+    return Runs(msgspec.convert(stored, list[Run]))
+
+
+encode_state = msgspec.json.Encoder(enc_hook=list).encode
+decode_state = msgspec.json.Decoder(State, dec_hook=_runs_from).decode

@@ -1,0 +1,180 @@
+"""What needs a person, and what is only worth knowing."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from punchlog.events.clock import DAY, EARLIEST
+from punchlog.events.failures import PHRASES
+from punchlog.events.settings import PULLED_BRANDS
+from punchlog.events.spans import size
+from punchlog.events.words import count, fast_or_slow, roughly
+from punchlog.stages.decisions.clocks import diagnose
+from punchlog.stages.state import State
+from punchlog.stages.views.office import Office
+
+# A full read of a large log takes a real machine up to ten minutes.
+OVERDUE_AFTER = timedelta(minutes=15)
+SKEW_TOLERATED_SECONDS = 300
+
+
+class Finding(Struct, frozen=True):
+    kind: str
+    # Fit to leave the PC: no address, and no error's own text.
+    summary: str
+    # The cause and the fix, for the person at the PC.
+    advice: str = ""
+    serial: str = ""
+    needs_person: bool = True
+
+    @property
+    def message(self) -> str:
+        return f"{self.summary}. {self.advice}".strip()
+
+
+def findings(office: Office) -> list[Finding]:
+    found = list(_of_pc(office))
+    for serial, state in office.shown().items():
+        name = office.name(serial)
+        found += _of_log(office, serial, name, state)
+        if office.is_active(serial):
+            found += _of_reading(office, serial, name, state)
+            found += _of_clock(office, serial, name, state)
+        found += _of_sending(office, serial, name, state)
+        found += _of_waiting(serial, name, state)
+    return found
+
+
+def _of_pc(office: Office) -> Iterator[Finding]:
+    pc = office.pc.pc
+    if office.settings_error:
+        kept = "The settings have a mistake, so the last good ones are in force"
+        yield Finding("settings", kept, office.settings_error)
+    if office.now < EARLIEST:
+        yield Finding("pc_clock", "This PC's date is wrong", "Set it to today's.")
+    yield from _of_log(office, "", "this PC", office.pc)
+    if office.is_running:
+        for subject, (_, trouble) in pc.troubles.items():
+            summary = f"Trouble with {subject}: {PHRASES[trouble.kind]}"
+            yield Finding(trouble.kind, summary, trouble.message)
+    elif pc.started_at:
+        stopped = "The service did not stop cleanly, and is not running"
+        yield Finding("stopped", stopped, "Start it with `punchlog run`.", needs_person=False)
+    for at, caller in pc.callers:
+        is_ours = caller.serial in office.machines and office.is_active(caller.serial)
+        if caller.advice and office.now - at < timedelta(hours=2):
+            advice = f"{caller.serial or 'The one'} at {caller.sender}: {caller.advice}"
+            yield Finding("caller", "A machine that calls this PC is set up wrongly", advice)
+        elif not (caller.advice or is_ours) and office.now - at < DAY:
+            yield Finding(
+                "unknown_machine",
+                "A machine that is not in the settings is calling this PC",
+                f"It is {caller.serial}, at {caller.sender}. If it is yours, run "
+                f"`punchlog machine add {caller.sender} --brand {caller.brand}`.",
+            )
+
+
+def _of_log(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
+    if unsaved := office.unsaved.get(serial):
+        summary = f"Nothing can be saved for {name}: {PHRASES[unsaved.kind]}"
+        yield Finding(unsaved.kind, summary, unsaved.message, serial)
+    unlogged = office.unlogged_gaps.get(serial, [])
+    if gaps := [*state.health.damage, *unlogged]:
+        lines = ", ".join(
+            f"{first}-{last}" if last > first else str(first) for first, last in gaps[:5]
+        )
+        summary = f"The log of {name} is damaged at line {lines}; later lines are kept"
+        is_open = bool(unlogged) or not state.health.damage_is_refilled
+        if not serial or not office.is_active(serial) or state.profile.brand == "sintech":
+            is_open, advice = False, "Have the PC's disk checked."
+        elif state.profile.brand == "file":
+            advice = "Import its files again."
+        else:
+            advice = "The next read fills the gap." if is_open else "The machine was read again."
+        yield Finding("log_damaged", summary, advice, serial, is_open)
+
+
+def _of_reading(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
+    health = state.health
+    if health.kind and health.failing_since:
+        since = roughly((office.now - health.failing_since).total_seconds())
+        summary = f"{name} has not been read for {since}: {PHRASES[health.kind]}"
+        yield Finding(health.kind, summary, health.message, serial)
+    elif state.profile.configured and state.profile.brand in PULLED_BRANDS:
+        interval = timedelta(seconds=state.profile.configured.settings["read_every"])
+        started = office.pc.pc.started_at if office.is_running else None
+        last = _latest(health.last_read or state.watermarks.start, started) or office.now
+        if office.now - last > 2 * interval + (OVERDUE_AFTER if office.is_running else DAY):
+            summary = f"{name} has not been read for {roughly((office.now - last).total_seconds())}"
+            advice = "Restart the service." if office.is_running else "Start `punchlog run`."
+            yield Finding("not_read", summary, advice, serial)
+    if left := state.watermarks.older_left:
+        advice = "`punchlog backfill` would bring them in."
+        summary = f"{name} has {count(left, 'older punch')} from before it was added"
+        yield Finding("older", summary, advice, serial, needs_person=False)
+
+
+def _latest(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)
+
+
+def _of_clock(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
+    clocks, zone = state.clocks, state.profile.zone
+    if clocks.measure is None or clocks.was_set:
+        return
+    skew = clocks.measure.skew
+    summary = f"{name}'s clock is {fast_or_slow(skew)}"
+    match diagnose(skew, zone, clocks.measured_at or office.now):
+        case "other_zone":
+            advice = (
+                f"That looks like another time zone than {zone}. Correct the zone in "
+                "punchlog.toml, or if that is right, run `punchlog machine set-clock`."
+            )
+            yield Finding("wrong_zone", summary, advice, serial)
+        case "wrong":
+            advice = clocks.set_failure or (
+                "If this PC's clock is right, run `punchlog machine set-clock`."
+            )
+            yield Finding(
+                "wrong_clock", summary, advice, serial, abs(skew) > SKEW_TOLERATED_SECONDS
+            )
+
+
+def _of_sending(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
+    uploads, queued = state.uploads, state.ledger.queued.count
+    waiting = f"{count(queued)} from {name} cannot be delivered"
+    if queued and uploads.failure:
+        summary = f"{waiting} to the destination: {PHRASES[uploads.failure.kind]}"
+        yield Finding(uploads.failure.kind, summary, uploads.failure.message, serial)
+    elif queued and uploads.pause:
+        what = (
+            "this machine"
+            if uploads.pause.reason == "machine_refused"
+            else "one person after another"
+        )
+        advice = f"It answered {uploads.pause.status}. Check it; the next try is within 30 min."
+        yield Finding("refused", f"{waiting}: the destination refuses {what}", advice, serial)
+    destination = office.destination or office.pc.pc.destination
+    if destination and (missing := size(state.ledger.missing_at(destination))):
+        summary = f"The destination has not received {count(missing)} from {name}"
+        advice = "They went to an earlier one. `punchlog resend --from DATE` sends them again."
+        yield Finding("not_received", summary, advice, serial, needs_person=False)
+
+
+def _of_waiting(serial: str, name: str, state: State) -> Iterator[Finding]:
+    ledger = state.ledger
+    if ledger.parked.count:
+        summary = f"The destination refused {count(ledger.parked.count)} from {name}"
+        yield Finding("parked", summary, "See `punchlog parked`.", serial)
+    history = sum(len(r.punches) for r in ledger.held if r.hold and r.hold.reason == "history")
+    if doubted := ledger.held.count - history:
+        summary = f"A person must check {count(doubted, 'held punch')} from {name}"
+        yield Finding("held", summary, "See `punchlog held`.", serial)
+    if history:
+        summary = f"{name} sent {count(history, 'older punch')} from before it was added"
+        advice = "`punchlog backfill` would release them."
+        yield Finding("older", summary, advice, serial, needs_person=False)
+    if ledger.unreadable:
+        summary = f"{name} gave {count(ledger.unreadable, 'record')} that could not be read"
+        yield Finding("unreadable", summary, "The log keeps the bytes.", serial, needs_person=False)

@@ -1,0 +1,45 @@
+"""All that the views of one PC are drawn from."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events.failures import Unsaved
+from punchlog.events.settings import Machine
+from punchlog.stages.state import State
+
+
+class Office(Struct, kw_only=True):
+    now: datetime
+    pc: State
+    # By serial.
+    machines: dict[str, State]
+    is_running: bool = False
+    # What the logs cannot say themselves. The PC's own log has the serial "".
+    unsaved: dict[str, Unsaved] = {}
+    unlogged_gaps: dict[str, list[tuple[int, int]]] = {}
+    # The settings file as it is now, which the logs may not have caught up with.
+    listed: tuple[Machine, ...] | None = None
+    destination: str = ""
+    settings_error: str = ""
+
+    def listing(self, serial: str) -> Machine | None:
+        return next((each for each in self.listed or () if each.serial == serial), None)
+
+    def name(self, serial: str) -> str:
+        listing = self.listing(serial)
+        return listing.name if listing else self.machines[serial].profile.name or serial
+
+    def is_active(self, serial: str) -> bool:
+        if self.listed is None:
+            return self.machines[serial].profile.removed is None
+        return self.listing(serial) is not None
+
+    def shown(self) -> dict[str, State]:
+        """The machines in use, and then those that were removed and left punches behind."""
+        serials = sorted(self.machines, key=lambda serial: not self.is_active(serial))
+        return {
+            serial: self.machines[serial]
+            for serial in serials
+            if self.is_active(serial) or self.machines[serial].ledger.recorded
+        }
