@@ -12,7 +12,7 @@ FINGERPRINT_BYTES = 8
 Key = tuple[str, str, int]
 
 
-class Punch(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Punch(Struct, frozen=True, array_like=True, gc=False):
     """One row of an event."""
 
     staff: str
@@ -30,7 +30,7 @@ class Punch(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     original_time: str = ""
 
 
-class RawRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
+class RawRecord(Struct, frozen=True, array_like=True):
     """A record that is no punch yet. It is kept, counted, and never guessed at."""
 
     # The bytes in hex. A punch whose `origin` equals this is the same record, read at last.

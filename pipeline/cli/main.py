@@ -8,7 +8,16 @@ from pathlib import Path
 import click
 
 from punchlog.events import VERSION
-from punchlog.pipeline.cli import listing, machines, simulating, status, syncing, waiting
+from punchlog.pipeline.cli import (
+    evidence,
+    listing,
+    machines,
+    simulating,
+    status,
+    support,
+    syncing,
+    waiting,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -38,7 +47,7 @@ def completion(shell: str) -> None:
     click.echo(completer(punchlog, {}, "punchlog", "_PUNCHLOG_COMPLETE").source())
 
 
-for module in (machines, syncing, status, listing, waiting, simulating):
+for module in (machines, syncing, status, listing, waiting, support, evidence, simulating):
     for command in module.COMMANDS:
         punchlog.add_command(command)
 

@@ -1,0 +1,5 @@
+"""Commands for evidence."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

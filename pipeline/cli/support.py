@@ -1,0 +1,5 @@
+"""Commands for support."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
