@@ -1,0 +1,283 @@
+"""What must hold after every line of a log.
+
+    invariants = Invariants(state)
+    for line in lines:
+        apply(line)
+        invariants.check(line)
+    breach = invariants.finish()
+
+Lost lines may have moved any punch that existed then, and the batch in flight, and the watermark.
+Those are excused until the log records the damage: from there on the writer knew no more than a
+replay does. A gap that the log never records is a breach of its own.
+"""
+
+from array import array
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.clock import shifted, wall_text
+from punchlog.events.facts import EVENT_TYPES, type_name
+from punchlog.events.line import Line
+from punchlog.events.punch import key_of
+from punchlog.events.spans import Spans
+from punchlog.stages.decisions.clocks import STEP_SECONDS
+from punchlog.stages.state import State
+from punchlog.stages.views.tally import (
+    DELIVERED,
+    DISMISSED,
+    DISMISSED_HELD,
+    HELD,
+    NUMBER_MAX,
+    PARKED,
+    QUEUED,
+    Move,
+    Tally,
+)
+
+# Between planning a read and recording it, where no measure of the clock shows when it began.
+READ_SECONDS_MAX = 3600
+
+_START = Move({QUEUED: QUEUED})
+_DELIVER = Move({QUEUED: DELIVERED})
+_PARK = Move({QUEUED: PARKED})
+_RETRY = Move({PARKED: QUEUED})
+_RELEASE = Move({HELD: QUEUED})
+_EXPIRE = Move({PARKED: DISMISSED})
+_DISMISS = Move({PARKED: DISMISSED, HELD: DISMISSED_HELD})
+_RESTORE = Move({DISMISSED: QUEUED, DISMISSED_HELD: HELD})
+_RESEND = Move({DELIVERED: QUEUED})
+
+
+class Breach(Struct, frozen=True):
+    line: int
+    at: datetime
+    invariant: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"Line {self.line} breaks the rule that {self.invariant}: {self.detail}."
+
+
+class _Broken(Exception):
+    """Its arguments are the invariant and the detail."""
+
+
+class Invariants:
+    def __init__(self, state: State, *, is_partial: bool = False) -> None:
+        """`state` has no line applied yet. A partial log begins anywhere, with a state given."""
+        self.breach: Breach | None = None
+        self._state = state
+        self._number = None if is_partial else 0
+        self._sum = ""
+        self._unlogged: list[tuple[int, int, datetime]] = []
+        self._tally: Tally | None = None
+        self._flight = state.uploads.flight
+        self._refused = state.uploads.refused.spans if state.uploads.refused else []
+        self._watermark = state.watermarks.watermark
+        self._is_flight_known = True
+        # Hashes stand in for batches and keys, so that years of them fit in a few megabytes.
+        self._batches: dict[int, int] = {}
+        self._keys: dict[str, array[int]] = {}
+        self._open_day: tuple[str, set[int]] = ("", set())
+        self._checks: dict[type, Callable[[Any, Line], None]] = {
+            event_type: check
+            for event_type in EVENT_TYPES
+            if (check := getattr(self, f"_on_{type_name(event_type)}", None))
+        }
+        if state.ledger.next_number <= NUMBER_MAX:
+            self._tally = Tally(state.ledger)
+
+    def check(self, line: Line) -> Breach | None:
+        """Call it after the line is applied. Returns the first breach, from then on."""
+        if self.breach is None:
+            try:
+                if line.prev != self._sum or line.n - 1 != self._number:
+                    self._note_gap(line)
+                self._number, self._sum = line.n, line.sum
+                if check := self._checks.get(type(line.event)):
+                    check(line.event, line)
+            except _Broken as broken:
+                self.breach = Breach(line.n, line.at, *broken.args)
+        return self.breach
+
+    def finish(self) -> Breach | None:
+        """The first breach of a log that ends here."""
+        if self.breach is None and self._unlogged:
+            first, last, at = self._unlogged[0]
+            lines = f"line {first} is" if first == last else f"lines {first} to {last} are"
+            detail = f"{lines} missing or changed, and the log does not say so"
+            return Breach(first, at, "no line is lost unnoticed", detail)
+        return self.breach
+
+    @property
+    def _punches(self) -> Tally:
+        if self._tally is None:
+            raise _Broken("punches are numbered in order", "the numbers are impossibly high")
+        return self._tally
+
+    def _note_gap(self, line: Line) -> None:
+        if self._number is None:
+            return
+        if line.n <= self._number:
+            raise _Broken("lines are numbered in order", f"it follows line {self._number}")
+        first = self._number + 1 if line.n > self._number + 1 else self._number
+        self._unlogged.append((first, line.n - 1, line.at))
+        self._punches.doubt_all()
+        self._is_flight_known = False
+        self._watermark = ""
+
+    def _on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:
+        self._unlogged = [
+            gap for gap in self._unlogged if not event.first <= gap[0] <= gap[1] <= event.last
+        ]
+        if not self._unlogged:
+            ledger = self._state.ledger
+            self._tally = Tally(ledger) if ledger.next_number <= NUMBER_MAX else None
+            # The answer to a batch that was under way may still name punches that are lost.
+            self._punches.is_open_ended = True
+
+    # Punches
+
+    def _on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
+        tally = self._punches
+        may_skip = tally.is_open_ended and tally.next_number < event.first <= NUMBER_MAX
+        if event.first != tally.next_number and not may_skip:
+            detail = f"it records number {event.first}, and the next was {tally.next_number}"
+            raise _Broken("punches are numbered in order", detail)
+        tally.put(event.first, len(event.punches), HELD if event.hold else QUEUED)
+        tally.is_open_ended = False
+        self._check_keys(event)
+        self._check_conservation()
+
+    def _check_keys(self, event: facts.PunchesRecorded) -> None:
+        day = event.punches[0].time[:10]
+        stored = self._keys.setdefault(day, array("q"))
+        if day != self._open_day[0]:
+            self._open_day = (day, set(stored))
+        seen = self._open_day[1]
+        for punch in event.punches:
+            key = hash(key_of(punch))
+            if key in seen:
+                detail = f"{punch.staff} at {punch.time} was recorded before"
+                raise _Broken("no punch is recorded twice", detail)
+            if not punch.time.startswith(day):
+                raise _Broken("a line records one day", f"{punch.time} is not on {day}")
+            seen.add(key)
+            stored.append(key)
+
+    def _move(self, spans: Spans, move: Move, invariant: str) -> None:
+        if wrong := self._punches.move(spans, move):
+            raise _Broken(invariant, f"punch {wrong[0]} was {wrong[1]}")
+        if move is not _START:
+            self._check_conservation()
+
+    def _check_conservation(self) -> None:
+        ledger = self._state.ledger
+        counts = ledger.counts()
+        if ledger.recorded != sum(counts.values()):
+            detail = f"{ledger.recorded} are recorded, and the ledger has {_listed(counts)}"
+        elif not self._unlogged and counts != (expected := self._punches.counts()):
+            detail = f"the events make {_listed(expected)}, and the ledger has {_listed(counts)}"
+        else:
+            return
+        raise _Broken("each recorded punch is in exactly one state", detail)
+
+    def _on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        if event.reason == "retried":
+            self._move(event.spans, _RETRY, "only a parked punch is retried")
+        else:
+            self._move(event.spans, _RELEASE, "only a held punch is released")
+
+    def _on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
+        self._move(_span_of(event), _RELEASE, "only a held punch is released")
+
+    def _on_punches_resent(self, event: facts.PunchesResent, line: Line) -> None:
+        self._move(_span_of(event), _RESEND, "only a delivered punch is sent again")
+
+    def _on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
+        if event.reason == "expired":
+            self._move(event.spans, _EXPIRE, "only a parked punch expires")
+        else:
+            self._move(event.spans, _DISMISS, "only a parked or held punch is dismissed")
+
+    def _on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
+        self._move(event.spans, _RESTORE, "only a dismissed punch is restored")
+
+    # Batches
+
+    def _on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
+        contents = hash((*event.spans, event.name, event.zone, event.historical))
+        if self._batches.setdefault(hash(event.id), contents) != contents:
+            raise _Broken("a batch's id is never used for other contents", f"{event.id} was")
+        flight = self._flight if self._is_flight_known else None
+        # A batch that damage has taken punches from cannot be sent again, so it is given up.
+        if flight and flight.id != event.id and self._punches.are_queued(flight.spans):
+            raise _Broken("one batch is in flight at a time", f"{flight.id} has no answer yet")
+        self._move(event.spans, _START, "a batch holds only queued punches")
+        self._flight, self._is_flight_known, self._refused = event, True, []
+
+    def _settle(self, event: facts.BatchDelivered | facts.BatchRefused) -> None:
+        flight = self._flight
+        if self._is_flight_known and not (
+            flight and (flight.id, flight.spans) == (event.id, event.spans)
+        ):
+            detail = f"{event.id} is not in flight with these punches"
+            raise _Broken("only a batch that was started is answered, and only once", detail)
+        self._flight, self._is_flight_known = None, True
+
+    def _on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
+        self._settle(event)
+        self._move(event.spans, _DELIVER, "no punch is delivered twice without a resend")
+
+    def _on_batch_refused(self, event: facts.BatchRefused, line: Line) -> None:
+        self._settle(event)
+        self._refused = event.spans
+
+    def _on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
+        alone = [(event.number, event.number)]
+        invariant = "only a punch that was refused alone is parked"
+        if self._is_flight_known and self._refused != alone:
+            raise _Broken(invariant, f"punch {event.number} was not")
+        self._move(alone, _PARK, invariant)
+
+    # The watermark
+
+    def _on_watermark_rewound(self, event: facts.WatermarkRewound, line: Line) -> None:
+        self._watermark = event.to
+
+    def _on_watermark_moved(self, event: facts.WatermarkMoved, line: Line) -> None:
+        before, self._watermark = self._watermark, event.to
+        # Lost lines may have changed the zone.
+        if self._unlogged:
+            return
+        now = wall_text(line.at, self._state.profile.zone)
+        if event.to > now:
+            raise _Broken("the watermark is never past now", f"it moves to {event.to} at {now}")
+        if event.to < before and event.to < self._lowest_excused(before, now, line):
+            detail = f"it moves from {before} to {event.to}"
+            raise _Broken("the watermark goes back only by a rewind", detail)
+
+    def _lowest_excused(self, before: str, now: str, line: Line) -> str:
+        """The watermark has to follow a clock that goes back: ours, or the machine's."""
+        clocks = self._state.clocks
+        if clocks.measure is None:
+            return shifted(now, -READ_SECONDS_MAX)
+        face, skew = clocks.measure.face, clocks.measure.skew
+        bounds = [before, shifted(now, min(skew, 0))]
+        if clocks.measured_at == line.at:
+            # Our time when the read began, which may have been put right since.
+            bounds.append(shifted(face, -skew))
+        # A smaller step than this is not logged as a new measure.
+        return shifted(min(bounds), -STEP_SECONDS - 1)
+
+
+def _span_of(event: facts.PunchesShifted | facts.PunchesResent) -> Spans:
+    return [(event.first, event.first + len(event.punches) - 1)]
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number} {state}" for state, number in counts.items() if number) or "none"
