@@ -1,0 +1,24 @@
+"""The base of the disks that show a log to a `Scan` and cannot change it."""
+
+import errno
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from punchlog.events.ports import FileStat
+
+T = TypeVar("T")
+
+
+class ReadOnlyDisk:
+    def stat(self, path: Path) -> FileStat | None:
+        """Only a cache asks, and these logs have none."""
+        return None
+
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise OSError(errno.EROFS, "it is open only for reading")
+
+    write = make_folder = sync_folder = replace = _refuse
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return work()

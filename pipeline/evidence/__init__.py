@@ -1,0 +1,1 @@
+"""Makes exports, and verifies them."""

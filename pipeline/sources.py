@@ -1,0 +1,99 @@
+"""Finds the logs in a data folder, its logs/, one log's folder, an export, or a zip of any of them.
+
+It needs no settings or key, and writes nothing.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import PC_LOG
+from punchlog.adapters.store.scan import Position, Scan, segments_in
+from punchlog.events.failures import UsageError
+from punchlog.events.ports import Disk
+from punchlog.pipeline.evidence.opening import OPENING, read_opening
+from punchlog.stages.state import State, decode_state
+
+# What a file manager leaves in any folder that it shows.
+LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+
+
+@dataclass
+class LogSource:
+    # "" for the PC's own log.
+    serial: str
+    # Each call gives a fresh one.
+    opening: Callable[[], State]
+    scan: Callable[[], Scan]
+    # It does not start at line 1.
+    is_partial: bool
+
+
+@dataclass
+class Place:
+    """A folder, on disk or in a zip."""
+
+    disk: Disk
+    root: Path
+    # As the user gave it.
+    path: Path
+
+    def log_folders(self) -> dict[str, Path]:
+        """By serial, with the PC's own first."""
+        if self._is_log(self.root):
+            return {_serial(self.root.name or self.path.stem): self.root}
+        logs = self.root / "logs" if "logs" in self.disk.names(self.root) else self.root
+        names = [name for name in self.disk.names(logs) if self._is_log(logs / name)]
+        if not names:
+            raise UsageError(
+                f"There are no logs in {self.path}. "
+                "Give a data folder, its logs folder, or an export."
+            )
+        return dict(sorted((_serial(name), logs / name) for name in names))
+
+    def _is_log(self, folder: Path) -> bool:
+        return bool(segments_in(self.disk, folder)) or OPENING in self.disk.names(folder)
+
+
+def _serial(name: str) -> str:
+    return "" if name == PC_LOG else unquote(name)
+
+
+@contextmanager
+def open_place(path: Path) -> Iterator[Place]:
+    if path.is_dir():
+        yield Place(SystemDisk(), path.resolve(), path)
+        return
+    if not path.is_file():
+        raise UsageError(f"There is no folder or zip at {path}. Check the path.")
+    from punchlog.adapters.evidence.archive import open_zip
+
+    with open_zip(path) as disk:
+        # A person's zip wraps its content in a folder, or in the whole path to it.
+        root = Path()
+        while len(names := set(disk.names(root)) - LITTER) == 1:
+            inner = root / names.pop()
+            if not disk.names(inner):
+                break
+            root = inner
+        yield Place(disk, root, path)
+
+
+@contextmanager
+def open_logs(path: Path) -> Iterator[list[LogSource]]:
+    """The PC's own log comes first, if it is there. Raises `UsageError`, also during a scan."""
+    with open_place(path) as place:
+        yield [_source(place.disk, *each) for each in place.log_folders().items()]
+
+
+def _source(disk: Disk, serial: str, folder: Path) -> LogSource:
+    opening = read_opening(disk, folder)
+    if opening is None:
+        return LogSource(serial, State, partial(Scan, disk, folder), is_partial=False)
+    start = Position(segment=opening.line + 1, number=opening.line, sum=opening.sum)
+    state, scan = partial(decode_state, opening.state), partial(Scan, disk, folder, start)
+    return LogSource(serial, state, scan, is_partial=True)
