@@ -17,7 +17,8 @@ from punchlog.events.spans import Spans
 # Keeps a line readable, and the cost of cutting a batch out of it small.
 ROWS_MAX = 1000
 
-Path = Literal["read", "push", "file"]
+# "raw" is a kept record that a newer decoder could read.
+Path = Literal["read", "push", "file", "raw"]
 # First and last day, both included.
 Days = tuple[str, str]
 
@@ -153,6 +154,8 @@ class PunchesMatched(Event, frozen=True):
 
 class RawsKept(Event, frozen=True):
     raws: list[RawRecord]
+    # Should they decode one day, those dated before this are history.
+    history_before: str = ""
 
 
 class RawsRead(Event, frozen=True):
@@ -285,6 +288,13 @@ class LogDamaged(Event, frozen=True):
 class TailSetAside(Event, frozen=True):
     file: str
     size: int
+
+
+class SavingResumed(Event, frozen=True):
+    """Nothing could be written to this log from `since` until now."""
+
+    kind: Kind
+    since: datetime
 
 
 class ActivityReported(Event, frozen=True):

@@ -19,6 +19,7 @@ from punchlog.events.failures import StorageError, Unsaved
 from punchlog.events.ports import Clock, Disk, Network
 from punchlog.events.settings import Machine, Settings
 from punchlog.pipeline.journal import Journal, Limits
+from punchlog.pipeline.retrying import retry_raws
 from punchlog.pipeline.sender import Sender
 from punchlog.pipeline.settings import load_settings, settings_stamp
 from punchlog.pipeline.timekeeper import Timekeeper
@@ -123,6 +124,9 @@ async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIt
     app = App(folder, world)
     await app.load_settings(by=by)
     try:
+        for journal in app.journals.values():
+            with suppress(StorageError):
+                await retry_raws(journal)
         yield app
     finally:
         with anyio.CancelScope(shield=True):

@@ -26,6 +26,7 @@ PROMPT_FIRST_READ = timedelta(minutes=1)
 # The punch with which a person tries out a machine that they have only just pointed at us.
 PUSH_START_GRACE = timedelta(minutes=15)
 PUSHED_RAWS_MAX = 10_000
+END_OF_TIME = "9999-12-31T23:59:59"
 
 
 def days_needed(punches: Iterable[Punch], raws: list[RawRecord]) -> set[str]:
@@ -44,7 +45,7 @@ def admit_reading(
         history, fresh = _split_by_fingerprint(reading.punches, days)
     else:
         history, fresh = _split_at_start(state, reading.punches, skew or 0, now)
-    wanted, unwanted = _split_by_asking(state, reading.older + history)
+    wanted, unwanted = split_by_asking(state, reading.older + history)
     is_counted = not marks.history_noted or bool(request.older)
     left = len(sift(unwanted, days, "read")[0]) + reading.older_unread if is_counted else 0
 
@@ -58,7 +59,7 @@ def admit_reading(
     groups = judge(new, expect_live(state, now, skew=skew))
     recording.add(groups)
     recording.add_twins(twins)
-    recording.add_raws(reading.raws, days)
+    recording.add_raws(reading.raws, days, _history_before(state, now))
 
     events = recording.events
     if request.older:
@@ -81,7 +82,7 @@ def admit_push(
     # A few punches at a time are people at the machine; its history comes by the hundred.
     live_reset = RESET_BEFORE if len(punches) <= LIVE_PUSH_PUNCHES_MAX else ""
     new, twins = sift(punches, days, "push")
-    wanted, history = _split_by_asking(state, [p for p in new if live_reset <= p.time < start])
+    wanted, history = split_by_asking(state, [p for p in new if live_reset <= p.time < start])
     if marks.caught_up:
         history = []
     old = set(wanted + history)
@@ -93,7 +94,8 @@ def admit_push(
     groups = judge(live, expect_live(state, now, since=marks.last_call if was_silent else now.utc))
     recording.add(groups)
     recording.add_twins(twins)
-    recording.add_raws(raws, days, room=max(PUSHED_RAWS_MAX - state.ledger.unreadable, 0))
+    room = max(PUSHED_RAWS_MAX - state.ledger.unreadable, 0)
+    recording.add_raws(raws, days, "" if marks.caught_up else start, room)
 
     events = recording.events
     if not events:
@@ -146,6 +148,16 @@ def _split_by_fingerprint(punches: list[Punch], days: Days) -> tuple[list[Punch]
     return history, fresh
 
 
+def _history_before(state: State, now: Now) -> str:
+    """The date before which a record that this read is the first to find is history."""
+    start, health = state.watermarks.start, state.health
+    if state.watermarks.history_noted:
+        return ""
+    if start and (health.failures or health.last_read or now.utc - start > PROMPT_FIRST_READ):
+        return wall_text(min(start, now.utc), state.profile.zone)
+    return END_OF_TIME
+
+
 def _split_at_start(
     state: State, punches: list[Punch], skew: int, now: Now
 ) -> tuple[list[Punch], list[Punch]]:
@@ -154,13 +166,9 @@ def _split_at_start(
     It is late when the machine could not be reached at first, or when damage took our note of
     the history. Punches made since the start must then not be lost among the old ones.
     """
-    start, health = state.watermarks.start, state.health
-    if start is None or not (
-        health.failures or health.last_read or now.utc - start > PROMPT_FIRST_READ
-    ):
+    first, last = _history_before(state, now), wall_text(now.utc + DAY, state.profile.zone)
+    if first == END_OF_TIME:
         return punches, []
-    zone = state.profile.zone
-    first, last = wall_text(min(start, now.utc), zone), wall_text(now.utc + DAY, zone)
     skewed_first, skewed_last = shifted(first, skew), shifted(last, skew)
     is_recent = [first <= p.time <= last or skewed_first <= p.time <= skewed_last for p in punches]
     # The log is old records and then recent ones, with strays from wrong clocks on both sides.
@@ -175,7 +183,7 @@ def _split_at_start(
     return history, [punch for punch, recent in before if recent] + punches[boundary:]
 
 
-def _split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], list[Punch]]:
+def split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], list[Punch]]:
     wanted: list[Punch] = []
     unwanted: list[Punch] = []
     if not state.watermarks.older_asked:

@@ -61,14 +61,16 @@ class Recording:
             days.setdefault(twin[1].time[:10], []).append(twin)
         self.events += map(facts.PunchesMatched, days.values())
 
-    def add_raws(self, raws: list[RawRecord], days: Days, *, room: int | None = None) -> None:
+    def add_raws(
+        self, raws: list[RawRecord], days: Days, history_before: str = "", room: int | None = None
+    ) -> None:
         unseen = [
             raw
             for data, raw in dict(zip(map(attrgetter("data"), raws), raws, strict=True)).items()
             if data not in days[UNDATED].raws
         ][:room]
         for start in range(0, len(unseen), ROWS_MAX):
-            self.events.append(facts.RawsKept(unseen[start : start + ROWS_MAX]))
+            self.events.append(facts.RawsKept(unseen[start : start + ROWS_MAX], history_before))
 
     def _in_its_episode(self, hold: Hold) -> Hold:
         if not self._episodes:

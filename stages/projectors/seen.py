@@ -47,6 +47,7 @@ class Day:
         self.twins: dict[int, Punch] = {}
         self.history: set[bytes] = set()
         self.raws: dict[str, RawRecord] = {}
+        self.history_before: dict[str, str] = {}
         self.raws_read: set[str] = set()
         for entry in entries:
             self.add(entry)
@@ -70,6 +71,7 @@ class Day:
                     self.history.update(joined[at : at + FINGERPRINT_BYTES] for at in starts)
             case facts.RawsKept():
                 self.raws.update((raw.data, raw) for raw in entry.raws)
+                self.history_before.update((raw.data, entry.history_before) for raw in entry.raws)
             case facts.RawsRead():
                 self.raws_read.update(entry.data)
 

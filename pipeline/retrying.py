@@ -1,0 +1,30 @@
+"""Tries kept records again at each start, as an upgrade may have brought a decoder for them."""
+
+from functools import partial
+
+from punchlog.adapters.machines.raws import decode_raws
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.punch import RawRecord
+from punchlog.pipeline.journal import Journal
+from punchlog.stages.decisions.admit import days_needed
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.raws import admit_decoded, unread
+from punchlog.stages.projectors.seen import UNDATED
+from punchlog.stages.state import State
+
+
+async def retry_raws(journal: Journal) -> None:
+    """Comes before any read, which would take history that now decodes for new punches."""
+    configured = journal.state.profile.configured
+    if not (configured and journal.state.ledger.unreadable):
+        return
+    raws: list[RawRecord] = []
+
+    def collect(state: State, days: Days, now: Now) -> list[Event]:
+        raws.extend(unread(days[UNDATED]))
+        return []
+
+    await journal.admit([UNDATED], collect)
+    if decoded := decode_raws(raws, configured.settings):
+        await journal.admit(days_needed(decoded.values(), raws), partial(admit_decoded, decoded))

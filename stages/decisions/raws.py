@@ -1,0 +1,47 @@
+"""What becomes of kept records that a newer decoder can read."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from punchlog.events import facts
+from punchlog.events.clock import Now
+from punchlog.events.facts import ROWS_MAX, Event, Hold
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.stages.decisions.admit import split_by_asking
+from punchlog.stages.decisions.doubts import expect_live, judge
+from punchlog.stages.decisions.novelty import Days, sift
+from punchlog.stages.decisions.recording import Recording
+from punchlog.stages.projectors.seen import UNDATED, Day
+from punchlog.stages.state import State
+
+
+def unread(undated: Day) -> list[RawRecord]:
+    return [raw for data, raw in undated.raws.items() if data not in undated.raws_read]
+
+
+def not_caught_up(state: State) -> State:
+    """For judging punches that were missed, and so may be from any day since the start."""
+    return replace(state, watermarks=replace(state.watermarks, caught_up=None))
+
+
+def admit_decoded(decoded: Mapping[str, Punch], state: State, days: Days, now: Now) -> list[Event]:
+    """`decoded` is a record's data -> its punch.
+
+    History is recorded and held, as if it were pushed. It has no fingerprint, so left unrecorded
+    it would pass for new at the next full read.
+    """
+    undated = days[UNDATED]
+    waiting = {data: punch for data, punch in decoded.items() if data not in undated.raws_read}
+    old = {p for data, p in waiting.items() if p.time < undated.history_before[data]}
+    new, twins = sift(waiting.values(), days, "read")
+    wanted, history = split_by_asking(state, [punch for punch in new if punch in old])
+    live = [punch for punch in new if punch not in old]
+
+    recording = Recording(state.ledger, "raw")
+    recording.add([(None, wanted), (Hold("history"), history)], older=True)
+    recording.add(judge(live, expect_live(not_caught_up(state), now)))
+    recording.add_twins(twins)
+    read = list(waiting)
+    starts = range(0, len(read), ROWS_MAX)
+    return [*recording.events, *(facts.RawsRead(read[at : at + ROWS_MAX]) for at in starts)]
