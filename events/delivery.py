@@ -77,6 +77,22 @@ class TellsTime(Protocol):
         """Teach the `TimeSource`, if it can. Never raises."""
 
 
+class StoredPunch(Struct, frozen=True, gc=False):
+    """A punch as a destination has it now, which may not be as it was sent."""
+
+    id: str
+    serial: str
+    staff: str
+    time: str
+    status: str
+
+
+@runtime_checkable
+class ReadsBack(Protocol):
+    async def read_back(self) -> list[StoredPunch]:
+        """All that it holds, repeats too. Raises `Failure`."""
+
+
 @runtime_checkable
 class Mendable(Protocol):
     """A destination that is ours to keep whole, such as a file.

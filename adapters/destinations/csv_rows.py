@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable
 
-from punchlog.events.delivery import PublicPunch
+from punchlog.events.delivery import PublicPunch, StoredPunch
 
 COLUMNS = ("id", "machine", "staff", "time", "status", "verify", "original_time")
 _FORMULA_STARTS = frozenset("=+-@")
@@ -31,3 +31,18 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue()
+
+
+def stored_punches(data: bytes) -> list[StoredPunch]:
+    """The rows of our file, which a spreadsheet may have saved again with another separator."""
+    header, *lines = data.decode(errors="replace").replace("\r", "\n").split("\n")
+    rows = csv.reader(lines, delimiter=max(",;\t", key=header.count))
+    return [
+        StoredPunch(row[0], _from_text(row[1]), _from_text(row[2]), row[3], row[4])
+        for row in rows
+        if len(row) >= 5 and row[0]
+    ]
+
+
+def _from_text(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell

@@ -3,7 +3,8 @@
 import sys
 import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
+from functools import partial
 from typing import Any
 
 import click
@@ -60,7 +61,9 @@ def _watch(as_json: bool) -> None:
             time.sleep(WATCH_SECONDS)
 
 
-def status_text(view: dict[str, Any]) -> str:
+def status_text(view: dict[str, Any], zone: tzinfo | None = None) -> str:
+    """Times are in `zone`, or else in this PC's."""
+    _local = partial(_shown, zone)
     destination = view["destination"]
     parts = [
         f"Service: {'running' if view['running'] else 'not running'}\n"
@@ -86,8 +89,8 @@ def status_text(view: dict[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def _local(utc: str | None) -> str:
-    return f"{datetime.fromisoformat(utc).astimezone():%Y-%m-%d %H:%M:%S}" if utc else "never"
+def _shown(zone: tzinfo | None, utc: str | None) -> str:
+    return f"{datetime.fromisoformat(utc).astimezone(zone):%Y-%m-%d %H:%M:%S}" if utc else "never"
 
 
 COMMANDS = (status,)
