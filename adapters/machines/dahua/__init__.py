@@ -1,0 +1,1 @@
+"""Dahua and Intelbras terminals, through their CGI."""

@@ -1,0 +1,46 @@
+"""The CGI requests that punchlog makes."""
+
+from datetime import datetime
+
+from punchlog.adapters.machines.dahua import replies
+from punchlog.adapters.machines.dahua.replies import Fields
+from punchlog.adapters.machines.digest_http import Declined, DigestSession, bad_reply
+from punchlog.adapters.machines.numbered.rows import wall_time
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Network
+from punchlog.events.settings import Machine
+
+
+class Cgi:
+    def __init__(self, machine: Machine, network: Network) -> None:
+        # A 401 may only mean too many connections, so it gets one more try.
+        self.session = DigestSession(machine, network, sign_ins_max=2)
+        self._clock: datetime | None = None
+
+    async def text(self, script: str, action: str, **query: str | int) -> str:
+        """Values go as they are: firmware wants %20 and plain colons, which encoders change."""
+        pairs = "".join(f"&{key}={value}" for key, value in query.items())
+        reply = await self.session.ask("GET", f"/cgi-bin/{script}.cgi?action={action}{pairs}")
+        return replies.answer(reply.status, reply.body)
+
+    async def fields(self, script: str, action: str, **query: str | int) -> Fields:
+        return replies.fields_of(await self.text(script, action, **query))
+
+    async def optional(self, script: str, action: str, **query: str | int) -> Fields:
+        """Empty when the firmware lacks it, or keeps it from this user."""
+        try:
+            return await self.fields(script, action, **query)
+        except Failure as failure:
+            if isinstance(failure, Declined) or failure.kind == Kind.DENIED:
+                return {}
+            raise
+
+    async def records(self, action: str, name: str, **query: int) -> list[Fields]:
+        return replies.records_of(await self.text("recordFinder", action, name=name, **query))
+
+    async def clock(self, *, fresh: bool) -> datetime:
+        if fresh or self._clock is None:
+            self._clock = wall_time((await self.fields("global", "getCurrentTime")).get("result"))
+        if self._clock is None:
+            raise bad_reply("its clock is not a date and time")
+        return self._clock

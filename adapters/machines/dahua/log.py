@@ -1,0 +1,183 @@
+"""A Dahua access log, paged by `offset` where the firmware obeys it, and else by time."""
+
+from datetime import datetime
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from punchlog.adapters.machines.dahua import replies
+from punchlog.adapters.machines.dahua.cgi import Cgi
+from punchlog.adapters.machines.dahua.zones import Rule, ask_rule, face_digits
+from punchlog.adapters.machines.digest_http import Declined, bad_reply
+from punchlog.adapters.machines.numbered.cursor import Cursor
+from punchlog.adapters.machines.numbered.log import NumberedLog
+from punchlog.adapters.machines.numbered.paging import ROWS_MAX, Page, page_through
+from punchlog.adapters.machines.numbered.rows import STAMP_MAX, Row, whole_number
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.punch import Punch
+
+LOG = "AccessControlCardRec"
+PAGE_ROWS = 300
+# Enough to show that a quiet read's page was not cut off.
+HEAD_ROWS = 4
+# How far back a second look goes, when the first missed the row.
+SECOND_LOOK_ROWS = 50
+
+
+class DahuaCursor(Cursor, omit_defaults=True, kw_only=True):
+    by_offset: bool = True
+    zone: Rule | None = None
+    # Rules that held up to a number and a stamp: a new zone must not make old records new.
+    old_zones: tuple[tuple[int, int, Rule], ...] = ()
+
+
+class DahuaLog(NumberedLog[DahuaCursor]):
+    def __init__(self, cgi: Cgi, cursor: DahuaCursor, zone: str) -> None:
+        super().__init__(cursor)
+        self._cgi = cgi
+        self._zone = zone
+        self._head: list[Row] = []
+        self._size: int | None = None
+        self._is_counted = False
+        # Firmware caps its pages unannounced. Only a page shorter than another is surely whole.
+        self._longest_page = 0
+        self._rows_fetched = 0
+
+    async def clock(self) -> datetime:
+        return await self._cgi.clock(fresh=False)
+
+    async def count(self) -> int:
+        await self._count_once()
+        return self._size or 0
+
+    async def reach(self) -> int | None:
+        self._head = await self._find(count=HEAD_ROWS)
+        fields = await self._cgi.optional("recordFinder", "getQuerySize", name=LOG)
+        size = whole_number(fields.get("count"))
+        # A size that the first page refutes is not believed.
+        self._size = size if size is not None and size >= len(self._head) else None
+        self._is_counted = True
+        if self._size is None:
+            return None
+        return self._head[0].number + self._size - 1 if self._head else 0
+
+    async def near(self, number: int, stamp: int, margin: int) -> list[Row]:
+        if self._head and self._size:
+            position = min(number + self.cursor.slack - self._head[0].number, self._size - 1)
+            rows = await self._from_position(max(position - (margin and SECOND_LOOK_ROWS), 0))
+            if rows is not None:
+                return rows
+        return await super().near(number, stamp, margin)
+
+    async def search(self, first: int, last: int) -> list[Row]:
+        return (await self._by_time(first, last))[0]
+
+    async def between(self, first: int, last: int) -> list[Row]:
+        rows, is_whole = await self._by_time(first, last)
+        if is_whole:
+            return rows
+        return [row for row in await self.everything() if first <= row.stamp <= last]
+
+    async def everything(self) -> list[Row]:
+        await self.reach()
+        size = self._size
+        if (rows := await self._from_position(0)) is not None:
+            return rows
+        rows, is_whole = await self._by_time(0, STAMP_MAX)
+        if is_whole if size is None else len(rows) >= size:
+            return rows
+        raise Failure(
+            Kind.UNSUPPORTED_FIRMWARE,
+            "The machine sends only part of its log, and neither dates nor offsets reach the "
+            "rest. Update its firmware, or import its USB export.",
+        )
+
+    async def localised(self, rows: list[Row], known: DahuaCursor) -> list[Row]:
+        if not any(row.is_utc for row in rows):
+            return rows
+        cursor = self.cursor
+        cursor.zone = rule = await ask_rule(self._cgi, self._zone)
+        if known.zone and known.last and known.zone != rule:
+            cursor.old_zones += ((known.last[0], known.stamp_max, known.zone),)
+
+        def localise(row: Row) -> Row:
+            if not (row.is_utc and isinstance(row.found, Punch)):
+                return row
+            old = (z for n, stamp, z in cursor.old_zones if row.number <= n and row.stamp <= stamp)
+            time = face_digits(row.stamp, next(old, rule))
+            return Row(row.number, row.stamp, replace(row.found, time=time))
+
+        return [localise(row) for row in rows]
+
+    async def _count_once(self) -> None:
+        if not self._is_counted:
+            await self.reach()
+
+    async def _find(self, **query: int) -> list[Row]:
+        rows = [replies.row(record) for record in await self._cgi.records("find", LOG, **query)]
+        self._longest_page = max(self._longest_page, len(rows))
+        self._rows_fetched += len(rows)
+        if self._rows_fetched > 4 * ROWS_MAX:
+            raise bad_reply("its pages do not lead to the end of the log")
+        return rows
+
+    async def _from_position(self, position: int) -> list[Row] | None:
+        """None when the firmware does not obey `offset`."""
+        size = self._size
+
+        async def fetch(offset: int) -> Page[Row]:
+            if not offset:
+                rows = await self._find(count=PAGE_ROWS)
+            else:
+                rows = await self._find(count=PAGE_ROWS, offset=offset)
+                if rows[:1] == self._head[:1] or not rows:
+                    raise Declined("The machine ignores offsets.")
+            if size is None:
+                return Page(rows, len(rows) >= max(self._longest_page, 2))
+            return Page(rows, offset + len(rows) < size)
+
+        if position and not self.cursor.by_offset:
+            return None
+        try:
+            first = await fetch(position)
+            rows = await page_through(fetch, first, position)
+        except Declined:
+            self.cursor.by_offset = False
+            return None
+        # Reading from the top tries offsets again, in case the refusal was a passing one.
+        self.cursor.by_offset |= first.has_more
+        return rows
+
+    async def _by_time(self, first: int, last: int) -> tuple[list[Row], bool]:
+        """The rows, and whether they are certainly all."""
+        found: dict[Row, None] = {}
+        spans, is_whole, is_split = [(max(first, 0), min(last, STAMP_MAX))], True, False
+        while spans:
+            first, last = spans.pop()
+            if first > last:
+                continue
+            try:
+                page = await self._find(StartTime=first, EndTime=last, count=PAGE_ROWS)
+            except Declined:
+                return [], False
+            found.update(dict.fromkeys(page))
+            if await self._is_whole(page):
+                continue
+            stamps = [row.stamp for row in page if first <= row.stamp <= last]
+            if first == last or len(stamps) < len(page):
+                # The dates are ignored, or one second overflows a page.
+                is_whole = False
+                continue
+            # Rows that were cut off may have any time, so both sides are asked for again.
+            middle = min(sorted(stamps)[(len(stamps) - 1) // 2], last - 1)
+            spans += [(middle + 1, last), (first, middle)]
+            is_split = True
+        return sorted(found, key=attrgetter("stamp")) if is_split else list(found), is_whole
+
+    async def _is_whole(self, page: list[Row]) -> bool:
+        await self._count_once()
+        if len(page) >= PAGE_ROWS:
+            return False
+        if not page or len(page) < self._longest_page or len(page) == self._size:
+            return True
+        return len(await self._find(count=PAGE_ROWS)) > len(page)

@@ -1,0 +1,106 @@
+"""One visit to a Dahua terminal."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from punchlog.adapters.machines.dahua.cgi import Cgi
+from punchlog.adapters.machines.dahua.log import DahuaCursor, DahuaLog
+from punchlog.adapters.machines.digest_http import Declined, bad_reply
+from punchlog.adapters.machines.numbered.checks import machine_info, require_clock_set
+from punchlog.adapters.machines.numbered.paging import Page, page_through
+from punchlog.adapters.machines.numbered.rows import is_legible
+from punchlog.events.ports import Network
+from punchlog.events.reading import MachineInfo, Reading, ReadRequest, User
+from punchlog.events.settings import Machine
+
+USER_PAGE_ROWS = 50
+
+
+class _Person(Struct):
+    UserID: str | int
+    UserName: str = ""
+
+
+class _People(Struct):
+    Token: int | None = None
+    Total: int | None = None
+    Info: list[_Person] | None = None
+
+
+class DahuaReader:
+    def __init__(self, machine: Machine, network: Network) -> None:
+        self._cgi = Cgi(machine, network)
+        self._zone = machine.zone
+
+    async def serial(self) -> str:
+        return machine_info(
+            (await self._cgi.fields("magicBox", "getSerialNo")).get("sn", "")
+        ).serial
+
+    async def info(self) -> MachineInfo:
+        serial = await self.serial()
+        system = await self._cgi.optional("magicBox", "getSystemInfo")
+        software = await self._cgi.optional("magicBox", "getSoftwareVersion")
+        return machine_info(serial, system.get("deviceType", ""), software.get("version", ""))
+
+    async def punches(self, request: ReadRequest) -> Reading:
+        cursor = DahuaCursor.parse(request.cursor)
+        return await DahuaLog(self._cgi, cursor, self._zone).read(request)
+
+    async def users(self) -> list[User]:
+        try:
+            users = await self._people()
+        except Declined:
+            users = await self._card_holders()
+        # A person with two cards is listed twice.
+        return list({user.staff: user for user in users if is_legible(user.staff)}.values())
+
+    async def _people(self) -> list[User]:
+        search = await self._ask_people("startFind")
+        token, total = search.Token, search.Total
+        if token is None or total is None:
+            raise bad_reply("its search for people did not start")
+
+        async def fetch(offset: int) -> Page[User]:
+            page = await self._ask_people(
+                "doFind", Token=token, Offset=offset, Count=USER_PAGE_ROWS
+            )
+            users = [User(str(person.UserID), person.UserName) for person in page.Info or []]
+            return Page(users, offset + len(users) < total)
+
+        users = await page_through(fetch, await fetch(0)) if total else []
+        await self._cgi.optional("AccessUser", "stopFind", Token=token)
+        return users
+
+    async def _ask_people(self, action: str, **query: int) -> _People:
+        text = await self._cgi.text("AccessUser", action, **query)
+        try:
+            return msgspec.json.decode(text, type=_People, strict=False)
+        except (msgspec.DecodeError, RecursionError):
+            raise bad_reply("its list of people is not one") from None
+
+    async def _card_holders(self) -> list[User]:
+        async def fetch(offset: int) -> Page[tuple[User, str]]:
+            records = await self._cgi.records(
+                "doSeekFind", "AccessControlCard", count=USER_PAGE_ROWS, offset=offset
+            )
+            cards = [
+                (User(card.get("UserID", ""), card.get("CardName", "")), card.get("CardNo", ""))
+                for card in records
+            ]
+            # Pages overlap by a row, so only the last holds just one.
+            return Page(cards, len(cards) > 1)
+
+        return [user for user, _ in await page_through(fetch, await fetch(0))]
+
+    async def clock(self) -> datetime:
+        return await self._cgi.clock(fresh=True)
+
+    async def set_clock(self, wall: datetime) -> None:
+        await self._cgi.text("global", "setCurrentTime", time=f"{wall:%Y-%m-%d%%20%H:%M:%S}")
+        require_clock_set(wall, await self.clock())
+
+    async def close(self) -> None:
+        await self._cgi.session.close()

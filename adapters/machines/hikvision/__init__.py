@@ -1,0 +1,1 @@
+"""Hikvision terminals, through ISAPI."""

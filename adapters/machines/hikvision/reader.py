@@ -1,0 +1,61 @@
+"""One visit to a Hikvision terminal."""
+
+from datetime import datetime
+from html import escape
+
+from punchlog.adapters.machines.hikvision import replies
+from punchlog.adapters.machines.hikvision.isapi import PLAIN_PAGE_ROWS, Isapi
+from punchlog.adapters.machines.hikvision.log import read_log
+from punchlog.adapters.machines.numbered.checks import machine_info, require_clock_set
+from punchlog.adapters.machines.numbered.paging import Page, page_through
+from punchlog.adapters.machines.numbered.rows import is_legible
+from punchlog.events.ports import Network
+from punchlog.events.reading import MachineInfo, Reading, ReadRequest, User
+from punchlog.events.settings import Machine
+
+
+class HikvisionReader:
+    def __init__(self, machine: Machine, network: Network) -> None:
+        self._isapi = Isapi(machine, network)
+
+    async def info(self) -> MachineInfo:
+        fields = await self._isapi.get("System/deviceInfo", "DeviceInfo")
+        serial, model, firmware = (
+            replies.text_of(fields, name) for name in ("serialNumber", "model", "firmwareVersion")
+        )
+        return machine_info(serial, model, firmware)
+
+    async def serial(self) -> str:
+        return (await self.info()).serial
+
+    async def punches(self, request: ReadRequest) -> Reading:
+        return await read_log(self._isapi, request)
+
+    async def users(self) -> list[User]:
+        condition = {"maxResults": PLAIN_PAGE_ROWS}
+        search = self._isapi.search("UserInfo/Search", "UserInfoSearch", "UserInfo", condition)
+
+        async def fetch(position: int) -> Page[User]:
+            listing = await search(position)
+            return Page([replies.user(entry) for entry in listing.entries], listing.has_more)
+
+        users = await page_through(fetch, await fetch(0))
+        return [user for user in users if is_legible(user.staff)]
+
+    async def clock(self) -> datetime:
+        return (await self._isapi.clock(fresh=True)).wall
+
+    async def set_clock(self, wall: datetime) -> None:
+        # Its own offset and zone go back unchanged: any other would shift the digits.
+        before = await self._isapi.clock(fresh=True)
+        await self._isapi.put(
+            "System/time",
+            '<Time version="2.0" xmlns="http://www.isapi.org/ver20/XMLSchema">'
+            "<timeMode>manual</timeMode>"
+            f"<localTime>{wall:%Y-%m-%dT%H:%M:%S}{before.offset}</localTime>"
+            f"<timeZone>{escape(before.zone)}</timeZone></Time>",
+        )
+        require_clock_set(wall, await self.clock())
+
+    async def close(self) -> None:
+        await self._isapi.session.close()

@@ -1,0 +1,25 @@
+"""Checks on what a machine says about itself."""
+
+from datetime import datetime, timedelta
+
+from punchlog.adapters.machines.digest_http import bad_reply
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.reading import MachineInfo
+
+LABEL_LENGTH_MAX = 96
+CLOCK_TOLERANCE = timedelta(minutes=2)
+
+
+def machine_info(serial: str, model: str = "", firmware: str = "") -> MachineInfo:
+    if not (0 < len(serial) <= LABEL_LENGTH_MAX and serial.isprintable()):
+        raise bad_reply("it gives no serial number")
+    return MachineInfo(serial, model[:LABEL_LENGTH_MAX], firmware[:LABEL_LENGTH_MAX])
+
+
+def require_clock_set(wanted: datetime, shown: datetime) -> None:
+    if abs(shown - wanted.replace(tzinfo=None)) > CLOCK_TOLERANCE:
+        raise Failure(
+            Kind.REFUSED,
+            f"The machine took the new time, but shows {shown}. Check the time zone, summer time "
+            "and time server in its own menu.",
+        )

@@ -1,0 +1,214 @@
+"""Reads a numbered log without missing a record, and without fetching all of it each time.
+
+A read starts at the newest row that we know, and must prove that it has all that follows:
+- that row is still there, so the log was not wiped;
+- the numbers after it run on with no gap;
+- the log's size leaves no room for a newer row that the search did not find.
+Where that fails, the whole log is read. Where that cannot be done, the read fails.
+"""
+
+from abc import ABC, abstractmethod
+from datetime import datetime
+from itertools import pairwise
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+from punchlog.adapters.machines.numbered.cursor import Cursor
+from punchlog.adapters.machines.numbered.rows import DAY, HOUR, STAMP_MAX, Mark, Row, stamp_of
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.events.reading import Reading, ReadRequest
+
+C = TypeVar("C", bound=Cursor)
+
+# Covers any zone, summer time, and a machine that labels its times with the wrong offset.
+MARGIN = DAY
+# A clock further than this from the newest row has jumped, and what lies between is not searched.
+IDLE_SECONDS_MAX = 60 * DAY
+WRONG_CLOCK_LOOK_BACK = 7 * DAY
+
+
+class NumberedLog(ABC, Generic[C]):
+    """One read. Lists of rows come as the machine lists them, or sorted by time."""
+
+    def __init__(self, cursor: C) -> None:
+        self.cursor = cursor
+
+    @abstractmethod
+    async def clock(self) -> datetime: ...
+
+    @abstractmethod
+    async def count(self) -> int:
+        """How many rows `between` could find."""
+
+    @abstractmethod
+    async def reach(self) -> int | None:
+        """The first row's number plus the count of rows after it: the newest row's number.
+
+        It grows by one with each row, also when the log is full. None when the machine won't say.
+        """
+
+    @abstractmethod
+    async def between(self, first: int, last: int) -> list[Row]:
+        """At least every row with a person that is stamped in this range."""
+
+    @abstractmethod
+    async def everything(self) -> list[Row]: ...
+
+    @abstractmethod
+    async def search(self, first: int, last: int) -> list[Row]:
+        """Rows of every kind in this range, as far as they can be had cheaply."""
+
+    async def localised(self, rows: list[Row], known: C) -> list[Row]:
+        """The same rows with wall-clock times. `known` is the cursor as it was before this read."""
+        return rows
+
+    async def near(self, number: int, stamp: int, margin: int) -> list[Row]:
+        """Likely to hold that row and all that follow it."""
+        now = stamp_of(await self.clock())
+        if -2 * MARGIN <= now - stamp <= IDLE_SECONDS_MAX:
+            return await self.search(stamp - margin, max(stamp, now) + MARGIN)
+        rows = await self.search(stamp - margin, stamp + MARGIN)
+        rows += await self.search(now - MARGIN, now + MARGIN)
+        return sorted(dict.fromkeys(rows), key=attrgetter("stamp"))
+
+    async def run_from(self, mark: Mark) -> list[Row] | None:
+        """That row and all newer ones, in order; None without proof that they are all."""
+        reach = await self.reach()
+        for margin in (0, MARGIN):
+            rows = self.cursor.in_order(await self.near(mark[0], mark[1], margin))
+            run = rows_from(mark, rows)
+            is_gapless = all(other.number == one.number + 1 for one, other in pairwise(run))
+            if run and mark[0] and is_gapless and await self._is_newest(run[-1], reach):
+                return run
+        return None
+
+    async def _is_newest(self, row: Row, reach: int | None) -> bool:
+        cursor = self.cursor
+        if reach is None or reach - row.number == cursor.slack:
+            return True
+        if reach - row.number > cursor.slack:
+            return False
+        # Either a row was made since we asked, or the log now starts elsewhere.
+        slack = (await self.reach() or reach) - row.number
+        if slack < cursor.slack and cursor.restarted:
+            return False
+        cursor.slack = min(slack, cursor.slack)
+        return True
+
+    async def newest(self) -> Row | None:
+        """The newest row, if it can be found without reading everything."""
+        if not (reach := await self.reach()):
+            return None
+        for margin in (HOUR, 4 * DAY):
+            rows = await self.near(reach, stamp_of(await self.clock()), margin)
+            if rows and (row := self.cursor.in_order(rows)[-1]).number >= reach:
+                return row
+        return None
+
+    async def read(self, request: ReadRequest) -> Reading:
+        cursor, since = self.cursor, stamp_of(request.since)
+        known = cursor.parse(cursor.text())
+        is_first = not request.cursor
+        asked: list[Row] = []
+        for first, last in request.older:
+            asked += await self.between(stamp_of(first) - MARGIN, stamp_of(last) + DAY + MARGIN)
+        if is_first:
+            rows, new = await self._read_first(request.since), set[Row]()
+        else:
+            rows, new = await self._read_on(since, request.thorough)
+        fetched = set(rows)
+        rows = [row for row in dict.fromkeys(asked) if row not in fetched] + rows
+        if not cursor.restarted:
+            rows.sort(key=attrgetter("number"))
+
+        punches: list[Punch] = []
+        older: list[Punch] = []
+        raws: list[RawRecord] = []
+        wanted = set(asked)
+        for row, local in zip(rows, await self.localised(rows, known), strict=True):
+            is_old = row not in (fetched if is_first else new) and cursor.is_history(local)
+            if isinstance(local.found, Punch):
+                (older if is_old else punches).append(local.found)
+            elif local.found and (not is_old or row in wanted or row.stamp >= since):
+                raws.append(local.found)
+        unread = max(cursor.unread - len(older), 0) if is_first or request.older else 0
+        return Reading(
+            punches=punches, raws=raws, cursor=cursor.text(), older=older, older_unread=unread
+        )
+
+    async def _read_first(self, start: str) -> list[Row]:
+        cursor, since = self.cursor, stamp_of(start)
+        cursor.start = start
+        # The newest row is fixed before the search, so none made meanwhile passes for history.
+        newest = await self.newest()
+        if newest is None:
+            rows = await self._read_everything()
+            cursor.first = cursor.last
+            return rows
+        cursor.advance([newest])
+        cursor.first = cursor.last
+        # The history that stays unread may be stamped this late.
+        cursor.latest = since - MARGIN if since - MARGIN > newest.stamp else 0
+        rows = await self.between(since - MARGIN, STAMP_MAX)
+        if (now := stamp_of(await self.clock())) < since - MARGIN:
+            # Punches made since our start carry that clock's date.
+            rows += await self.between(now - WRONG_CLOCK_LOOK_BACK, now + MARGIN)
+        rows = list(dict.fromkeys(rows))
+        cursor.advance([*rows, newest])
+        unread = await self.count() - len(rows)
+        oldest = min((row for row in rows if row.stamp >= since), key=_number, default=newest)
+        run = await self._catch_up(oldest.mark)
+        listed = set(rows)
+        cursor.unread = max(unread - sum(bool(r.found) and r not in listed for r in run), 0)
+        return _joined(rows, run)
+
+    async def _read_on(self, since: int, thorough: bool) -> tuple[list[Row], set[Row]]:
+        """The rows to report, and those of them that certainly are new."""
+        cursor = self.cursor
+        base = last = cursor.last
+        recent: list[Row] = []
+        if thorough:
+            recent = await self.between(since - MARGIN, STAMP_MAX)
+            if not cursor.start or since - MARGIN <= stamp_of(cursor.start):
+                base = cursor.first
+            elif last:
+                base = min([last, *(row.mark for row in recent)])
+        run = await self._catch_up(base)
+        new = rows_from(last, run)[1:]
+        if not thorough and run and run[0].mark == last:
+            run = new
+        return _joined(recent, run), set(new)
+
+    async def _catch_up(self, base: Mark | None) -> list[Row]:
+        run = await self.run_from(base) if base else None
+        if run is None or not rows_from(self.cursor.last, run):
+            return await self._read_everything()
+        self.cursor.advance(run)
+        return run
+
+    async def _read_everything(self) -> list[Row]:
+        cursor = self.cursor
+        listing = await self.everything()
+        if not listing:
+            # A machine that is starting up may say so too, so the cursor stays.
+            return []
+        if not any(row.mark in (cursor.first, cursor.last) for row in listing):
+            cursor.forget_log()
+        rows = cursor.in_order(listing)
+        cursor.advance(rows)
+        reach = await self.reach()
+        cursor.slack = 0 if reach is None else reach - rows[-1].number
+        return rows
+
+
+_number = attrgetter("number")
+
+
+def rows_from(mark: Mark | None, rows: list[Row]) -> list[Row]:
+    """Empty when the marked row is not among them."""
+    return next((rows[index:] for index, row in enumerate(rows) if row.mark == mark), [])
+
+
+def _joined(earlier: list[Row], run: list[Row]) -> list[Row]:
+    in_run = set(run)
+    return [row for row in earlier if row not in in_run] + run

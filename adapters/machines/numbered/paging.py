@@ -1,0 +1,40 @@
+"""Paging by position through a log that may drop its oldest rows meanwhile."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+from punchlog.adapters.machines.digest_http import bad_reply
+
+T = TypeVar("T", bound=Hashable)
+
+ROWS_MAX = 2_000_000
+IDLE_PAGES_MAX = 12
+
+
+class Page(NamedTuple, Generic[T]):
+    rows: list[T]
+    has_more: bool
+
+
+async def page_through(
+    fetch: Callable[[int], Awaitable[Page[T]]], page: Page[T], position: int = 0
+) -> list[T]:
+    """All rows from `page`, which stands at `position`, to the end.
+
+    Each page must begin with a row that we already have. That proves that none slipped by.
+    """
+    rows = dict.fromkeys(page.rows)
+    is_joined, idle_pages = True, 0
+    while page.has_more or not is_joined:
+        if idle_pages > IDLE_PAGES_MAX or len(rows) > ROWS_MAX:
+            raise bad_reply("its pages do not lead to the end of the list")
+        step = max(len(page.rows) - 1, 1)
+        position = position + step if is_joined else max(position - step, 0)
+        before, page = page, await fetch(position)
+        if page.rows == before.rows and is_joined and len(page.rows) > 1:
+            raise bad_reply("it sent the same page twice")
+        is_joined, count = bool(page.rows) and page.rows[0] in rows, len(rows)
+        if is_joined:
+            rows.update(dict.fromkeys(page.rows))
+        idle_pages = 0 if len(rows) > count else idle_pages + 1
+    return list(rows)

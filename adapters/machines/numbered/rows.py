@@ -1,0 +1,78 @@
+"""One record of a machine's log, whether or not it is a punch."""
+
+import re
+from datetime import datetime, timedelta
+from zlib import crc32
+
+import orjson
+from msgspec import Struct
+
+from punchlog.events.punch import STAFF_LENGTH_MAX, Punch, RawRecord, is_staff_number
+
+HOUR = 3600
+DAY = 24 * HOUR
+# The last second of 2037: machines take no later time in a search.
+STAMP_MAX = 2_145_916_799
+VERIFY_UNKNOWN = 255
+
+_EPOCH = datetime(1970, 1, 1)
+_WALL_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)
+
+# Number, stamp and a 16-bit check: it finds a row after numbers were reused, and names nobody.
+Mark = tuple[int, int, int]
+
+
+class Row(Struct, frozen=True, gc=False):
+    # 0 when the firmware gives none.
+    number: int
+    # Seconds since 1970, on the scale by which the machine searches; 0 when unreadable.
+    stamp: int
+    # None for doors, refusals and housekeeping.
+    found: Punch | RawRecord | None = None
+    # Whether the punch's time is still UTC.
+    is_utc: bool = False
+
+    @property
+    def mark(self) -> Mark:
+        who = f"{self.found.staff}\n{self.found.code}" if isinstance(self.found, Punch) else ""
+        return self.number, self.stamp, crc32(who.encode()) & 0xFFFF
+
+
+def stamp_of(wall: datetime | str) -> int:
+    moment = datetime.fromisoformat(wall) if isinstance(wall, str) else wall
+    return int((moment - _EPOCH).total_seconds())
+
+
+def digits_of(stamp: int) -> str:
+    return (_EPOCH + timedelta(seconds=stamp)).isoformat()
+
+
+def wall_time(text: object) -> datetime | None:
+    """The digits that the text starts with, whatever offset follows them."""
+    match = _WALL_TIME.match(text) if isinstance(text, str) else None
+    try:
+        return datetime.fromisoformat(match[0]) if match else None
+    except ValueError:
+        return None
+
+
+def whole_number(value: object) -> int | None:
+    """Firmware writes numbers with or without quotes."""
+    text = str(value) if isinstance(value, int | str) else ""
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 11 else None
+
+
+def is_legible(staff: str) -> bool:
+    """Bytes that were not UTF-8 could be anybody's number."""
+    return is_staff_number(staff) and "\N{REPLACEMENT CHARACTER}" not in staff
+
+
+def raw_record(fields: dict[str, object], kept: tuple[str, ...], form: str, why: str) -> RawRecord:
+    """Only the fields in `kept`, so that no name, picture or password reaches the log."""
+    values = {name: fields.get(name) for name in kept}
+    plain = {
+        name: str(value)[: 2 * STAFF_LENGTH_MAX]
+        for name, value in values.items()
+        if isinstance(value, str | int | float)
+    }
+    return RawRecord(orjson.dumps(plain).hex(), form, why)

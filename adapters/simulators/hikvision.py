@@ -1,0 +1,210 @@
+"""A simulated Hikvision terminal. Record n is event 2n; event 2n - 1 is of another kind."""
+
+import json
+import re
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+import httpx
+
+from punchlog.adapters.simulators import web
+from punchlog.adapters.simulators.machine import Record, SimulatedMachine
+from punchlog.adapters.simulators.web import Request, Response
+from punchlog.adapters.simulators.web_server import serve_on, transport_to
+
+FAULTS = web.FAULTS | {
+    "old_firmware": "has no capabilities, and refuses pages over 10 and search ids over 20 long",
+    "no_serial_search": "offers no search by serialNo, and refuses one",
+    "ignores_serial_search": "offers a search by serialNo, and ignores the range",
+    "needs_dates": "refuses a search without dates",
+    "low_ceiling": "refuses positions over 40",
+    "empty_page": "sends an empty body in place of any page but the first",
+    "repeats_page": "sends the first page again in place of the next",
+}
+
+# Its own zone, whatever the office's. It really applies the offset of a search.
+ZONE = timezone(timedelta(hours=2))
+SEARCHES_KEPT = 4
+
+_STATUS = ("checkIn", "checkOut", "breakOut", "breakIn", "overtimeIn", "overtimeOut")
+_MINOR = {0: 181, 1: 38, 2: 1, 15: 75}
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
+
+Fields = dict[str, Any]
+
+
+def serve(machine: SimulatedMachine, port: int = 0) -> AbstractContextManager[int]:
+    return serve_on(answer, machine, port)
+
+
+def transport(machine: SimulatedMachine) -> httpx.AsyncBaseTransport:
+    return transport_to(answer, machine)
+
+
+def answer(machine: SimulatedMachine, request: Request) -> Response:
+    verdict = web.sign_in(machine, request)
+    if verdict != "accepted":
+        return _refusal(machine, verdict)
+    try:
+        return _route(machine, request)
+    except (ValueError, LookupError, TypeError, OverflowError):
+        return _error(400, 6, "badParameters")
+
+
+def _route(machine: SimulatedMachine, request: Request) -> Response:
+    match request.method, request.target.removeprefix("/ISAPI/").removesuffix("?format=json"):
+        case "GET", "System/deviceInfo":
+            about = {"model": "DS-SIMULATED", "firmwareVersion": "V1.0.0", "deviceType": "ACS"}
+            return _xml(200, "DeviceInfo", serialNumber=machine.serial, **about)
+        case "GET", "System/time":
+            local = _label(machine.clock())
+            return _xml(200, "Time", timeMode="manual", localTime=local, timeZone="CST-2:00:00")
+        case "PUT", "System/time":
+            machine.set_clock(_wall(re.findall("<localTime>([^<]*)<", request.body.decode())[0]))
+            return _xml(200, "ResponseStatus", statusCode=1, statusString="OK")
+        case "GET", "AccessControl/AcsEvent/capabilities" if "old_firmware" not in machine.faults:
+            return _json(200, {"AcsEvent": {"AcsEventCond": _limits(machine)}})
+        case "POST", "AccessControl/AcsEvent":
+            return _search_events(machine, json.loads(request.body)["AcsEventCond"])
+        case "POST", "AccessControl/UserInfo/Search":
+            people = [
+                {"employeeNo": staff, "name": name, "password": "8642"}
+                for staff, name in machine.users.items()
+            ]
+            condition = json.loads(request.body)["UserInfoSearchCond"]
+            page, rows = _page(machine, condition, people)
+            return _json(200, {"UserInfoSearch": page | ({"UserInfo": rows} if rows else {})})
+    return _error(404, 4, "notSupport")
+
+
+def _limits(machine: SimulatedMachine) -> dict[str, dict[str, int]]:
+    most = {
+        "maxResults": 10 if "old_firmware" in machine.faults else 30,
+        "searchID": 20 if "old_firmware" in machine.faults else 64,
+        "searchResultPosition": 40 if "low_ceiling" in machine.faults else 300_000,
+    }
+    if "no_serial_search" not in machine.faults:
+        most |= {"beginSerialNo": 3_000_000_000, "endSerialNo": 3_000_000_000}
+    return {name: {"@max": value} for name, value in most.items()}
+
+
+def _search_events(machine: SimulatedMachine, condition: Fields) -> Response:
+    faults, searches = machine.faults, web.memory_of(machine).searches
+    if "busy" in faults:
+        return _error(503, 2, "deviceBusy")
+    if "error_in_200" in faults:
+        return _error(200, 3, "deviceError")
+    if condition["searchResultPosition"] and "empty_page" in faults:
+        return Response(200, "")
+    if "repeats_page" in faults:
+        condition["searchResultPosition"] = 0
+    if condition["searchResultPosition"] and condition["searchID"] in searches:
+        events = searches[condition["searchID"]]
+    else:
+        events = _select(machine, condition)
+        web.keep_newest(searches, condition["searchID"], events, SEARCHES_KEPT)
+    page, rows = _page(machine, condition, events)
+    listed = {"InfoList": [_event(machine, *row) for row in rows]} if rows else {}
+    return _json(200, {"AcsEvent": page | listed})
+
+
+def _select(machine: SimulatedMachine, condition: Fields) -> list[tuple[int, Record]]:
+    faults, records = machine.faults, list(machine.records)
+    major, minor = condition["major"], condition["minor"]
+    if "startTime" in condition or "needs_dates" in faults:
+        first, last = _wall(condition["startTime"]), _wall(condition["endTime"])
+        records = [record for record in records if first <= record.time <= last]
+    low, high = 1, 2**32
+    if "beginSerialNo" in condition and "ignores_serial_search" not in faults:
+        if "no_serial_search" in faults:
+            raise ValueError("beginSerialNo")
+        low, high = condition["beginSerialNo"], condition["endSerialNo"]
+        records = [record for record in records if low <= 2 * record.number <= high + 1]
+    if "sorted_by_time" in faults:
+        records.sort(key=lambda record: record.time)
+    return [
+        (number, record)
+        for record in records
+        for number in (2 * record.number - 1, 2 * record.number)
+        if low <= number <= high
+        and major in (0, (kind := _kind(machine, number, record))[0])
+        and minor in (0, kind[1])
+    ]
+
+
+def _kind(machine: SimulatedMachine, number: int, record: Record) -> tuple[int, int]:
+    if number % 2 == 0:
+        return 5, _MINOR.get(record.verify, 153)
+    if "door_events" in machine.faults:
+        return 5, 21 if record.number % 2 else 76
+    return 3, 1029
+
+
+def _event(machine: SimulatedMachine, number: int, record: Record) -> Fields:
+    major, minor = _kind(machine, number, record)
+    staff = "" if minor in (21, 1029) else record.staff
+    return {
+        "major": major,
+        "minor": minor,
+        "time": _label(record.time),
+        "name": machine.users.get(staff, ""),
+        "employeeNoString": staff,
+        "serialNo": number,
+        "currentVerifyMode": "cardOrFaceOrFp",
+        "attendanceStatus": _STATUS[record.status] if record.status < 6 else "undefined",
+    }
+
+
+def _page(
+    machine: SimulatedMachine, condition: Fields, rows: list[Any]
+) -> tuple[Fields, list[Any]]:
+    most = {name: limit["@max"] for name, limit in _limits(machine).items()}
+    position, size = condition["searchResultPosition"], condition["maxResults"]
+    if (
+        len(condition["searchID"]) > most["searchID"]
+        or not 0 <= position <= most["searchResultPosition"]
+        or (size > most["maxResults"] and "old_firmware" in machine.faults)
+    ):
+        raise ValueError("over a limit")
+    page = rows[position : position + min(size, most["maxResults"])]
+    state = "MORE" if position + len(page) < len(rows) else "OK" if page else "NO MATCH"
+    counts = {"numOfMatches": len(page), "totalMatches": len(rows)}
+    return {"searchID": condition["searchID"], "responseStatusStrg": state, **counts}, page
+
+
+def _label(wall: datetime) -> str:
+    return wall.replace(tzinfo=ZONE).isoformat(timespec="seconds")
+
+
+def _wall(text: str) -> datetime:
+    if not _TIME.fullmatch(text):
+        raise ValueError("A time needs an offset, and whole seconds.")
+    return datetime.fromisoformat(text).astimezone(ZONE).replace(tzinfo=None)
+
+
+def _refusal(machine: SimulatedMachine, verdict: str) -> Response:
+    memory = web.memory_of(machine)
+    lock: Fields = {}
+    if verdict == "locked":
+        seconds = int((memory.locked_until - machine.office_time()).total_seconds())
+        lock = {"lockStatus": "lock", "unlockTime": seconds, "retryLoginTime": 0}
+    elif verdict == "wrong":
+        left = web.FAILURES_TO_LOCK - len(memory.failures)
+        lock = {"lockStatus": "unlock", "unlockTime": 0, "retryLoginTime": left}
+    response = _xml(401, "userCheck", statusValue=401, statusString="Unauthorized", **lock)
+    return response if verdict == "spent" else response._replace(challenge=web.challenge(machine))
+
+
+def _error(status: int, code: int, name: str) -> Response:
+    return _json(status, {"statusCode": code, "statusString": "Error", "subStatusCode": name})
+
+
+def _json(status: int, fields: Fields) -> Response:
+    return Response(status, json.dumps(fields, ensure_ascii=False), "application/json")
+
+
+def _xml(status: int, root: str, **fields: object) -> Response:
+    inner = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
+    namespace = "http://www.isapi.org/ver20/XMLSchema"
+    return Response(status, f'<{root} xmlns="{namespace}">{inner}</{root}>', "application/xml")
