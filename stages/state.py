@@ -35,8 +35,11 @@ class State(Struct):
 
 
 def folder(state: State, *more_projectors: object) -> Callable[[Line], None]:
+    return applier(*msgspec.structs.astuple(state), *more_projectors)
+
+
+def applier(*projectors: object) -> Callable[[Line], None]:
     """A function that applies a line to each projector that has a method for its event."""
-    projectors = [*msgspec.structs.astuple(state), *more_projectors]
     handlers: dict[type, list[Callable[[Any, Line], None]]] = {}
 
     def apply(line: Line) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from punchlog.events.failures import Failure, UsageError
-from punchlog.pipeline.actions import importing, machines, moving, requests, syncing
+from punchlog.pipeline.actions import importing, machines, moving, reconciling, requests, syncing
 from punchlog.pipeline.actions.requests import Progress, Request, Result
 from punchlog.pipeline.app import App
 
@@ -18,6 +18,7 @@ _ACTIONS: dict[type[Request], Callable[[App, Any, Progress], Awaitable[Result]]]
     requests.SetClock: machines.set_clock,
     requests.Move: moving.move,
     requests.Resend: moving.resend,
+    requests.Reconcile: reconciling.reconcile,
 }
 
 

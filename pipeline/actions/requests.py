@@ -68,8 +68,22 @@ class Resend(Request, frozen=True):
     only_missing: bool = False
 
 
+class Reconcile(Request, frozen=True):
+    selection: Selection
+    fix: bool = False
+
+
 AnyRequest = (
-    Sync | Backfill | Import | Welcome | ApplySettings | ListUsers | SetClock | Move | Resend
+    Sync
+    | Backfill
+    | Import
+    | Welcome
+    | ApplySettings
+    | ListUsers
+    | SetClock
+    | Move
+    | Resend
+    | Reconcile
 )
 
 

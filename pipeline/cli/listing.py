@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     Listed = list[tuple[Replica, PublicPunch, str]]
 
-_STATUSES = {0: "in", 1: "out", 2: "break out", 3: "break in", 4: "overtime in", 5: "overtime out"}
+STATUSES = {0: "in", 1: "out", 2: "break out", 3: "break in", 4: "overtime in", 5: "overtime out"}
 
 
 @click.command()
@@ -88,7 +88,7 @@ def _as_table(months: Iterator[Listed]) -> None:
                 punch.time[:19].replace("T", " "),
                 punch.staff,
                 replica.state.profile.names.get(punch.staff, ""),
-                _STATUSES.get(punch.status, "" if punch.status == 255 else str(punch.status)),
+                STATUSES.get(punch.status, "" if punch.status == 255 else str(punch.status)),
                 replica.state.profile.name,
                 state,
             )

@@ -1,0 +1,49 @@
+"""What `trace` shows a person. Every time in it is the office's."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from punchlog.events.words import count
+from punchlog.pipeline.cli.listing import STATUSES
+from punchlog.stages.views.sentences import spaced
+from punchlog.stages.views.status import Json
+
+
+def trace_text(view: Json) -> str:
+    staff, punches = view["staff"], view["punches"]
+    who = " or ".join(f"{name} ({number})" for number, name in view["names"].items() if name)
+    when = f" on {view['date']}" if view["date"] else ""
+    found = count(len(punches)) if punches else "no punch"
+    parts = [f"{who or f'Staff number {staff}'} has {found}{when}."]
+    if others := sorted({punch["staff"] for punch in punches} - {staff}):
+        parts[0] += (
+            f"\nThe machine writes {staff} as {' and '.join(others)}, and that is what is sent. "
+            "Check that the destination knows it so."
+        )
+    parts += ["\n  ".join(_punch(punch)) for punch in punches]
+    # With a date, a second punch may be the one that is missed.
+    if view["date"] or not punches:
+        parts += ["\n  ".join(_machine(machine)) for machine in view["machines"]]
+    if not view["machines"]:
+        parts.append("There are no machines yet.")
+    return "\n\n".join(parts)
+
+
+def _punch(punch: Json) -> Iterator[str]:
+    status = f" ({STATUSES[punch['status']]})" if punch["status"] in STATUSES else ""
+    made = f"{spaced(punch['time'][:19])}{status}, {punch['staff']} at {punch['machine_name']}"
+    yield f"{made}: {punch['state'].upper()}. {punch['why']}"
+    yield f"Punch #{punch['number']}, id {punch['id']}"
+    for text, same in groupby(punch["steps"], lambda step: step["text"]):
+        times = [spaced(step["office_time"]) for step in same]
+        again = f" So it went {len(times):,} times, until {times[-1]}." if times[1:] else ""
+        yield f"{times[0]}  {text}{again}"
+
+
+def _machine(machine: Json) -> Iterator[str]:
+    yield f"{machine['name']} ({machine['serial']})"
+    for stretch in machine["reading"]:
+        is_midnight = stretch["to"][:10] > stretch["from"][:10]
+        last = "24:00" if is_midnight else stretch["to"][11:16]
+        yield f"{stretch['from'][11:16]} to {last}  It {stretch['text']}."
+    yield from machine["notes"]

@@ -1,0 +1,48 @@
+"""Reading a machine again from its start, for punches that earlier reads did not bring."""
+
+from msgspec.structs import replace
+
+from punchlog.events import facts
+from punchlog.events.clock import Now, wall_text
+from punchlog.events.facts import Event
+from punchlog.events.reading import Reading, ReadRequest
+from punchlog.stages.decisions.admit import admit_reading
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.raws import not_caught_up
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.state import State
+
+_FINDINGS = (facts.PunchesRecorded, facts.PunchesMatched, facts.RawsKept, facts.RawsRead)
+
+
+def plan_second_read(state: State, chosen: Selection, now: Now) -> ReadRequest:
+    """History is fetched where it was asked for, or where the chosen days reach back into it."""
+    marks, zone = state.watermarks, state.profile.zone
+    start = wall_text(marks.start or now.utc, zone)
+    since, older = start, marks.older_asked
+    if chosen.first_day:
+        since = max(start, f"{chosen.first_day}T00:00:00")
+        last = min(chosen.last_day or start, start)[:10]
+        older = [(chosen.first_day, last)] if chosen.first_day <= last else []
+    since = min(since, wall_text(now.utc, zone))
+    return ReadRequest(cursor=marks.cursor, thorough=True, since=since, older=tuple(older))
+
+
+def within(reading: Reading, chosen: Selection) -> Reading:
+    punches, older = (
+        [punch for punch in each if chosen.has_day(punch.time[:10])]
+        for each in (reading.punches, reading.older)
+    )
+    return replace(reading, punches=punches, older=older)
+
+
+def admit_missed(
+    request: ReadRequest, reading: Reading, state: State, days: Days, now: Now
+) -> list[Event]:
+    """The usual admission, so history that nobody asked for stays where it is.
+
+    The reading may be of some days only, so it moves no watermark and counts as no read.
+    """
+    skew = state.clocks.measure.skew if state.clocks.measure else None
+    events = admit_reading(not_caught_up(state), days, request, reading, skew, now)
+    return [event for event in events if isinstance(event, _FINDINGS)]

@@ -1,0 +1,121 @@
+"""One log as a story: a sentence for each event, with what it changed, and repeats folded."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.clock import utc_text
+from punchlog.events.facts import Event, type_name
+from punchlog.events.line import Line
+from punchlog.stages.state import State
+from punchlog.stages.views.coverage import longest_wait
+from punchlog.stages.views.sentences import sentence, spaced
+
+Glance = dict[str, Any]
+
+
+class Filter(Struct, frozen=True):
+    since: datetime | None = None
+    # Empty means all.
+    types: frozenset[type[Event]] = frozenset()
+    folds: bool = True
+
+
+class Entry(Struct):
+    serial: str
+    name: str
+    line: Line
+    # The last of its repeats, and how many they are with the first.
+    last: Line
+    times: int
+    before: Glance
+    after: Glance
+
+    def changes(self) -> dict[str, tuple[Any, Any]]:
+        return {
+            key: (self.before[key], value)
+            for key, value in self.after.items()
+            if value != self.before[key]
+        }
+
+    def text(self) -> str:
+        told = sentence(self.line.event)
+        if self.times == 1:
+            return told
+        return (
+            f"{told} So it went {self.times:,} times, until {spaced(utc_text(self.last.at)[:-1])}."
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "at": self.line.at.isoformat().replace("+00:00", "Z"),
+            "machine": self.serial or None,
+            "line": self.line.n,
+            "type": type_name(type(self.line.event)),
+            "text": self.text(),
+            "times": self.times,
+            "changes": self.changes(),
+        }
+
+
+def glance(state: State) -> Glance:
+    return state.ledger.counts() | {
+        "unreadable": state.ledger.unreadable,
+        "watermark": state.watermarks.watermark or None,
+        "failures": state.health.failures,
+    }
+
+
+def entries(serial: str, state: State, applied: Iterable[Line], chosen: Filter) -> Iterator[Entry]:
+    """`applied` yields each line once it is in `state`.
+
+    In an outage quiet reads and failed sends take turns, so several folds can be open at once.
+    Any other event that is shown ends them all.
+    """
+    before = glance(state)
+    folds: dict[Hashable, Entry] = {}
+    wait = longest_wait(state.profile)
+    for line in applied:
+        event = line.event
+        is_quiet = type(event) is facts.MachineRead and not event.new
+        is_same = is_quiet and state.health.failures == before["failures"]
+        after = before if is_same else glance(state)
+        if type(event) is facts.MachineConfigured:
+            wait = longest_wait(state.profile)
+        is_chosen = not chosen.types or type(event) in chosen.types
+        if is_chosen and (chosen.since is None or line.at >= chosen.since):
+            key = _repeats_of(event, is_same) if chosen.folds else None
+            fold = folds.get(key)
+            # A long wait between two reads is part of the story, so it ends a fold.
+            if fold and (type(event) is facts.BatchFailed or abs(line.at - fold.last.at) <= wait):
+                fold.last, fold.times = line, fold.times + 1
+                if type(event) is facts.ReadFailed:
+                    fold.after = after
+            else:
+                if fold or key is None or _interrupts(event, folds.values()):
+                    yield from folds.values()
+                    folds = {}
+                name = state.profile.name or serial or "PC"
+                entry = Entry(serial, name, line, line, 1, before, after)
+                if key is None:
+                    yield entry
+                else:
+                    folds[key] = entry
+        before = after
+    yield from folds.values()
+
+
+def _repeats_of(event: Event, is_quiet: bool) -> Hashable:
+    """Events with the same key say the same thing. None when it is always worth a line."""
+    if isinstance(event, facts.ReadFailed | facts.BatchFailed):
+        return type(event), event.kind
+    return event if is_quiet else None
+
+
+def _interrupts(event: Event, folds: Iterable[Entry]) -> bool:
+    """Reads that now fail, or fail in another way, must not seem to have gone on as they were."""
+    is_send = type(event) is facts.BatchFailed
+    return any((type(fold.line.event) is facts.BatchFailed) == is_send for fold in folds)

@@ -1,0 +1,188 @@
+"""`trace`: what became of each punch, and where there is none, whether one could be waiting."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from msgspec import to_builtins
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, utc_text, wall_text
+from punchlog.events.delivery import public_punches
+from punchlog.events.facts import type_name
+from punchlog.events.failures import PHRASES
+from punchlog.events.line import Line
+from punchlog.events.settings import PUSHING_BRANDS
+from punchlog.events.words import count, duration_text
+from punchlog.stages.state import State
+from punchlog.stages.views.coverage import Stretch, longest_wait, stretches
+from punchlog.stages.views.sentences import PATHS, clock_error, sentence, spaced, why_held
+from punchlog.stages.views.status import Json
+from punchlog.stages.views.tracer import Question, Story, Tracer
+
+# A machine's serial, its state at the end of its log, and the tracer that went through that log.
+Traced = tuple[str, State, Tracer]
+
+
+def trace(question: Question, machines: list[Traced], now: datetime) -> Json:
+    punches = [
+        _punch(serial, state, story)
+        for serial, state, tracer in machines
+        for story in tracer.stories()
+    ]
+    punches.sort(key=lambda punch: punch["suggested_time"] or punch["time"])
+    names = {
+        staff: name
+        for _, state, _ in machines
+        for staff, name in state.profile.names.items()
+        if question.is_about(staff)
+    }
+    return {
+        "staff": question.staff,
+        "date": question.day or None,
+        "names": names,
+        "punches": punches,
+        "machines": [_machine(*each, now) for each in machines],
+    }
+
+
+def _punch(serial: str, state: State, story: Story) -> Json:
+    zone = state.profile.zone
+    events = (line.event for line in story.lines)
+    recorded = next((each for each in events if isinstance(each, facts.PunchesRecorded)), None)
+    # A measure of the clock now says nothing about the day on which history was stamped.
+    is_measured = recorded and recorded.path in ("read", "push") and not recorded.older
+    clock = story.clock if is_measured else None
+    return {
+        **to_builtins(public_punches(serial, zone, [story.punch])[0]),
+        "machine": serial,
+        "machine_name": state.profile.name,
+        "number": story.number,
+        "state": story.state,
+        "why": _why(serial, state, story),
+        "path": recorded.path if recorded else None,
+        "clock_skew": clock.skew if clock else None,
+        "suggested_time": story.suggested_time() or None,
+        "steps": [
+            {
+                "at": utc_text(line.at),
+                "office_time": wall_text(line.at, zone),
+                "line": line.n,
+                "type": type_name(type(line.event)),
+                "text": _step(line, story, clock),
+            }
+            for line in story.lines
+        ],
+    }
+
+
+def _step(line: Line, story: Story, clock: facts.ClockMeasured | None) -> str:
+    """Events that carry rows are told for this punch alone, so as not to name other people."""
+    match line.event:
+        case facts.PunchesRecorded(path=path, hold=hold, older=older):
+            told = f"Recorded: {PATHS[path]}{', as history' if older and path != 'file' else ''}."
+            if clock:
+                told += f" The machine's clock was {clock_error(clock.skew)} then."
+            return told + (f" Held, as {why_held(hold)}." if hold else "")
+        case facts.PunchesShifted(shift=shift, by=by):
+            moved = f"from {spaced(story.punch.original_time)} to {spaced(story.punch.time)}"
+            return f"Released by {by}, and shifted by {duration_text(shift)} {moved}."
+        case facts.PunchesResent(by=by):
+            return f"Queued again by {by}, to be resent."
+    return sentence(line.event)
+
+
+def _why(serial: str, state: State, story: Story) -> str:
+    last = story.lines[-1].event if story.lines else None
+    if isinstance(last, facts.BatchDelivered):
+        return f"{last.to} accepted it."
+    if story.state == "parked":
+        answer = f" with {last.status} {last.code}" if isinstance(last, facts.PunchParked) else ""
+        return f"The destination refused it{answer}. Mend that, then run `punchlog parked --retry`."
+    if story.state == "dismissed":
+        return "It was given up. `punchlog dismissed --restore` puts it back."
+    if story.hold and story.hold.reason == "history":
+        day = story.punch.time[:10]
+        return f"It is history. `punchlog backfill {serial} --from {day} --to {day}` sends it."
+    if story.hold:
+        really = story.suggested_time()
+        guess = f" It was probably made at {spaced(really)}." if really else ""
+        return f"It waits for a person, as {why_held(story.hold)}.{guess} See `punchlog held`."
+    if trouble := state.uploads.failure or state.uploads.pause:
+        return f"It is safe, and will be tried again. {sentence(trouble)}"
+    return "It is safe. The service, or `punchlog sync`, will send it."
+
+
+def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
+    profile, day = state.profile, tracer.question.day
+    reading: list[Stretch] = []
+    end = now
+    if day:
+        midnight = datetime.fromisoformat(day).replace(tzinfo=ZoneInfo(profile.zone))
+        end = midnight + DAY
+        if profile.brand not in ("file", "sintech"):
+            first = max(midnight, state.watermarks.start or midnight)
+            reading = list(stretches(tracer.attempts, first, min(end, now), longest_wait(profile)))
+    return {
+        "serial": serial,
+        "name": profile.name,
+        "reading": [_stretch(each, state) for each in reading],
+        "notes": [*_history(serial, state, tracer), *_doubts(state, tracer.question, end)],
+    }
+
+
+def _stretch(stretch: Stretch, state: State) -> Json:
+    is_pushing = state.profile.brand in PUSHING_BRANDS
+    if stretch.failure:
+        kind, text = "failing", f"could not be read: {PHRASES[stretch.failure]}"
+    elif stretch.attempts:
+        times = count(stretch.attempts, "time")
+        kind, text = "read", f"was heard from {times}" if is_pushing else f"was read {times}"
+    elif is_pushing:
+        kind, text = "unread", "was not heard from: it was off, or punchlog was not running"
+    else:
+        kind, text = "unread", "was not being read: the PC was off, or punchlog was not running"
+    first, last = (wall_text(at, state.profile.zone) for at in (stretch.first, stretch.last))
+    return {"from": first, "to": last, "state": kind, "text": text}
+
+
+def _history(serial: str, state: State, tracer: Tracer) -> Iterator[str]:
+    marks, day = state.watermarks, tracer.question.day
+    if not marks.start or state.profile.brand == "file":
+        return
+    start = wall_text(marks.start, state.profile.zone)
+    is_asked = any(first <= day <= last for first, last in marks.older_asked)
+    is_due = any(first <= day <= last for first, last in marks.older_due)
+    if is_due:
+        yield "That day is to be fetched from it again, which has not happened yet."
+    elif not is_asked and (tracer.history or day <= start[:10]) and (day or marks.older_left):
+        held = f" It held {count(tracer.history)} of that day." if tracer.history else ""
+        days = f"--from {day} --to {day}" if day else "--from DATE"
+        yield (
+            f"It was added at {spaced(start)}. What it held then is history, which is not sent "
+            f"unasked.{held} `punchlog backfill {serial} {days}` brings that in."
+        )
+
+
+def _doubts(state: State, question: Question, end: datetime) -> Iterator[str]:
+    """Whether the log can be taken to have all that the machine got before `end`."""
+    profile, health = state.profile, state.health
+    last = health.last_read and spaced(wall_text(health.last_read, profile.zone))
+    if profile.brand == "file":
+        yield "Its punches come only from imported files. Import one that covers that time."
+    elif not health.last_read:
+        yield "It has never been read, so a punch may still be on it."
+    elif health.last_read >= end and profile.brand in PUSHING_BRANDS:
+        yield f"It has called since (last at {last}), and sends what it kept when it calls."
+    elif health.last_read >= end:
+        yield f"It has been read since (last at {last}), so no new punch was left on it."
+    else:
+        yield f"It was last read at {last}. A punch made after that is still on it."
+    if health.kind and not (health.last_read and health.last_read >= end):
+        yield f"It cannot be read: {PHRASES[health.kind]}. {health.message}"
+    if profile.names and not any(map(question.is_about, profile.names)):
+        yield f"It has listed no user with the number {question.staff}."
+    if unreadable := state.ledger.unreadable:
+        yield f"It gave {count(unreadable, 'record')} that could not be read, of any day or person."
+    if health.damage:
+        yield "Lines of its log were lost. `punchlog reconcile` shows whether a punch was too."
