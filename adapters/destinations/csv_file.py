@@ -13,10 +13,10 @@ from typing import TypeVar
 
 import msgspec
 
-from punchlog.adapters.destinations.csv_rows import COLUMNS, cells, csv_text
+from punchlog.adapters.destinations.csv_rows import COLUMNS, cells, csv_text, stored_punches
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.cache import read_checked, write_checked
-from punchlog.events.delivery import Batch, TimeSource
+from punchlog.events.delivery import Batch, StoredPunch, TimeSource
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.ports import Disk, FileStat, Network
 from punchlog.events.settings import CsvFile
@@ -64,10 +64,19 @@ class CsvDestination:
             missing, added = _rows_not_in(surplus, batch)
             rows.append(missing)
             restored += added
-        stat = await self._on_disk(lambda: self._rewrite(found, b"".join(rows)))
+        stat = await self._on_disk(
+            lambda: self._rewrite(b"".join(rows), None if unsettled else found)
+        )
         self._seal = _Seal(str(self._path), stat, dict(totals), surplus)
         self._is_seal_saved = False
         return restored
+
+    async def read_back(self) -> list[StoredPunch]:
+        return await self._on_disk(
+            lambda: stored_punches(
+                self._disk.read(self._path) if self._disk.stat(self._path) else b""
+            )
+        )
 
     async def close(self) -> None:
         await self._disk.offload(self._save_seal)
@@ -136,9 +145,9 @@ class CsvDestination:
                 kept.append(line + b"\n")
         return data, kept, ids
 
-    def _rewrite(self, found: bytes, wanted: bytes) -> FileStat | None:
-        # After a crash, rows that can be read are not yet saved, so a sound file is synced too.
-        if found.startswith(wanted):
+    def _rewrite(self, wanted: bytes, saved: bytes | None) -> FileStat | None:
+        """`saved` is None after an unfinished batch, whose rows may be readable and not saved."""
+        if saved == wanted:
             self._disk.write(self._path, len(wanted), b"", sync=True)
         else:
             draft = self._path.with_name(self._path.name + ".new")
