@@ -10,7 +10,7 @@ from punchlog.adapters.machines.dahua.cgi import Cgi
 from punchlog.adapters.machines.dahua.zones import Rule, ask_rule, face_digits
 from punchlog.adapters.machines.digest_http import Declined, bad_reply
 from punchlog.adapters.machines.numbered.cursor import Cursor
-from punchlog.adapters.machines.numbered.log import NumberedLog
+from punchlog.adapters.machines.numbered.log import MARGIN, NumberedLog
 from punchlog.adapters.machines.numbered.paging import ROWS_MAX, Page, page_through
 from punchlog.adapters.machines.numbered.rows import STAMP_MAX, Row, whole_number
 from punchlog.events.failures import Failure, Kind
@@ -67,7 +67,8 @@ class DahuaLog(NumberedLog[DahuaCursor]):
             rows = await self._from_position(max(position - (margin and SECOND_LOOK_ROWS), 0))
             if rows is not None:
                 return rows
-        return await super().near(number, stamp, margin)
+        # With no size, nothing would show that a narrow search had missed a row.
+        return await super().near(number, stamp, MARGIN if self._size is None else margin)
 
     async def search(self, first: int, last: int) -> list[Row]:
         return (await self._by_time(first, last))[0]

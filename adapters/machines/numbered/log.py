@@ -66,7 +66,7 @@ class NumberedLog(ABC, Generic[C]):
         """Likely to hold that row and all that follow it."""
         now = stamp_of(await self.clock())
         if -2 * MARGIN <= now - stamp <= IDLE_SECONDS_MAX:
-            return await self.search(stamp - margin, max(stamp, now) + MARGIN)
+            return await self.search(min(stamp, now) - margin, max(stamp, now) + MARGIN)
         rows = await self.search(stamp - margin, stamp + MARGIN)
         rows += await self.search(now - MARGIN, now + MARGIN)
         return sorted(dict.fromkeys(rows), key=attrgetter("stamp"))
