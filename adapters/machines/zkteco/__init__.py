@@ -1,0 +1,1 @@
+"""The ZKTeco pull protocol, on port 4370."""

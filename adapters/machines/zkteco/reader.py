@@ -1,0 +1,174 @@
+"""The reader for ZKTeco machines."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TypeVar
+
+import anyio
+
+from punchlog.adapters.machines.zkteco import tail
+from punchlog.adapters.machines.zkteco.detection import Hints, detect_layout, still_fits
+from punchlog.adapters.machines.zkteco.link import BadReply
+from punchlog.adapters.machines.zkteco.records import before_nul, decode
+from punchlog.adapters.machines.zkteco.session import (
+    DATA,
+    DONE,
+    READ_CLOCK,
+    READ_FIRMWARE,
+    READ_SETTING,
+    REFRESH,
+    SET_CLOCK,
+    Limits,
+    Refused,
+    Session,
+)
+from punchlog.adapters.machines.zkteco.tables import PUNCHES, USERS, PreparedTable, read_counters
+from punchlog.adapters.machines.zkteco.tail import Cursor
+from punchlog.adapters.machines.zkteco.times import pack_time, time_text
+from punchlog.adapters.machines.zkteco.users import decode_users
+from punchlog.adapters.machines.zkteco.visit import Visit
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Network
+from punchlog.events.reading import MachineInfo, Reading, ReadRequest, User
+from punchlog.events.settings import Machine
+
+T = TypeVar("T")
+
+TEXT_LENGTH_MAX = 64
+
+
+class ZktecoReader:
+    def __init__(self, machine: Machine, network: Network, limits: Limits | None = None) -> None:
+        self._swap_status = machine.swap_status
+        self._network = network
+        self._visit = Visit(machine, network, limits or Limits())
+
+    async def serial(self) -> str:
+        return await self._run(self._serial)
+
+    async def info(self) -> MachineInfo:
+        return await self._run(self._info)
+
+    async def clock(self) -> datetime:
+        return await self._run(self._clock)
+
+    async def set_clock(self, wall: datetime) -> None:
+        await self._run(lambda session: self._set_clock(session, wall))
+
+    async def punches(self, request: ReadRequest) -> Reading:
+        return await self._run(lambda session: self._punches(session, request))
+
+    async def users(self) -> list[User]:
+        return list((await self._run(self._users)).values())
+
+    async def close(self) -> None:
+        try:
+            if self._visit.can_leave:
+                # A machine that is not told may shut out the next visit for a while.
+                with anyio.CancelScope(shield=True):
+                    await self._network.offload(self._visit.leave)
+        finally:
+            self._visit.stop()
+
+    async def _run(self, work: Callable[[Session], T]) -> T:
+        return await self._network.offload(lambda: self._visit.run(work))
+
+    def _serial(self, session: Session) -> str:
+        if serial := _setting(session, b"~SerialNumber"):
+            return serial
+        raise self._unsupported("did not tell its serial number")
+
+    def _info(self, session: Session) -> MachineInfo:
+        serial = self._serial(session)
+        model = _setting(session, b"~DeviceName") or _setting(session, b"~Platform")
+        return MachineInfo(serial, model, _text(_optional(session, READ_FIRMWARE)))
+
+    def _clock(self, session: Session) -> datetime:
+        packed = _packed_clock(session)
+        if packed is None or not (text := time_text(packed)):
+            message = f"{self._visit.where} did not tell a valid time. Set it in its menu."
+            raise Failure(Kind.BAD_REPLY, message)
+        return datetime.fromisoformat(text)
+
+    def _set_clock(self, session: Session, wall: datetime) -> None:
+        if not 2000 <= wall.year <= 2099:
+            message = f"{self._visit.where} cannot show the year {wall.year}. Check this PC's date."
+            raise Failure(Kind.REFUSED, message)
+        code = session.ask(SET_CLOCK, pack_time(wall).to_bytes(4, "little")).code
+        if code != DONE:
+            raise Refused("to set its clock", code)
+        session.ask(REFRESH)
+
+    def _punches(self, session: Session, request: ReadRequest) -> Reading:
+        cursor = Cursor.parse(request.cursor)
+        count = read_counters(session).punches
+        table = PreparedTable(session, PUNCHES, count)
+        found = None if request.thorough or request.older else tail.read_tail(table, cursor)
+        if found and cursor.layout and still_fits(found[0], cursor.layout):
+            data, cursor = found
+            table.release()
+        else:
+            data = table.read()
+            table.release()
+            cursor = self._cursor_after_all(session, data, count, cursor)
+        if cursor.layout is None or not any(data):
+            return Reading(punches=[], cursor=cursor.text())
+        # After the punches, so that whoever made one of them is enrolled by now.
+        users = self._users(session) if cursor.layout.person == "slot" else {}
+        staff_by_slot = {slot: user.staff for slot, user in users.items()}
+        punches, raws = decode(data, cursor.layout, self._swap_status, staff_by_slot)
+        return Reading(punches=punches, raws=raws, cursor=cursor.text())
+
+    def _cursor_after_all(self, session: Session, data: bytes, count: int, last: Cursor) -> Cursor:
+        counts = count, read_counters(session).punches
+        if not any(data):
+            # The counter may include one all-zero record.
+            if min(counts) > bool(data):
+                raise BadReply(f"it counts {min(counts)} punches but sent none")
+            return Cursor(last.layout)
+        layout = detect_layout(data, Hints(counts, _packed_clock(session), last.layout))
+        if layout is None:
+            raise self._unsupported(
+                f"keeps its punches in a layout that punchlog cannot tell ({len(data)} bytes, "
+                f"counted as {count} records; with very few, one more punch may settle it)"
+            )
+        return Cursor.after(data, 0, layout)
+
+    def _users(self, session: Session) -> dict[int, User]:
+        count = read_counters(session).users
+        try:
+            table = PreparedTable(session, USERS, count)
+        except Refused:
+            if count:
+                raise
+            return {}
+        users = decode_users(table.read())
+        table.release()
+        if users is None:
+            raise self._unsupported("keeps its users in a layout that punchlog does not know")
+        return users
+
+    def _unsupported(self, cause: str) -> Failure:
+        fix = 'Have it push its punches, with brand = "adms", or import its USB export.'
+        return Failure(Kind.UNSUPPORTED_FIRMWARE, f"{self._visit.where} {cause}. {fix}")
+
+
+def _optional(session: Session, command: int, body: bytes = b"") -> bytes:
+    """Empty when the machine refuses."""
+    answer = session.ask(command, body)
+    return answer.body if answer.code in (DONE, DATA) else b""
+
+
+def _setting(session: Session, name: bytes) -> str:
+    answer = before_nul(_optional(session, READ_SETTING, name + b"\0"))
+    return _text(answer.split(b"=", 1)[-1])
+
+
+def _text(field: bytes) -> str:
+    text = before_nul(field).decode(errors="replace").strip()
+    return text if text.isprintable() and len(text) <= TEXT_LENGTH_MAX else ""
+
+
+def _packed_clock(session: Session) -> int | None:
+    body = _optional(session, READ_CLOCK)
+    return int.from_bytes(body[:4], "little") if len(body) >= 4 else None

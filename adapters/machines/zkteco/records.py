@@ -1,0 +1,118 @@
+"""The layouts of a punch record, and their decoding. Pure."""
+
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
+
+from punchlog.adapters.machines.zkteco.times import time_text
+from punchlog.events.punch import STATUS_NONE, Punch, RawRecord, is_staff_number, plain_origin
+
+FORM_PREFIX = "zkteco-"
+
+
+class Layout(NamedTuple):
+    name: str
+    # How a record names its person: by staff number, or by a slot of the user table.
+    person: Literal["text", "number", "slot"]
+    fields: struct.Struct
+    # Where the person, time, state and verify method are among the fields.
+    order: tuple[int, int, int, int] = (0, 2, 3, 1)
+
+    @property
+    def size(self) -> int:
+        return self.fields.size
+
+    def rows(self, data: bytes) -> Iterator[tuple[Any, int, int, int]]:
+        return map(itemgetter(*self.order), self.fields.iter_unpack(data))
+
+
+# In place of a state and a verify method it has two bytes of flags, of unsettled meaning.
+TIME_LAST = Layout("8b", "slot", struct.Struct("<HBBI"), (0, 3, 1, 2))
+LAYOUTS = {
+    layout.name: layout
+    for layout in (
+        Layout("8a", "slot", struct.Struct("<HBIB")),
+        TIME_LAST,
+        Layout("16", "number", struct.Struct("<IIBB6x"), (0, 1, 3, 2)),
+        Layout("22", "text", struct.Struct("<2x10sBIB4x")),
+        Layout("40", "text", struct.Struct("<2x24sBIB8x")),
+        Layout("49", "text", struct.Struct("<2x24sBIB17x")),
+    )
+}
+
+
+def decode(
+    data: bytes, layout: Layout, swap_status: bool, staff_by_slot: Mapping[int, str]
+) -> tuple[list[Punch], list[RawRecord]]:
+    """`data` is whole records. Each but the all-zero ones becomes a punch or a raw record."""
+    readers: dict[str, Callable[[Any], str | None]] = {
+        "text": cache(staff_of_text),
+        "number": cache(staff_of_number),
+        "slot": staff_by_slot.get,
+    }
+    staff_of = readers[layout.person]
+    size, has_slots = layout.size, layout.person == "slot"
+    punches, raws = [], []
+    end = 0
+    for person, packed, state, verify in layout.rows(data):
+        end += size
+        staff, time = staff_of(person), time_text(packed)
+        if not (staff and time):
+            if any(record := data[end - size : end]):
+                raws.append(_raw(record, layout, time))
+        elif not (has_slots or swap_status):
+            punches.append(Punch(staff, time, state, verify))
+        else:
+            origin = data[end - size : end].hex() if has_slots else ""
+            origin = origin or plain_origin(staff, state, verify)
+            code = ""
+            if layout is TIME_LAST:
+                state, verify, code = STATUS_NONE, 0, f"{state:02x}{verify:02x}"
+            elif swap_status:
+                state, verify = verify, state
+            punches.append(Punch(staff, time, state, verify, code, origin))
+    return punches, raws
+
+
+def decode_raw(raw: RawRecord, swap_status: bool) -> Punch | None:
+    """Try a kept record again. One that names a slot needs the machine, so it stays raw."""
+    layout = LAYOUTS.get(raw.form.removeprefix(FORM_PREFIX))
+    try:
+        record = bytes.fromhex(raw.data)
+    except ValueError:
+        return None
+    if layout is None or len(record) != layout.size:
+        return None
+    punches, _ = decode(record, layout, swap_status, {})
+    return punches[0] if punches else None
+
+
+def before_nul(field: bytes) -> bytes:
+    return field.partition(b"\0")[0]
+
+
+def looks_like_text(field: bytes) -> bool:
+    """In any encoding: there is some, and it has no control character."""
+    return min(before_nul(field), default=0) >= 0x20
+
+
+def staff_of_text(field: bytes) -> str | None:
+    # A byte that is not UTF-8 becomes a surrogate, which no staff number may hold.
+    staff = before_nul(field).decode(errors="surrogateescape")
+    return staff if is_staff_number(staff) else None
+
+
+def staff_of_number(number: int) -> str | None:
+    return str(number) if number else None
+
+
+def _raw(record: bytes, layout: Layout, time: str) -> RawRecord:
+    if not time:
+        reason = "its date does not exist"
+    elif layout.person == "slot":
+        reason = "the machine has no user in its slot"
+    else:
+        reason = "its staff number is missing or is not readable text"
+    return RawRecord(record.hex(), FORM_PREFIX + layout.name, reason, time)

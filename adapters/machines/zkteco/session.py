@@ -1,0 +1,158 @@
+"""Requests and answers. This is the only file that uses pyzk: for its handshake and packets.
+
+pyzk's own table reading is not used, as it accepts lost and reordered pieces.
+"""
+
+import struct
+from collections.abc import Callable
+from time import monotonic
+from typing import NamedTuple, TypeVar
+
+from zk import ZK
+from zk.exception import ZKErrorResponse, ZKNetworkError
+
+from punchlog.adapters.machines.zkteco.link import HEADER, BadReply, Link
+
+T = TypeVar("T")
+
+# Every command that we send, besides the handshake. None locks or erases.
+READ_SETTING = 11
+READ_COUNTERS = 50
+READ_CLOCK = 201
+SET_CLOCK = 202
+LEAVE = 1001
+REFRESH = 1013
+READ_FIRMWARE = 1100
+RELEASE_TABLE = 1502
+PREPARE_TABLE = 1503
+READ_CHUNK = 1504
+
+DATA_FOLLOWS = 1500
+DATA = 1501
+DONE = 2000
+NOT_AUTHORISED = 2005
+WANTS_ENCRYPTION = 6001
+
+TCP_CHUNK_BYTES = 65_472
+# One datagram's worth, so that there is nothing to reorder.
+UDP_CHUNK_BYTES = 1024
+PIECES_MAX = 1024
+# The share of a request's time that each try over UDP waits.
+UDP_TRIES = (0.05, 0.1, 0.15, 0.25, 0.45)
+
+
+class Limits(NamedTuple):
+    answer_seconds: float = 10
+    # Half the pace of the slowest reported machine: 96,000 records in 10 minutes.
+    bytes_per_second_min: float = 3200
+
+
+class Answer(NamedTuple):
+    code: int
+    body: bytes
+
+
+class Refused(Exception):
+    """The machine said no, and the session can go on."""
+
+    def __init__(self, what: str, code: int) -> None:
+        super().__init__(f"{what} (code {code})")
+        self.code = code
+
+
+class Session(ZK):  # type: ignore[misc]
+    def __init__(self, link: Link, key: int, limits: Limits) -> None:
+        # ZK.__init__ opens a socket of its own, so we set the few fields that we need of it.
+        self._ZK__sock = self._link = link
+        self._ZK__address = None
+        self._ZK__password = key
+        self.tcp = not link.udp
+        self.is_connect = self.verbose = False
+        # No `ping` program, and no throwaway connection to test TCP.
+        self.ommit_ping = self.force_udp = True
+        self.chunk_bytes = UDP_CHUNK_BYTES if link.udp else TCP_CHUNK_BYTES
+        self._limits = limits
+        self._greeting_seconds = limits.answer_seconds
+        # pyzk sends the number after this one, and a session's first is 0.
+        self._last_number = 0xFFFE
+
+    def greet(self, seconds: float) -> None:
+        self._greeting_seconds = seconds
+        try:
+            self.connect()
+        except ZKErrorResponse:
+            raise Refused("to connect", self._ZK__response) from None
+        except struct.error:
+            raise BadReply("its session id does not go with this comm key") from None
+
+    def leave(self) -> None:
+        self._link.allow(*[self._limits.answer_seconds * UDP_TRIES[0]] * 2)
+        self._send(LEAVE, b"")
+
+    def ask(self, command: int, body: bytes = b"", *, extra_seconds: float = 0) -> Answer:
+        seconds = self._limits.answer_seconds + extra_seconds
+        return self._try(lambda: self._send(command, body), seconds, seconds)
+
+    def deadline_for(self, size: int) -> float:
+        """When a transfer of so many bytes, begun now, has gone on for too long."""
+        answer_seconds, bytes_per_second = self._limits
+        return monotonic() + 3 * answer_seconds + size / bytes_per_second
+
+    def chunk(self, offset: int, size: int) -> bytes:
+        """Exactly these bytes of the prepared table."""
+        silence, bytes_per_second = self._limits
+        return self._try(
+            lambda: self._chunk(offset, size), silence, silence + size / bytes_per_second
+        )
+
+    def _chunk(self, offset: int, size: int) -> bytes:
+        code, body = self._send(READ_CHUNK, struct.pack("<II", offset, size))
+        if code == DATA and len(body) == size:
+            return body
+        number = self._ZK__header[2]
+        pieces: dict[int, bytes] = {}
+        for arrival in range(PIECES_MAX):
+            if code not in (DATA_FOLLOWS, DATA, DONE):
+                raise Refused("to send its table", code)
+            if code == DATA:
+                pieces[arrival if self.tcp else number] = body
+            received = sum(map(len, pieces.values()))
+            # Over UDP the closing packet may be lost or come early, so only the bytes count.
+            is_over = code == DONE if self.tcp else received >= size
+            if is_over and received == size:
+                return b"".join(pieces[place] for place in sorted(pieces))
+            if is_over or received > size:
+                break
+            packet = self._link.packet()
+            code, _, number, _ = HEADER.unpack_from(packet)
+            body = packet[HEADER.size :]
+        raise BadReply("a part of its table has the wrong length")
+
+    def _try(self, request: Callable[[], T], silence_seconds: float, total_seconds: float) -> T:
+        for share in (1.0,) if self.tcp else UDP_TRIES:
+            self._link.allow(silence_seconds * share, total_seconds * share)
+            try:
+                return request()
+            except TimeoutError:
+                continue
+        raise TimeoutError
+
+    def _send(self, command: int, body: bytes) -> Answer:
+        # Each try has a number of its own, by which the link knows a late answer.
+        self._ZK__reply_id = self._last_number
+        self._last_number = (self._last_number + 1) % 0xFFFF
+        try:
+            ZK._ZK__send_command(self, command, body)
+        except ZKNetworkError as wrapped:
+            raise (wrapped.__context__ or ConnectionResetError()) from None
+        return Answer(self._ZK__response, self._ZK__data)
+
+    # What pyzk's `connect` calls.
+
+    def _ZK__create_socket(self) -> None:
+        """The link is open already."""
+
+    def _ZK__send_command(self, command: int, body: bytes = b"") -> dict[str, int]:
+        seconds = self._greeting_seconds
+        code = self._try(lambda: self._send(command, body), seconds, seconds).code
+        return {"status": code == DONE, "code": code}

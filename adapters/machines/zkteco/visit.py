@@ -1,0 +1,140 @@
+"""One connection to one machine: opening it, naming its failures, and ending it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Lock
+from typing import TypeVar
+
+from punchlog.adapters.machines.zkteco.link import BadReply, Link
+from punchlog.adapters.machines.zkteco.session import (
+    NOT_AUTHORISED,
+    WANTS_ENCRYPTION,
+    Limits,
+    Refused,
+    Session,
+)
+from punchlog.adapters.network.failures import network_failure
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Network
+from punchlog.events.settings import Machine
+
+T = TypeVar("T")
+
+DEFAULT_PORT = 4370
+# Shares of the time for an answer. A machine that is off uses up both, one after the other.
+DIAL_SHARE = 0.5
+FALLBACK_SHARE = 0.3
+_KEY_FIX = "Set `password` to the number under Comm. > PC Connection > Comm Key on the machine."
+
+
+class Visit:
+    """`run` and `leave` block. `stop` does not, and may be called while they do."""
+
+    def __init__(self, machine: Machine, network: Network, limits: Limits) -> None:
+        self._machine = machine
+        self._network = network
+        self._limits = limits
+        self._port = machine.port or DEFAULT_PORT
+        self.where = f"{machine.host}:{self._port}"
+        self._link: Link | None = None
+        self._session: Session | None = None
+        self._failure: Failure | None = None
+        self._is_stopped = False
+        self._in_use = Lock()
+
+    @property
+    def can_leave(self) -> bool:
+        return self._session is not None and not self._in_use.locked()
+
+    def run(self, work: Callable[[Session], T]) -> T:
+        try:
+            with self._in_use:
+                return self._run(work)
+        finally:
+            if self._is_stopped:
+                self.stop()
+
+    def leave(self) -> None:
+        with suppress(Failure):
+            self.run(Session.leave)
+
+    def stop(self) -> None:
+        """A thread that is still at work sees this, and hangs up as it ends."""
+        self._is_stopped = True
+        if self._in_use.acquire(blocking=False):
+            self._hang_up()
+            self._in_use.release()
+
+    def _run(self, work: Callable[[Session], T]) -> T:
+        # Never a second connection: it might reach a machine that has not proved its serial.
+        if self._failure:
+            raise self._failure
+        try:
+            self._session = self._session or self._connect()
+            return work(self._session)
+        except Refused as refusal:
+            raise self._name_refusal(refusal) from None
+        except (OSError, UnicodeError, BadReply) as error:
+            self._hang_up()
+            self._failure = self._name_error(error)
+            raise self._failure from error
+
+    def _connect(self) -> Session:
+        seconds = self._limits.answer_seconds
+        if self._machine.udp:
+            return self._greet(udp=True, seconds=seconds)
+        try:
+            return self._greet(udp=False, seconds=seconds)
+        except OSError as tcp_error:
+            with suppress(OSError, BadReply):
+                return self._greet(udp=True, seconds=seconds * FALLBACK_SHARE)
+            raise tcp_error
+
+    def _greet(self, *, udp: bool, seconds: float) -> Session:
+        key = self._comm_key()
+        if self._is_stopped:
+            raise ConnectionAbortedError
+        connection = self._network.dial(
+            self._machine.host, self._port, udp=udp, timeout=seconds * DIAL_SHARE
+        )
+        self._link = Link(connection, udp, lambda: self._is_stopped)
+        session = Session(self._link, key, self._limits)
+        try:
+            session.greet(seconds)
+        except Exception:
+            self._hang_up()
+            raise
+        return session
+
+    def _comm_key(self) -> int:
+        key = self._machine.password.strip() or "0"
+        if not key.isdecimal() or len(key) > 9:
+            message = f"The comm key for {self.where} must be a number of up to 9 digits."
+            raise Failure(Kind.WRONG_PASSWORD, f"{message} {_KEY_FIX}")
+        return int(key)
+
+    def _hang_up(self) -> None:
+        link, self._link, self._session = self._link, None, None
+        if link:
+            with suppress(OSError):
+                link.close()
+
+    def _name_refusal(self, refusal: Refused) -> Failure:
+        if refusal.code == NOT_AUTHORISED and self._session is None:
+            message = f"{self.where} did not accept the comm key. {_KEY_FIX}"
+            return Failure(Kind.WRONG_PASSWORD, message)
+        push = 'have it push its punches, with brand = "adms".'
+        if refusal.code == WANTS_ENCRYPTION:
+            message = f"{self.where} demands an encrypted handshake, which punchlog lacks."
+            return Failure(Kind.UNSUPPORTED_FIRMWARE, f"{message} Instead, {push}")
+        fix = f"Close other programs that use it, and restart it. If this goes on, {push}"
+        return Failure(Kind.REFUSED, f"{self.where} refused {refusal}. {fix}")
+
+    def _name_error(self, error: Exception) -> Failure:
+        if isinstance(error, UnicodeError):
+            return Failure(Kind.DNS, f"{self.where} is not an address. Check `host`.")
+        if isinstance(error, BadReply):
+            fix = "If this goes on, check the address and the port, and restart the machine."
+            message = f"The answer from {self.where} made no sense: {error}. {fix}"
+            return Failure(Kind.BAD_REPLY, message)
+        return network_failure(error, self.where)

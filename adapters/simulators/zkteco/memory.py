@@ -1,0 +1,41 @@
+"""A connection to a simulated machine with no socket, thread or wait."""
+
+from collections import deque
+
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.zkteco.terminal import terminal_of
+from punchlog.adapters.simulators.zkteco.wire import Conversation
+
+
+class MemoryConnection:
+    """What `Network.dial` returns. Nothing here takes time, so `slow` has no effect."""
+
+    def __init__(self, machine: SimulatedMachine, udp: bool = False) -> None:
+        if "udp_only" in machine.faults and not udp:
+            raise ConnectionRefusedError
+        self._udp = udp
+        self._conversation = Conversation(terminal_of(machine), udp)
+        self._pending: deque[bytes] = deque()
+        self.is_closed = False
+
+    def settimeout(self, seconds: float | None, /) -> None:
+        """With nothing pending, `recv` times out at once."""
+
+    def sendall(self, data: bytes, /) -> None:
+        if self.is_closed:
+            raise BrokenPipeError
+        self._pending += self._conversation.receive(data)
+
+    def recv(self, size: int, /) -> bytes:
+        if not self._pending:
+            if self._conversation.has_hung_up and not self._udp:
+                return b""
+            raise TimeoutError
+        data = self._pending.popleft()
+        if len(data) > size and not self._udp:
+            self._pending.appendleft(data[size:])
+        return data[:size]
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._pending.clear()

@@ -1,0 +1,156 @@
+"""What a ZKTeco machine keeps between connections: its tables as bytes, and what it was asked."""
+
+import struct
+from collections import Counter
+from datetime import datetime
+
+from punchlog.adapters.simulators.machine import Record, SimulatedMachine
+
+FAULTS = {
+    "record_8a": "8-byte records that name a user slot, with the time in the middle",
+    "record_8b": "8-byte records that name a user slot, with the time last",
+    "record_16": "16-byte records; staff numbers must be numbers",
+    "record_22": "22-byte records",
+    "record_49": "49-byte records, in place of the usual 40",
+    "users_28": "28-byte user records; staff numbers must be numbers",
+    "swap_status": "the state and the verify method change places",
+    "zero_tail": "the log ends with an all-zero record",
+    "zero_counter": "the counter of punches stays at 0",
+    "short_counter": "the counters' answer is four zero bytes",
+    "refuse_table": "the table of punches is refused, with code 4989",
+    "refuse_optional": "the counters, the firmware and all settings but the serial are refused",
+    "punch_mid_read": "someone punches just before, and just after, the table is prepared",
+    "live_table": "chunks come from the log as it is now, and someone punches after each",
+    "asks_for_key": "a comm key is asked for even when it is 0",
+    "encrypted_handshake": "connecting is answered with code 6001",
+    "udp_only": "TCP connections are refused",
+    "one_client": "a second TCP connection is closed at once",
+    "silent": "connections are accepted, and nothing is answered",
+    "slow": "TCP answers drip out a byte at a time",
+    "split_frames": "TCP frames arrive in parts, cut inside the header",
+    "coalesced_pieces": "TCP chunks come as 1008-byte pieces, all in one write",
+    "close_mid_chunk": "the connection is closed in the middle of a chunk",
+    "stall_mid_chunk": "the answer stops in the middle of a chunk",
+    "udp_loss": "every seventh datagram is lost",
+    "udp_repeat": "every datagram is sent twice",
+    "udp_reorder": "each answer's datagrams are sent in reverse",
+    "udp_late": "every fifth answer is held back until the next request",
+}
+_LAYOUTS = ("record_8a", "record_8b", "record_16", "record_22", "record_49")
+# Every user has it, so that a test can look for a leak.
+USER_PASSWORD = b"73914"
+
+
+def packed_time(wall: datetime) -> int:
+    months = (wall.year - 2000) * 12 + wall.month - 1
+    return (((months * 31 + wall.day - 1) * 24 + wall.hour) * 60 + wall.minute) * 60 + wall.second
+
+
+def unpacked_time(packed: int) -> datetime:
+    parts = []
+    for radix in (60, 60, 24, 31, 12):
+        packed, part = divmod(packed, radix)
+        parts.append(part)
+    second, minute, hour, day, month = parts
+    return datetime(2000 + packed, month + 1, day + 1, hour, minute, second)
+
+
+class Terminal:
+    def __init__(self, machine: SimulatedMachine) -> None:
+        self.machine = machine
+        # When set, these are served in place of the machine's records, users and count.
+        self.raw_records: list[bytes] | None = None
+        self.raw_users: list[bytes] | None = None
+        self.counter: int | None = None
+        # Staff number -> user slot, given out at first need.
+        self.slots: dict[str, int] = {}
+        # The pause between the parts of a `slow` answer.
+        self.drip_seconds = 0.2
+
+        self.bytes_moved = 0
+        self.commands: Counter[int] = Counter()
+        self.user_table_reads = 0
+        self.sessions = 0
+
+        self._encoded_as = ("", False)
+        self._encoded_records: list[Record] = []
+        self._encoded = bytes(4)
+
+    def punch_count(self) -> int:
+        if self.counter is not None:
+            return self.counter
+        held = self.machine.records if self.raw_records is None else self.raw_records
+        return 0 if "zero_counter" in self.machine.faults else len(held)
+
+    def user_count(self) -> int:
+        return len(self.machine.users if self.raw_users is None else self.raw_users)
+
+    def punch_table(self) -> bytes:
+        if self.raw_records is not None:
+            return _table(b"".join(self.raw_records))
+        faults = self.machine.faults
+        layout = next((name for name in _LAYOUTS if name in faults), "record_40")
+        size = int(layout.removeprefix("record_").rstrip("ab"))
+        self._update_encoded(layout, size, "swap_status" in faults)
+        return _table(self._encoded[4:] + bytes(size)) if "zero_tail" in faults else self._encoded
+
+    def user_table(self) -> bytes:
+        self.user_table_reads += 1
+        if self.raw_users is not None:
+            return _table(b"".join(self.raw_users))
+        users = list(self.machine.users.items())
+        return _table(b"".join(self._encode_user(staff, name) for staff, name in users))
+
+    def _update_encoded(self, layout: str, size: int, swap: bool) -> None:
+        """Encode only the records that are new since the last time."""
+        known = self._encoded_records if self._encoded_as == (layout, swap) else None
+        if known == self.machine.records:
+            return
+        records = self.machine.records.copy()
+        dropped = records[0].number - known[0].number if known and records else 0
+        kept = known[dropped:] if known and dropped >= 0 else []
+        if kept != records[: len(kept)]:
+            kept = []
+        old = self._encoded[len(self._encoded) - len(kept) * size :]
+        new = [self._encode(record, layout, swap) for record in records[len(kept) :]]
+        self._encoded = _table(old + b"".join(new))
+        self._encoded_as, self._encoded_records = (layout, swap), records
+
+    def _encode(self, record: Record, layout: str, swap: bool) -> bytes:
+        number, staff, wall, state, verify = record
+        if swap:
+            state, verify = verify, state
+        time = packed_time(wall)
+        if layout == "record_8a":
+            return struct.pack("<HBIB", self._slot(staff), verify, time, state)
+        if layout == "record_8b":
+            return struct.pack("<HBxI", self._slot(staff), 0x28, time)
+        if layout == "record_16":
+            return struct.pack("<IIBB6x", int(staff), time, verify, state)
+        shape = "<H10sBIB4x" if layout == "record_22" else "<H24sBIB8x"
+        packed = struct.pack(shape, number & 0xFFFF, staff.encode(), verify, time, state)
+        return packed + b"\xff255\0\0\0\0\0" if layout == "record_49" else packed
+
+    def _encode_user(self, staff: str, name: str) -> bytes:
+        start = self._slot(staff), USER_PASSWORD, name.encode()
+        if "users_28" in self.machine.faults:
+            return struct.pack("<Hx5s8s8xI", *start, int(staff))
+        return struct.pack("<Hx8s24s13x24s", *start, staff.encode())
+
+    def _slot(self, staff: str) -> int:
+        if staff not in self.slots:
+            self.slots[staff] = max(self.slots.values(), default=0) + 1
+        return self.slots[staff]
+
+
+def terminal_of(machine: SimulatedMachine) -> Terminal:
+    """The same one for every connection. It is kept on the machine, and so lives as long."""
+    attributes = vars(machine)
+    terminal: Terminal | None = attributes.get("zkteco")
+    if terminal is None or terminal.machine is not machine:
+        terminal = attributes["zkteco"] = Terminal(machine)
+    return terminal
+
+
+def _table(records: bytes) -> bytes:
+    return struct.pack("<I", len(records)) + records
