@@ -59,7 +59,9 @@ class Runs:
         self.count += len(run.punches)
 
     def after(self, number: int) -> Iterator[Run]:
-        for first in self._by_first.irange(number + 1):
+        for run in self._touching(number + 1, number + 1):
+            yield run.part(number + 1, run.last)
+        for first in self._by_first.irange(number + 2):
             yield self._by_first[first]
 
     def find(self, spans: Spans) -> list[Run]:
@@ -70,6 +72,13 @@ class Runs:
     def take(self, spans: Spans) -> list[Run]:
         taken = []
         for first, last in spans:
+            # Nearly every batch of an ordinary day is one whole run.
+            whole = self._by_first.get(first)
+            if whole and len(whole.punches) == last - first + 1:
+                del self._by_first[first]
+                self.count -= len(whole.punches)
+                taken.append(whole)
+                continue
             for run in self._touching(first, last):
                 del self._by_first[run.first]
                 self.count -= len(run.punches)
