@@ -10,13 +10,13 @@ short, or one that is under way, and none of its lines count.
 
 import re
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from zlib import crc32
 
 from msgspec import Struct
 
-from punchlog.events.line import LINE_START, Line, decode_line
+from punchlog.events.line import LINE_START, Line, decode_chain, decode_line
 from punchlog.events.ports import Disk
 
 _SEGMENT_NAME = re.compile(r"\d{12}\.jsonl")
@@ -71,6 +71,9 @@ class Scan:
         self.bytes_read = 0
 
     def __iter__(self) -> Iterator[Line]:
+        return chain.from_iterable(self._segments())
+
+    def _segments(self) -> Iterator[list[Line]]:
         segments = [s for s in segments_in(self._disk, self._folder) if s >= self.end.segment]
         earlier_crc = self.end.earlier_segments_crc
         for segment, following in zip_longest(segments, segments[1:]):
@@ -84,7 +87,7 @@ class Scan:
             if following:
                 earlier_crc = with_segment(earlier_crc, self._disk, self._folder, segment)
 
-    def _segment(self, following: int | None) -> Iterator[Line]:
+    def _segment(self, following: int | None) -> Iterator[list[Line]]:
         start = self.end
         data = self._disk.read(segment_path(self._folder, start.segment))
         offset = good_offset = start.offset
@@ -92,6 +95,11 @@ class Scan:
         write: list[tuple[Line, int]] = []
         seen = number = start.number
         last_sum = start.sum
+        sound = decode_chain(data[offset:], number + 1, last_sum)
+        if sound and not (following and sound[-1].n >= following):
+            offset = good_offset = len(data)
+            number, last_sum = sound[-1].n, sound[-1].sum
+            yield sound
         for text in data[offset:].split(b"\n")[:-1]:
             offset += len(text) + 1
             line = decode_line(text)
@@ -101,7 +109,7 @@ class Scan:
                 seen = line.n
                 if not line.write and not write and line.prev == last_sum and seen == number + 1:
                     number, last_sum, good_offset = seen, line.sum, offset
-                    yield line
+                    yield [line]
                     continue
                 first, last = line.write or (seen, seen)
                 write.append((line, offset))
@@ -116,12 +124,12 @@ class Scan:
                 for kept, good_offset in ready:  # noqa: B007
                     self._note_gap(kept, number, last_sum)
                     number, last_sum = kept.n, kept.sum
-                    yield kept
+                    yield [kept]
         if following:
             for kept, good_offset in write:  # noqa: B007
                 self._note_gap(kept, number, last_sum)
                 number, last_sum = kept.n, kept.sum
-                yield kept
+                yield [kept]
         else:
             self.tail = data[good_offset:]
         self.bytes_read += good_offset - start.offset

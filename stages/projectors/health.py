@@ -26,7 +26,7 @@ class Health(Struct):
 
     def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
         self.last_read = line.at
-        if self.kind and event.ends(self.kind):
+        if self.failure and event.ends(self.failure.kind):
             self.failures = 0
             self.failure = self.failed_at = self.failing_since = None
             self.message = ""
