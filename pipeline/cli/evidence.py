@@ -1,5 +1,152 @@
 """Commands for evidence."""
 
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from punchlog.pipeline.cli.common import (
+    data_folder,
+    day_options,
+    json_option,
+    look,
+    machine_option,
+    selection,
+    who,
+)
+from punchlog.pipeline.cli.output import say, say_json, table, warn
+
+if TYPE_CHECKING:
+    from punchlog.pipeline.evidence.verify import Verdict
+
+_NO_EVIDENCE = "It is anonymised, for support, and is no evidence: its lines were rewritten."
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.zip",
+    required=True,
+    help="Where to write it.",
+)
+@machine_option()
+@day_options()
+@click.option(
+    "--anonymise",
+    "--anonymize",
+    is_flag=True,
+    help="For support: replace staff numbers, names and addresses. It is then no evidence.",
+)
+@json_option
+def export(
+    out: Path,
+    machine: str | None,
+    first_day: str | None,
+    last_day: str | None,
+    anonymise: bool,
+    as_json: bool,
+) -> None:
+    """Write signed evidence: the events, the punches as CSV, and a report."""
+    from msgspec import to_builtins
+
+    from punchlog.adapters.host.clock import SystemClock
+    from punchlog.events.words import count
+    from punchlog.pipeline.evidence.export import export
+    from punchlog.pipeline.evidence.verify import log_title
+
+    out = out.expanduser()
+    if out.suffix.lower() != ".zip":
+        raise click.BadParameter("the name must end in .zip.", param_hint="--out")
+    if not out.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {out.parent}.", param_hint="--out")
+    chosen = selection(look(), machine, first_day, last_day)
+    manifest, fingerprint = export(
+        data_folder(), out, chosen, anonymise=anonymise, by=who(), now=SystemClock().utc()
+    )
+    machines = [log for log in manifest.logs if log.serial]
+    if as_json:
+        say_json({"out": str(out), "fingerprint": fingerprint, **to_builtins(manifest)})
+    else:
+        punches = count(sum(log.counts["recorded"] for log in machines))
+        say(f"Wrote {punches} of {count(len(machines), 'machine')} to {out}.")
+        say(_NO_EVIDENCE if anonymise else f"Signed by the key {fingerprint}")
+    damaged = [log for log in manifest.logs if log.damage or log.lost]
+    for log in damaged:
+        where = log.damage or "outside these days"
+        warn(f"{log_title(log.serial)} is damaged ({where}). The export says so.")
+    if damaged:
+        sys.exit(1)
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option(
+    "--key",
+    metavar="FINGERPRINT|PEM",
+    help="Demand this signer: a fingerprint, or a file with the public key.",
+)
+@json_option
+def verify(path: Path, key: str | None, as_json: bool) -> None:
+    """Check that an export or a data folder is unchanged."""
+    from punchlog.adapters.evidence.manifest import fingerprint_meant
+    from punchlog.pipeline.evidence.verify import verify
+
+    verdict = verify(path.expanduser(), None if key is None else fingerprint_meant(key))
+    if as_json:
+        _as_json(verdict)
+    else:
+        _as_text(verdict, is_key_demanded=key is not None)
+    if verdict.problems:
+        sys.exit(1)
+
+
+def _as_json(verdict: Verdict) -> None:
+    from msgspec import to_builtins
+
+    manifest, is_sound = verdict.manifest, not verdict.problems
+    anonymised = bool(manifest and manifest.anonymised)
+    is_evidence = is_sound and manifest is not None and not anonymised
+    say_json(
+        {"ok": is_sound, "evidence": is_evidence, "anonymised": anonymised, **to_builtins(verdict)}
+    )
+
+
+def _as_text(verdict: Verdict, *, is_key_demanded: bool) -> None:
+    manifest = verdict.manifest
+    if verdict.logs:
+        rows = (
+            (
+                log.machine or "(the PC)",
+                f"{log.first.line} to {log.last.line}" if log.first and log.last else "none",
+                (log.last.sum if log.last else "") if log.sound else "NOT SOUND",
+            )
+            for log in verdict.logs
+        )
+        say(table(("Log", "Lines", "Last sum"), rows) + "\n")
+    if manifest:
+        days = f"{manifest.first_day or 'the start'} to {manifest.last_day or 'the export'}"
+        made = f"{manifest.made:%Y-%m-%d %H:%M} UTC"
+        say(f"Exported {made}: {manifest.machine or 'all machines'}, from {days}.")
+    if verdict.fingerprint and not (manifest and manifest.anonymised):
+        say(f"Signed by the key {verdict.fingerprint}")
+    for line in (*verdict.notes, *(problem.message for problem in verdict.problems)):
+        say(line)
+    if manifest and manifest.anonymised:
+        say(_NO_EVIDENCE)
+    if verdict.problems:
+        say("NOT SOUND.")
+    elif manifest is None:
+        say("Sound: each chain is unbroken. It is not signed, so lines cut off an end do not show.")
+    elif manifest.anonymised:
+        say("It arrived whole.")
+    elif is_key_demanded:
+        say("Sound: nothing has changed since that key signed it.")
+    else:
+        say("Sound, if that key is the PC's. Compare it with one that you trust, or pass --key.")
+
+
+COMMANDS = (export, verify)

@@ -1,0 +1,61 @@
+"""Writes an export's zip. It takes its final name only when it is whole and on disk."""
+
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from punchlog.adapters.evidence import manifest
+from punchlog.adapters.host.disk import SystemDisk
+
+# Checksums and ids do not pack, so a higher level takes twice as long for a tenth less.
+_LEVEL = 1
+
+
+class Bundle:
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
+        self._hashes: dict[str, str] = {}
+
+    def add(self, name: str, parts: Iterable[bytes], *, may_be_huge: bool = False) -> None:
+        entry = ZipInfo(name, max(time.localtime()[:6], ZipInfo().date_time))
+        entry.compress_type = ZIP_DEFLATED
+        # Public as `compress_level` only from Python 3.13, which keeps this name too.
+        entry._compresslevel = _LEVEL  # type: ignore[attr-defined]
+        entry.external_attr = (stat.S_IFREG | 0o644) << 16
+        digest = sha256()
+        with self._archive.open(entry, "w", force_zip64=may_be_huge) as file:
+            for part in parts:
+                digest.update(part)
+                file.write(part)
+        self._hashes[name] = digest.hexdigest()
+
+    def sign(self, contents: manifest.Manifest, key: Ed25519PrivateKey) -> None:
+        self.add(manifest.PUBLIC_KEY, [manifest.encode_key(key.public_key())])
+        contents.files = dict(sorted(self._hashes.items()))
+        data = manifest.encode_manifest(contents)
+        self.add(manifest.MANIFEST, [data])
+        self.add(manifest.SIGNATURE, [key.sign(data)])
+
+
+@contextmanager
+def new_bundle(path: Path) -> Iterator[Bundle]:
+    """Only its maker can read the zip: it says where people were."""
+    disk = SystemDisk()
+    descriptor, name = tempfile.mkstemp(".part", f".{path.name}.", path.parent)
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file, ZipFile(file, "w") as archive:
+            yield Bundle(archive)
+        disk.write(draft, draft.stat().st_size, b"", sync=True)
+        disk.replace(draft, path)
+        disk.sync_folder(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,97 @@
+"""The strict walk along a chain. A `Scan` forgives damage; this names the first, and stops."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Literal
+
+from msgspec import Struct
+
+from punchlog.adapters.evidence.cut import Segment
+from punchlog.adapters.evidence.manifest import Link
+from punchlog.events.failures import StorageError
+from punchlog.events.line import Line, decode_line
+
+Wrong = Literal["changed", "missing", "repeated", "reordered", "added", "newer_format"]
+
+
+class Fault(Struct, frozen=True):
+    kind: Wrong
+    line: int
+    segment: int
+    message: str
+
+
+class Walk:
+    """When `run` has found no fault, `first` and `last` are the ends of the chain."""
+
+    def __init__(self, segments: Iterable[Segment], after: Link) -> None:
+        self._segments = segments
+        self._after = after
+        self._segment = after.line + 1
+        # The number that the next line must have, by its segment's name.
+        self._named = 0
+        self.first: Link | None = None
+        self.last = after
+
+    def run(self) -> Fault | None:
+        number, last_sum = self._after.line, self._after.sum
+        texts = self._texts()
+        try:
+            for text in texts:
+                line = decode_line(text)
+                if not line or line.n != number + 1 or line.prev != last_sum:
+                    return self._explain(text, line, number + 1, texts)
+                if self._named:
+                    if self._named != line.n:
+                        return self._fault("changed", line.n, "is in a wrongly named file")
+                    self._named = 0
+                    self.first = self.first or Link(line.n, line.sum)
+                number, last_sum = line.n, line.sum
+        except StorageError:
+            return self._fault("newer_format", number + 1, "was forged, or needs a newer punchlog")
+        finally:
+            self.last = Link(number, last_sum)
+        if self._named > number + 1:
+            return self._fault("missing", number + 1, "is missing")
+        return None
+
+    def _texts(self) -> Iterator[bytes]:
+        for segment, data in self._segments:
+            self._segment = self._named = segment
+            *texts, rest = data.split(b"\n")
+            yield from texts
+            if rest:
+                # Without its newline a line does not count, so it must not pass for sound.
+                yield rest + b"?"
+
+    def _explain(self, text: bytes, line: Line | None, due: int, rest: Iterator[bytes]) -> Fault:
+        if line is None:
+            if text.endswith(b"\r") and decode_line(text[:-1]):
+                return self._fault("changed", due, "was changed: a copy gave it a Windows newline")
+            added = self._fault("added", due, "has something added before it")
+            changed = self._fault("changed", due, "was changed: it does not match its checksum")
+            return added if _has_line(islice(rest, 1), due) else changed
+        if line.n <= self._after.line:
+            return self._fault("added", due, f"has line {line.n} added before it")
+        if line.n < due:
+            return self._fault("repeated", line.n, f"is repeated after line {due - 1}")
+        if line.n > due:
+            moved = self._fault("reordered", due, f"is reordered: line {line.n} comes before it")
+            more = f", and so is all up to line {line.n - 1}" if line.n > due + 1 else ""
+            missing = self._fault("missing", due, f"is missing{more}")
+            return moved if _has_line(rest, due) else missing
+        if self.first is None:
+            return self._fault("changed", due, "was changed: it does not link to the chain's start")
+        # This line is the forged one only if the chain does not go on from it either.
+        following = decode_line(next(rest, b""))
+        if following and following.prev != line.sum:
+            return self._fault("changed", due, "was changed: it links to neither neighbour")
+        return self._fault("changed", due - 1, f"was changed: line {due} does not link to it")
+
+    def _fault(self, kind: Wrong, line: int, what: str) -> Fault:
+        return Fault(kind, line, self._segment, f"line {line} {what}")
+
+
+def _has_line(texts: Iterable[bytes], number: int) -> bool:
+    mark = b',"n":%d,"at":' % number
+    return any(mark in text[:48] and decode_line(text) for text in texts)

@@ -1,0 +1,224 @@
+"""Checks the chains of a folder of logs, and for an export also its signature and its files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from hashlib import sha256
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from punchlog.adapters.evidence.archive import DamagedFile, ZipDisk
+from punchlog.adapters.evidence.cut import Cut, Segment
+from punchlog.adapters.evidence.manifest import (
+    KEY_BYTES_MAX,
+    MANIFEST,
+    PUBLIC_KEY,
+    SIGNATURE,
+    ExportedLog,
+    Link,
+    Manifest,
+    decode_key,
+    decode_manifest,
+    is_signed,
+    key_fingerprint,
+)
+from punchlog.adapters.evidence.walk import Fault, Walk
+from punchlog.adapters.store.scan import segment_path, segments_in
+from punchlog.events.words import count
+from punchlog.pipeline.evidence.opening import read_opening
+from punchlog.pipeline.sources import LITTER, Place, open_place
+
+_LOG_FOLDER = re.compile(r"logs/[\w%~-]+")
+
+
+class Problem(Struct, frozen=True):
+    kind: str
+    message: str
+    file: str | None = None
+    # The serial, or "" for the PC's own log.
+    machine: str | None = None
+    line: int | None = None
+
+
+class CheckedLog(Struct):
+    machine: str
+    sound: bool
+    # The lines that were sound, up to any fault.
+    first: Link | None
+    last: Link | None
+
+
+class Verdict(Struct):
+    # Of the key whose signature is good.
+    fingerprint: str | None = None
+    manifest: Manifest | None = None
+    logs: list[CheckedLog] = []
+    problems: list[Problem] = []
+    notes: list[str] = []
+
+
+def log_title(serial: str) -> str:
+    return f"The log of {serial}" if serial else "The PC's own log"
+
+
+def verify(path: Path, demanded: str | None = None) -> Verdict:
+    """`demanded` is the fingerprint of the key that must have signed it."""
+    with open_place(path) as place:
+        check = _Check(place)
+        if {MANIFEST, SIGNATURE, PUBLIC_KEY} & set(place.disk.names(place.root)):
+            check.export()
+        else:
+            check.folder()
+    verdict = check.verdict
+    if demanded and demanded != verdict.fingerprint:
+        signer = f"the key {verdict.fingerprint}" if verdict.fingerprint else "no key"
+        message = f"It is signed by {signer}, and not by the key that was demanded."
+        verdict.problems.append(Problem("wrong_key", message))
+    return verdict
+
+
+class _Check:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._disk = place.disk
+        self.verdict = Verdict()
+
+    def folder(self) -> None:
+        for serial, folder in self._place.log_folders().items():
+            opening = read_opening(self._disk, folder)
+            cut = Cut(self._disk, folder)
+            walk = Walk(cut.segments(), Link(opening.line, opening.sum) if opening else Link())
+            self._note_log(serial, folder, walk, walk.run())
+            if opening:
+                message = f"{log_title(serial)} is part of an export, whose manifest is not here."
+                self._problem("unsigned", message, MANIFEST)
+            for segment, what in cut.left_out.items():
+                file = self._name(segment_path(folder, segment))
+                self.verdict.notes.append(f"{file} ends with {what}; that is no part of the log.")
+
+    def export(self) -> None:
+        manifest = self.verdict.manifest = self._signed_manifest()
+        if manifest is None:
+            return
+        files = self._files()
+        # Lines first: a line says more than the file that it is in.
+        blamed = {self._exported_log(log) for log in manifest.logs}
+        for name, digest in manifest.files.items():
+            if name not in files:
+                kind, what = "missing", "is missing"
+            elif self._hash(files[name]) != digest:
+                kind, what = "changed", "was changed after it was signed"
+            else:
+                continue
+            if name not in blamed:
+                self._problem(kind, f"{name} {what}.", name)
+        for name in sorted(files.keys() - manifest.files.keys() - {MANIFEST, SIGNATURE}):
+            self._problem("added", f"{name} was added: the manifest does not list it.", name)
+
+    def _signed_manifest(self) -> Manifest | None:
+        """Nothing in a manifest is believed, or even parsed, before its signature is."""
+        root = self._place.root
+        for name in (MANIFEST, SIGNATURE, PUBLIC_KEY):
+            if name not in self._disk.names(root):
+                self._problem("unsigned", f"{name} is missing, so nothing is signed.", name)
+                return None
+        data = self._disk.read(root / MANIFEST)
+        key = decode_key(self._disk.read(root / PUBLIC_KEY, KEY_BYTES_MAX))
+        if not key or not is_signed(data, self._disk.read(root / SIGNATURE, KEY_BYTES_MAX), key):
+            message = (
+                f"The signature is wrong: {MANIFEST}, {SIGNATURE} or {PUBLIC_KEY} was changed."
+            )
+            self._problem("bad_signature", message, MANIFEST)
+            return None
+        self.verdict.fingerprint = key_fingerprint(key)
+        manifest = decode_manifest(data)
+        # Anyone can sign a manifest, so one must not lead us out of the export.
+        if manifest and all(_LOG_FOLDER.fullmatch(log.folder) for log in manifest.logs):
+            return manifest
+        self._problem("changed", f"{MANIFEST} is not one that punchlog wrote.", MANIFEST)
+        return None
+
+    def _exported_log(self, log: ExportedLog) -> str | None:
+        """Returns the file that a line of this log was blamed in, if that explains its change."""
+        folder = self._place.root / log.folder
+        segments = segments_in(self._disk, folder)
+        walk = Walk(self._segments(folder, segments), log.after)
+        try:
+            fault = walk.run() or _wrong_end(walk, log, max(segments, default=log.after.line + 1))
+        except DamagedFile:
+            # Its hash fails too, and that names it.
+            self.verdict.logs.append(CheckedLog(log.serial, False, None, None))
+            return None
+        if log.lost and not log.damage:
+            lines = count(sum(last - first + 1 for first, last in log.lost), "line")
+            self.verdict.notes.append(
+                f"{log_title(log.serial)} has {lines} damaged outside this export. "
+                "Punches of these days may have been in them."
+            )
+        if fault and fault.message == log.damage:
+            message = f"{fault.message}. It was so on the PC, and the manifest says it"
+            self._note_log(log.serial, folder, walk, replace(fault, message=message))
+            return None
+        return self._note_log(log.serial, folder, walk, fault)
+
+    def _segments(self, folder: Path, segments: list[int]) -> Iterator[Segment]:
+        return ((segment, self._disk.read(segment_path(folder, segment))) for segment in segments)
+
+    def _note_log(self, serial: str, folder: Path, walk: Walk, fault: Fault | None) -> str | None:
+        last = walk.last if walk.first else None
+        self.verdict.logs.append(CheckedLog(serial, not fault, walk.first, last))
+        if fault is None:
+            return None
+        file = self._name(segment_path(folder, fault.segment))
+        message = f"{log_title(serial)}, in {file}: {fault.message}."
+        self.verdict.problems.append(Problem(fault.kind, message, file, serial, fault.line))
+        return file
+
+    def _problem(self, kind: str, message: str, file: str) -> None:
+        self.verdict.problems.append(Problem(kind, message, file))
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._place.root).as_posix()
+
+    def _files(self) -> dict[str, Path]:
+        root = self._place.root
+        if isinstance(self._disk, ZipDisk):
+            paths = self._disk.files(root)
+        else:
+            paths = [path for path in root.rglob("*") if path.is_file()]
+        return {self._name(path): path for path in paths if path.name not in LITTER}
+
+    def _hash(self, path: Path) -> str | None:
+        disk, digest = self._disk, sha256()
+        opened: AbstractContextManager[IO[bytes]]
+        opened = disk.open(path) if isinstance(disk, ZipDisk) else path.open("rb")
+        try:
+            with opened as file:
+                while part := file.read(2**20):
+                    digest.update(part)
+        except DamagedFile:
+            return None
+        return digest.hexdigest()
+
+
+def _wrong_end(walk: Walk, log: ExportedLog, segment: int) -> Fault | None:
+    """A chain is sound with its end cut off, or with every link made anew. The manifest knows."""
+    found, signed = walk.last, log.last or log.after
+    if found.line < signed.line:
+        due = found.line + 1
+        return Fault("missing", due, segment, f"line {due} is missing: it ran to {signed.line}")
+    if found.line > signed.line:
+        return Fault("added", signed.line + 1, segment, f"line {signed.line + 1} was added")
+    if found != signed:
+        first = log.after.line + 1
+        if walk.first != log.first:
+            return Fault(
+                "changed", first, first, f"line {first} was changed, and the rest relinked"
+            )
+        what = f"line {signed.line} is not the one that was signed"
+        why = "it, or a line before it, was changed and the chain made anew"
+        return Fault("changed", signed.line, segment, f"{what}: {why}")
+    return None

@@ -1,0 +1,219 @@
+"""What an export's report says of one machine. It is folded beside the state, and stays small."""
+
+from collections import deque
+from collections.abc import Callable
+from datetime import datetime
+from heapq import nlargest
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from punchlog.events import facts, spans
+from punchlog.events.failures import PHRASES, Kind
+from punchlog.events.line import Line
+from punchlog.events.spans import Spans
+from punchlog.events.words import count, duration_text, fast_or_slow
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.projectors.ledger import STATES
+from punchlog.stages.runs import spans_of_runs
+from punchlog.stages.state import State
+from punchlog.stages.views.picture import Picture
+from punchlog.stages.views.stretch import numbers_dated, numbers_named
+
+OUTAGES_SHOWN = 10
+ENTRIES_SHOWN = 20
+
+
+class Outage(Struct):
+    # "Reading" or "Delivery".
+    of: str
+    cause: str
+    start: datetime
+    end: datetime
+    is_over: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return abs((self.end - self.start).total_seconds())
+
+
+class Entry(Struct):
+    line: int
+    at: datetime
+    # With {} for the number of punches.
+    what: str
+    by: str
+    punches: int
+
+    @property
+    def text(self) -> str:
+        return self.what.format(count(self.punches)) if self.punches else self.what
+
+
+class Entries:
+    """The latest few, and how many there were. One act may take many lines of one write."""
+
+    def __init__(self) -> None:
+        self.latest: deque[Entry] = deque(maxlen=ENTRIES_SHOWN)
+        self.total = 0
+
+    def add(self, line: Line, what: str, by: str = "", punches: int = 0) -> None:
+        last = self.latest[-1] if self.latest else None
+        if last and punches and (last.at, last.what, last.by) == (line.at, what, by):
+            last.punches += punches
+        else:
+            self.latest.append(Entry(line.n, line.at, what, by, punches))
+            self.total += 1
+
+
+class Figures:
+    """`state` is the opening state, and must be folded before this is.
+
+    `keep` is given each line whose rows belong in the list of punches.
+    """
+
+    def __init__(self, state: State, chosen: Selection, keep: Callable[[Line], None]) -> None:
+        self._state = state
+        self._chosen = chosen
+        self._keep = keep
+        # The punches of the chosen days.
+        self._numbers: Spans = []
+        self._recorded_before = state.ledger.recorded
+        self._ongoing: dict[str, Outage] = {}
+        self.picture = Picture(chosen)
+        self.staff: set[str] = set()
+        self.reads = self.failed_reads = self.outages = 0
+        self.longest_outages: list[Outage] = []
+        self.largest_skew: int | None = None
+        self.clock = Entries()
+        self.acts = Entries()
+
+    @property
+    def zone(self) -> str:
+        return self._state.profile.zone
+
+    def counts(self) -> dict[str, int]:
+        """`recorded` comes from the lines and the states from the ledger, so they can differ."""
+        ledger, recorded = self._state.ledger, spans.size(self._numbers)
+        counts = {"recorded": recorded}
+        for name in STATES:
+            found = (
+                ledger.delivered if name == "delivered" else spans_of_runs(getattr(ledger, name))
+            )
+            counts[name] = recorded - spans.size(spans.without(self._numbers, found))
+        return counts
+
+    def other_punches(self) -> int:
+        """Those of other days that were recorded in the same lines."""
+        return max(
+            self._state.ledger.recorded - self._recorded_before - spans.size(self._numbers), 0
+        )
+
+    def begin(self, at: datetime) -> None:
+        """Take up the outages that were under way before the first line."""
+        self._follow_reading(at)
+        self._follow_delivery(at)
+
+    def end(self, at: datetime) -> None:
+        for of in list(self._ongoing):
+            self._close(of, at, is_over=False)
+
+    def on_punches_recorded(
+        self, event: facts.PunchesRecorded | facts.PunchesShifted, line: Line
+    ) -> None:
+        if dated := numbers_dated(event, self._chosen):
+            spans.extend(self._numbers, dated)
+            self.staff.update(punch.staff for punch in event.punches)
+            self._keep(line)
+        hold = event.hold if isinstance(event, facts.PunchesRecorded) else None
+        if hold and hold.reason == "clock":
+            self.clock.add(line, "Held {}: the clock was wrong", "", len(event.punches))
+
+    def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
+        self._numbers = spans.without(self._numbers, numbers_named(event))
+        self.on_punches_recorded(event, line)
+        what = f"Released {{}}, shifted by {duration_text(event.shift)}"
+        self.clock.add(line, what, event.by, len(event.punches))
+
+    def on_punches_resent(self, event: facts.PunchesResent, line: Line) -> None:
+        self.acts.add(line, "Queued {} to be sent again", event.by, len(event.punches))
+        # Where damage took the line that recorded a punch, this one has its only row.
+        for number in spans.numbers_in(numbers_dated(event, self._chosen)):
+            if not spans.has(self._numbers, number):
+                row = facts.PunchesRecorded(number, [event.punches[number - event.first]])
+                self.on_punches_recorded(row, replace(line, event=row))
+
+    def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
+        self.reads += 1
+        self.picture.add_read(line.at, self._state.profile.zone)
+        if self._ongoing:
+            self._follow_reading(line.at)
+
+    def on_read_failed(self, event: facts.ReadFailed, line: Line) -> None:
+        self.failed_reads += 1
+        self._follow_reading(line.at)
+
+    def on_batch_failed(self, event: facts.Event, line: Line) -> None:
+        self._follow_delivery(line.at)
+
+    on_batch_delivered = on_batch_refused = on_batch_split = on_batch_failed
+    on_punch_parked = on_sending_paused = on_batch_failed
+
+    def on_clock_measured(self, event: facts.ClockMeasured, line: Line) -> None:
+        self.largest_skew = max(event.skew, self.largest_skew or 0, key=abs)
+
+    def on_clock_set(self, event: facts.ClockSet, line: Line) -> None:
+        self.clock.add(line, f"Set the clock, which was {fast_or_slow(event.skew)}", event.by)
+
+    def on_clock_not_set(self, event: facts.ClockNotSet, line: Line) -> None:
+        self.clock.add(line, f"Could not set the clock: {PHRASES[event.kind]}")
+
+    def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        entries, what = {
+            "retried": (self.acts, "Queued {} again after a refusal"),
+            "asked_for": (self.acts, "Queued {} from the machine's history"),
+            "released": (self.clock, "Released {}, unchanged"),
+            "our_clock_put_right": (self.clock, "Released {}: the PC's clock was put right"),
+        }[event.reason]
+        entries.add(line, what, event.by, spans.size(event.spans))
+
+    def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
+        what = "Dismissed {}" + (", parked too long" if event.reason == "expired" else "")
+        self.acts.add(line, what, event.by, spans.size(event.spans))
+
+    def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
+        self.acts.add(line, "Restored {}", event.by, spans.size(event.spans))
+
+    def on_older_asked(self, event: facts.OlderAsked, line: Line) -> None:
+        self.acts.add(line, "Asked for the punches of {} to {}".format(*event.days), event.by)
+
+    def on_file_imported(self, event: facts.FileImported, line: Line) -> None:
+        self.acts.add(line, f"Imported {count(event.new)} from {event.name}", event.by)
+
+    def on_machine_removed(self, event: facts.MachineRemoved, line: Line) -> None:
+        what = f"Replaced it with {event.replaced_by}" if event.replaced_by else "Removed it"
+        self.acts.add(line, what, event.by)
+
+    def _follow_reading(self, at: datetime) -> None:
+        self._follow("Reading", self._state.health.kind, self._state.health.failing_since, at)
+
+    def _follow_delivery(self, at: datetime) -> None:
+        uploads = self._state.uploads
+        kind = uploads.failure.kind if uploads.failure else None
+        self._follow("Delivery", kind, uploads.failing_since, at)
+
+    def _follow(self, of: str, kind: Kind | None, since: datetime | None, at: datetime) -> None:
+        if kind and since:
+            if of not in self._ongoing:
+                self._ongoing[of] = Outage(of, PHRASES[kind], since, at)
+        elif of in self._ongoing:
+            self._close(of, at, is_over=True)
+
+    def _close(self, of: str, at: datetime, *, is_over: bool) -> None:
+        outage = self._ongoing.pop(of)
+        outage.end, outage.is_over = at, is_over
+        self.outages += 1
+        self.picture.add_outage(of, outage.start, at, self.zone)
+        known = [*self.longest_outages, outage]
+        self.longest_outages = nlargest(OUTAGES_SHOWN, known, key=attrgetter("seconds"))

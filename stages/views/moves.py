@@ -1,0 +1,51 @@
+"""For each punch, the line that put it in its present state: where an auditor goes to see it."""
+
+from array import array
+from datetime import UTC, datetime
+
+from punchlog.events import facts
+from punchlog.events.clock import utc_text
+from punchlog.events.line import Line
+from punchlog.stages.views.stretch import numbers_named
+
+
+class Moves:
+    """Held in arrays, at 4 bytes for a punch and 24 for a move."""
+
+    def __init__(self, first_number: int) -> None:
+        self._first_number = first_number
+        self._move_of = array("I")
+        # Move 0 is for punches that damage left without one.
+        self._lines = array("q", [0])
+        self._times = array("d", [0])
+        self._destinations = [""]
+        self._known: dict[str, str] = {}
+        self._told: tuple[int, tuple[object, str, str]] = (0, ("", "", ""))
+
+    def on_punches_recorded(self, event: facts.Event, line: Line, to: str = "") -> None:
+        move = array("I", [len(self._lines)])
+        self._lines.append(line.n)
+        self._times.append(line.at.timestamp())
+        self._destinations.append(self._known.setdefault(to, to))
+        for first, last in numbers_named(event):
+            start, end = max(first - self._first_number, 0), last + 1 - self._first_number
+            if start > len(self._move_of):
+                self._move_of.extend([0] * (start - len(self._move_of)))
+            if end > start:
+                self._move_of[start:end] = move * (end - start)
+
+    on_punch_parked = on_punches_requeued = on_punches_dismissed = on_punches_recorded
+    on_punches_restored = on_punches_resent = on_punches_shifted = on_punches_recorded
+
+    def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
+        self.on_punches_recorded(event, line, event.to)
+
+    def of(self, number: int) -> tuple[object, str, str]:
+        """The line, its time, and the destination if it is a delivery."""
+        move = self._move_of[number - self._first_number] if number >= self._first_number else 0
+        if not move:
+            return "", "", ""
+        if move != self._told[0]:
+            at = utc_text(datetime.fromtimestamp(self._times[move], UTC))
+            self._told = (move, (self._lines[move], at, self._destinations[move]))
+        return self._told[1]

@@ -1,0 +1,124 @@
+"""The stretch of a log that a range of days stands for.
+
+It is the shortest run of whole writes that holds every line written on those days, and every line
+that recorded, sent or moved a punch dated on them, however much earlier or later that was.
+"""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterable
+from datetime import date, datetime, time
+from operator import itemgetter
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from punchlog.events import facts, spans
+from punchlog.events.facts import Event
+from punchlog.events.line import Line
+from punchlog.events.punch import STATUS_NONE, Punch
+from punchlog.events.spans import Spans
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.runs import numbered
+from punchlog.stages.state import State
+
+WITHHELD = "withheld"
+
+WithRows = facts.PunchesRecorded | facts.PunchesShifted | facts.PunchesResent
+_WithSpans = (
+    facts.BatchStarted
+    | facts.BatchDelivered
+    | facts.BatchRefused
+    | facts.PunchesRequeued
+    | facts.PunchesDismissed
+    | facts.PunchesRestored
+)
+
+
+def numbers_named(event: Event) -> Spans:
+    if isinstance(event, WithRows):
+        return [(event.first, event.first + len(event.punches) - 1)]
+    if isinstance(event, _WithSpans):
+        return event.spans
+    if isinstance(event, facts.PunchParked):
+        return [(event.number, event.number)]
+    if isinstance(event, facts.PunchesMatched):
+        return spans.spans_of(number for number, _ in event.twins)
+    return []
+
+
+def numbers_dated(event: WithRows, chosen: Selection) -> Spans:
+    if isinstance(event, facts.PunchesResent):
+        rows = enumerate(event.punches, event.first)
+        return spans.spans_of(n for n, punch in rows if chosen.has_day(punch.time[:10]))
+    return numbers_named(event) if chosen.has_day(event.punches[0].time[:10]) else []
+
+
+def bounds(chosen: Selection, zone: str) -> tuple[datetime, datetime]:
+    first = date.fromisoformat(chosen.first_day) if chosen.first_day else date.min
+    last = date.fromisoformat(chosen.last_day) if chosen.last_day else date.max
+    tzinfo = ZoneInfo(zone)
+    return datetime.combine(first, time.min, tzinfo), datetime.combine(last, time.max, tzinfo)
+
+
+def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
+    """Its first and last line. An empty one has `first > last`, and lies where the days would."""
+    start, end = bounds(chosen, "UTC")
+    first = last = before = 0
+    numbers: Spans = []
+    # Held punches may be shifted into the range. Their numbers, and the write that recorded them.
+    held: list[tuple[Spans, int]] = []
+    flight = ""
+    for line in lines:
+        event = line.event
+        write_first, write_last = line.write or (line.n, line.n)
+        is_ours = False
+        if isinstance(event, facts.MachineRead):
+            pass
+        elif isinstance(event, facts.MachineConfigured):
+            start, end = bounds(chosen, event.zone)
+        elif isinstance(event, facts.BatchFailed):
+            is_ours = event.id == flight
+        elif named := numbers_named(event):
+            if isinstance(event, WithRows) and (dated := numbers_dated(event, chosen)):
+                spans.extend(numbers, dated)
+                if isinstance(event, facts.PunchesShifted):
+                    write_first = next((n for s, n in held if _meet(s, dated)), write_first)
+            elif isinstance(event, facts.PunchesRecorded) and event.hold:
+                held.append((named, write_first))
+            is_ours = _meet(numbers, named)
+            if is_ours and isinstance(event, facts.BatchStarted):
+                flight = event.id
+        if is_ours or start <= line.at <= end:
+            first, last = min(first or write_first, write_first), write_last
+        elif line.at < start:
+            before = write_last
+    return (first, last) if first else (before + 1, before)
+
+
+def _meet(many: Spans, few: Spans) -> bool:
+    for first, last in few:
+        index = bisect_right(many, last, key=itemgetter(0))
+        if index and many[index - 1][1] >= first:
+            return True
+    return False
+
+
+def withhold(opening: State, staff: Collection[str]) -> None:
+    """Take people out of an opening state, all but the names of `staff`.
+
+    No punch that waits in it is of the range. A replay needs only that there is one, and its day.
+    """
+    ledger, profile = opening.ledger, opening.profile
+    for runs in (ledger.queued, ledger.parked, ledger.held, ledger.dismissed):
+        for run in runs:
+            run.punches = [
+                Punch(f"{WITHHELD}-{number}", f"{punch.time[:10]}T00:00:00", STATUS_NONE, 0)
+                for number, punch in numbered([run])
+            ]
+            if run.refusal:
+                run.refusal = replace(run.refusal, staff=run.punches[0].staff)
+    profile.names = {number: name for number, name in profile.names.items() if number in staff}
+    refused = opening.uploads.refused_in_a_row
+    refused[:] = [each if each in staff else f"{WITHHELD}-{i}" for i, each in enumerate(refused)]
+    # It may hold the machine's last records.
+    opening.watermarks.cursor = ""
