@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := events stages adapters pipeline
 
-.PHONY: demo test lint format bench soak
+.PHONY: demo test test-system lint format bench soak
 
 demo: .venv/ready
 	$(BIN)/punchlog demo
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --ignore tests/system
+
+# Needs Chromium: on the PATH as `chromium`, or named by CHROMIUM.
+test-system: .venv/ready
+	$(BIN)/pytest -q tests/system
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ The manifest holds the SHA-256 of every other file, and where each log begins an
 """
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
@@ -119,12 +120,11 @@ def fingerprint_meant(typed: str) -> str:
     if re.fullmatch(r"[0-9a-f]{64}", digits):
         return digits
     pem = typed.encode(errors="replace")
-    if b"-----BEGIN" not in pem and (path := Path(typed).expanduser()).is_file():
-        with path.open("rb") as file:
-            pem = file.read(KEY_BYTES_MAX)
+    with suppress(OSError), Path(typed).open("rb") as file:
+        pem = file.read(KEY_BYTES_MAX)
     if key := decode_key(pem):
         return key_fingerprint(key)
     raise UsageError(
-        "--key is neither a whole fingerprint (64 hex digits) nor an Ed25519 public key. "
+        "--key is neither a whole fingerprint (64 hex digits) nor a public key that can be read. "
         "Give the fingerprint that `punchlog export` printed, or a key.pem that you trust."
     )

@@ -1,0 +1,23 @@
+"""Tests in a real browser. `make test-system` runs them."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+_NO_CALLS_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert path, "Install Chromium, or set CHROMIUM to its path."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=_NO_CALLS_HOME)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
