@@ -1,5 +1,6 @@
 """Commands for support: `replay`, `trace` and `reconcile`."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, time
@@ -106,6 +107,8 @@ def replay(
     if since and until and since > until:
         raise click.UsageError("--since is after --until.")
     story = {}
+    # A replay makes millions of objects and no cycles, so looking for cycles is time lost.
+    gc.disable()
     with open_logs(path) as sources:
         sources = replaying.only_machine(sources, machine) if machine else sources
         logs = [replaying.LogReplay(source, until, check=check) for source in sources]

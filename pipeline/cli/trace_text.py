@@ -36,7 +36,7 @@ def _punch(punch: Json) -> Iterator[str]:
     yield f"Punch #{punch['number']}, id {punch['id']}"
     for text, same in groupby(punch["steps"], lambda step: step["text"]):
         times = [spaced(step["office_time"]) for step in same]
-        again = f" So it went {len(times):,} times, until {times[-1]}." if times[1:] else ""
+        again = f" ({len(times):,} times, until {times[-1]})" if times[1:] else ""
         yield f"{times[0]}  {text}{again}"
 
 

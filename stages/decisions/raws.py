@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from punchlog.events import facts
-from punchlog.events.clock import Now
+from punchlog.events.clock import Now, wall_text
 from punchlog.events.facts import ROWS_MAX, Event, Hold
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.stages.decisions.admit import split_by_asking
@@ -35,8 +35,11 @@ def admit_decoded(decoded: Mapping[str, Punch], state: State, days: Days, now: N
     waiting = {data: punch for data, punch in decoded.items() if data not in undated.raws_read}
     old = {p for data, p in waiting.items() if p.time < undated.history_before[data]}
     new, twins = sift(waiting.values(), days, "read")
-    wanted, history = split_by_asking(state, [punch for punch in new if punch in old])
-    live = [punch for punch in new if punch not in old]
+    start = wall_text(state.watermarks.start or now.utc, state.profile.zone)
+    wanted, _ = split_by_asking(state, [p for p in new if p in old or p.time < start])
+    asked = set(wanted)
+    history = [punch for punch in new if punch in old and punch not in asked]
+    live = [punch for punch in new if punch not in old and punch not in asked]
 
     recording = Recording(state.ledger, "raw")
     recording.add([(None, wanted), (Hold("history"), history)], older=True)

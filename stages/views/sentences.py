@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from punchlog.events import facts
+from punchlog.events.clock import utc_text
 from punchlog.events.facts import Event, Hold
-from punchlog.events.failures import PHRASES
+from punchlog.events.failures import PHRASES, Kind
 from punchlog.events.punch import Punch
 from punchlog.events.spans import Spans, size
 from punchlog.events.words import count, duration_text, fast_or_slow, roughly
@@ -50,6 +51,12 @@ def why_held(hold: Hold) -> str:
     )
 
 
+def because(kind: Kind, message: str) -> str:
+    """A failure's own message often says what its kind does."""
+    phrase = PHRASES[kind]
+    return message if phrase in message else f"{phrase[0].upper()}{phrase[1:]}. {message}".strip()
+
+
 def _some(items: list[str], total: int) -> str:
     return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")
 
@@ -88,8 +95,7 @@ def _read(event: facts.MachineRead) -> str:
 
 def _read_failed(event: facts.ReadFailed) -> str:
     wait = f" It is left alone for {roughly(event.wait_seconds)}." if event.wait_seconds else ""
-    said = f" {event.message}" if event.message else ""
-    return f"Could not read the machine: {PHRASES[event.kind]}.{said}{wait}"
+    return f"Could not read the machine. {because(event.kind, event.message)}{wait}"
 
 
 def _recorded(event: facts.PunchesRecorded) -> str:
@@ -144,10 +150,10 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
     facts.RawsRead: lambda e: f"Could now read {count(len(e.data), 'kept record')}",
     facts.ClockMeasured: _measured,
     facts.ClockSet: lambda e: f"Set its clock, which was {clock_error(e.skew)}",
-    facts.ClockNotSet: lambda e: f"Could not set its clock: {PHRASES[e.kind]}. {e.message}",
+    facts.ClockNotSet: lambda e: f"Could not set its clock. {because(e.kind, e.message)}",
     facts.BatchStarted: _started,
     facts.BatchDelivered: lambda e: f"Delivered {_numbered(e.spans)}: {e.to} accepted batch {e.id}",
-    facts.BatchFailed: lambda e: f"Could not deliver: {PHRASES[e.kind]}. {e.message}",
+    facts.BatchFailed: lambda e: f"Could not deliver. {because(e.kind, e.message)}",
     facts.BatchRefused: lambda e: (
         f"The destination refused {_numbered(e.spans)} in batch {e.id} with {e.status} {e.code}"
     ),
@@ -171,13 +177,16 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
     facts.TailSetAside: lambda e: (
         f"Set aside an unfinished write of {count(e.size, 'byte')} as {e.file}"
     ),
+    facts.SavingResumed: lambda e: (
+        f"Saving works again. From {spaced(utc_text(e.since))} it did not: {PHRASES[e.kind]}"
+    ),
     facts.ActivityReported: lambda e: f"A heartbeat carried the activity up to line {e.through}",
     facts.PcConfigured: lambda e: (
         f"punchlog {e.version} delivers to {e.destination}: {_settings(e.settings)}"
     ),
     facts.ServiceStarted: lambda e: "The service started",
     facts.ServiceStopped: lambda e: "The service stopped",
-    facts.TroubleBegan: lambda e: f"Trouble with {e.subject}: {PHRASES[e.kind]}. {e.message}",
+    facts.TroubleBegan: lambda e: f"Trouble with {e.subject}. {because(e.kind, e.message)}",
     facts.TroubleEnded: lambda e: f"No more trouble with {e.subject}",
     facts.CallerNoticed: lambda e: (
         f"A machine ({e.brand}, {e.serial or 'no serial'}) called from {e.sender}. "

@@ -45,9 +45,7 @@ class Entry(Struct):
         told = sentence(self.line.event)
         if self.times == 1:
             return told
-        return (
-            f"{told} So it went {self.times:,} times, until {spaced(utc_text(self.last.at)[:-1])}."
-        )
+        return f"{told} ({self.times:,} times, until {spaced(utc_text(self.last.at))})"
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -93,7 +91,7 @@ def entries(serial: str, state: State, applied: Iterable[Line], chosen: Filter) 
             if fold and (type(event) is facts.BatchFailed or abs(line.at - fold.last.at) <= wait):
                 fold.last, fold.times = line, fold.times + 1
                 if type(event) is facts.ReadFailed:
-                    fold.after = after
+                    fold.after = fold.after | {"failures": after["failures"]}
             else:
                 if fold or key is None or _interrupts(event, folds.values()):
                     yield from folds.values()

@@ -16,7 +16,7 @@ from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.events.words import count, duration_text
 from punchlog.stages.state import State
 from punchlog.stages.views.coverage import Stretch, longest_wait, stretches
-from punchlog.stages.views.sentences import PATHS, clock_error, sentence, spaced, why_held
+from punchlog.stages.views.sentences import PATHS, because, clock_error, sentence, spaced, why_held
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.tracer import Question, Story, Tracer
 
@@ -153,9 +153,12 @@ def _history(serial: str, state: State, tracer: Tracer) -> Iterator[str]:
     start = wall_text(marks.start, state.profile.zone)
     is_asked = any(first <= day <= last for first, last in marks.older_asked)
     is_due = any(first <= day <= last for first, last in marks.older_due)
+    # A ZKTeco's whole log is noted at the first read, so there we know which days it has.
+    is_known = marks.history_noted and state.profile.brand == "zkteco"
+    may_have = tracer.history or (day <= start[:10] and not is_known) if day else marks.older_left
     if is_due:
         yield "That day is to be fetched from it again, which has not happened yet."
-    elif not is_asked and (tracer.history or day <= start[:10]) and (day or marks.older_left):
+    elif may_have and not is_asked:
         held = f" It held {count(tracer.history)} of that day." if tracer.history else ""
         days = f"--from {day} --to {day}" if day else "--from DATE"
         yield (
@@ -168,6 +171,8 @@ def _doubts(state: State, question: Question, end: datetime) -> Iterator[str]:
     """Whether the log can be taken to have all that the machine got before `end`."""
     profile, health = state.profile, state.health
     last = health.last_read and spaced(wall_text(health.last_read, profile.zone))
+    if profile.removed:
+        yield "It has been removed from the settings."
     if profile.brand == "file":
         yield "Its punches come only from imported files. Import one that covers that time."
     elif not health.last_read:
@@ -179,7 +184,7 @@ def _doubts(state: State, question: Question, end: datetime) -> Iterator[str]:
     else:
         yield f"It was last read at {last}. A punch made after that is still on it."
     if health.kind and not (health.last_read and health.last_read >= end):
-        yield f"It cannot be read: {PHRASES[health.kind]}. {health.message}"
+        yield f"It cannot be read. {because(health.kind, health.message)}"
     if profile.names and not any(map(question.is_about, profile.names)):
         yield f"It has listed no user with the number {question.staff}."
     if unreadable := state.ledger.unreadable:

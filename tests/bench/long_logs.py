@@ -1,0 +1,100 @@
+"""Long logs, made by the real decisions and the real writer, with no machine and no fsync."""
+
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.store.scan import Position
+from punchlog.adapters.store.writer import Writer
+from punchlog.events import facts
+from punchlog.events.clock import Now, wall_text
+from punchlog.events.punch import Punch
+from punchlog.events.reading import Reading
+from punchlog.events.settings import Machine
+from punchlog.stages.decisions import configure, send
+from punchlog.stages.decisions.admit import admit_reading
+from punchlog.stages.decisions.reads import plan_read
+from punchlog.stages.projectors.seen import Day
+from punchlog.stages.state import State, folder
+
+START = datetime(2026, 3, 1, 18, 30, tzinfo=UTC)
+ZONE = "Asia/Kolkata"
+DESTINATION = "csv punches.csv"
+PEOPLE = 250
+
+
+class _NoSync(SystemDisk):
+    def write(self, path, offset, data, *, sync):
+        super().write(path, offset, data, sync=False)
+
+
+class LongLog:
+    def __init__(self, root, serial, **writer_options):
+        self.state, self.now, self._random = State(), START, Random(serial)
+        self._apply = folder(self.state)
+        log = DataFolder(root).log_of(serial)
+        _NoSync().make_folder(log)
+        self.writer = Writer(_NoSync(), log, Position(), **writer_options)
+        machine = Machine("zkteco", serial, f"Door {serial}", "192.168.1.201", zone=ZONE)
+        self.write(configure.machine(machine, "", self.state, Now(self.now)))
+        self.write([facts.ClockMeasured(wall_text(self.now, ZONE), 0, True)])
+
+    def write(self, events):
+        for line in self.writer.append(events, self.now):
+            self._apply(line)
+
+    def read(self, punches=(), older=()):
+        now = Now(self.now, trusted=True)
+        request = plan_read(self.state, now, None)
+        cursor = f"40 {self.state.ledger.recorded} {self._random.getrandbits(64):016x}"
+        reading = Reading(
+            punches=list(punches), older=list(older), cursor=cursor if punches else request.cursor
+        )
+        self.write(admit_reading(self.state, defaultdict(Day), request, reading, 0, now))
+
+    def deliver(self):
+        """As the sender does, with one write for the end of a batch and the start of the next."""
+        answer, after = [], 0
+        while True:
+            batch_id = f"msg_{self._random.getrandbits(96):024x}"
+            started = send.start_batch(
+                self.state, batch_id, DESTINATION, Now(self.now), after=after
+            )
+            if answer or started:
+                self.write(answer + started)
+            if not started:
+                return
+            answer, after = (
+                send.settle(self.state, *started, None, DESTINATION),
+                started[0].spans[-1][1],
+            )
+
+    def backfill(self, count):
+        """History of 500 punches a day, noted at the first read and then asked for at once."""
+        first = START - timedelta(days=count // (2 * PEOPLE) + 2)
+        times = (first + timedelta(seconds=n * 86400 // (2 * PEOPLE)) for n in range(count))
+        punches = [self._punch(at) for at in times]
+        self.read(punches)
+        self.write([facts.OlderAsked(("2000-01-01", str(START.date())), "admin")])
+        self.read(older=punches)
+        self.deliver()
+        return self
+
+    def live(self, days):
+        """A read each minute. In four hours of the day, each brings one punch or two."""
+        self.read()
+        quiet = [facts.MachineRead()]
+        for minute in range(days * 1440):
+            self.now += timedelta(minutes=1, microseconds=self._random.randrange(1000))
+            if minute // 60 % 24 in (8, 9, 17, 18):
+                ages = (40, 20)[: self._random.choice((1, 2))]
+                self.read([self._punch(self.now - timedelta(seconds=age)) for age in ages])
+                self.deliver()
+            else:
+                self.write(quiet)
+        return self
+
+    def _punch(self, at):
+        return Punch(str(1000 + self._random.randrange(PEOPLE)), wall_text(at, ZONE), 0, 1)

@@ -1,0 +1,122 @@
+from datetime import UTC, datetime, timedelta
+
+import anyio
+import pytest
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.store.skim import Skim
+from punchlog.pipeline.actions.requests import Backfill, Move, Resend, Sync
+from punchlog.pipeline.journal import Limits
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.sources import open_logs
+from punchlog.pipeline.tracing import trace_own, trace_sources
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.views.tracer import Question
+from tests.simulation.virtual import run_virtually
+from tests.support.cli import Punchlog
+from tests.support_desk import stories
+
+HOUR = 3600
+DAYS = [f"2027-03-{day:02}" for day in range(1, 13)]
+
+
+async def twelve_days():
+    """A sync every six hours. Each mishap is settled days after it happened."""
+    pc, machine = stories.office()
+    pc.limits = Limits(segment_bytes=600)
+    machine.clock_error = timedelta(seconds=-40)
+    await pc.ask(Sync())
+    for day in range(1, 13):
+        await anyio.sleep(60)
+        machine.punch("7")
+        if day in (3, 9):
+            machine.set_clock(datetime(2000, 1, day))
+            machine.punch("23")
+        if day == 2:
+            machine.punch("0042")
+            machine.punch("118", pc.ago(days=-8))
+        pc.payroll.is_up = day not in (2, 3)
+        pc.host(machine).is_up = day != 5
+        if day == 7:
+            await pc.ask(Move("held", Selection(last_day="2000-12-31"), shift=30 * HOUR))
+            await pc.ask(Move("held", Selection(), dismiss=True))
+        if day == 11:
+            await pc.ask(Resend(Selection(first_day=DAYS[1], last_day=DAYS[1]), by="me"))
+            await pc.ask(Backfill(machine.serial, "2027-02-27", "2027-02-27"))
+        for _ in range(4):
+            await pc.ask(Sync())
+            await anyio.sleep(6 * HOUR - 15)
+    return pc
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root, pc = tmp_path_factory.mktemp("trace"), run_virtually(twelve_days)
+    pc.disk.dump(pc.folder.root, root)
+    # It has to be made again, as a cache knows its segments by their dates.
+    Punchlog(root)("parked", "--retry")
+    return root
+
+
+def traced(root, staff, day="", now=datetime(2027, 4, 1, tzinfo=UTC)):
+    replicas = Look(DataFolder(root), keeps_days=True).replicas(None)
+    return trace_own(Question(staff, day), DataFolder(root), replicas, now)
+
+
+def test_skimming_finds_all_that_a_full_replay_does(root):
+    found = 0
+    for staff in ("7", "42", "23", "118"):
+        for day in ("", "2000-01-03", "2000-01-04", "2027-02-28", *DAYS[:-1]):
+            with open_logs(root) as sources:
+                whole = trace_sources(Question(staff, day), sources)
+            skimmed = traced(root, staff, day)
+            assert skimmed["punches"] == whole["punches"], (staff, day)
+            assert not day or skimmed["machines"] == whole["machines"], (staff, day)
+            found += len(whole["punches"])
+    assert found > 25
+
+
+def test_a_date_decodes_few_of_the_segments(root, monkeypatch):
+    decoded, lines = [], Skim.lines
+    monkeypatch.setattr(Skim, "lines", lambda *both: decoded.append(both[1]) or lines(*both))
+    assert traced(root, "7", DAYS[7])["punches"]
+    assert len(decoded) < len(list(root.glob("logs/SIM*/*.jsonl"))) / 2
+
+
+def test_each_attempt_and_the_clock_s_error_are_told(root):
+    [punch] = traced(root, "000042", DAYS[1])["punches"]
+    types = [step["type"] for step in punch["steps"]]
+    assert types == [
+        *("punches_recorded", "batch_started", *["batch_failed"] * 8, "batch_delivered"),
+        *("punches_resent", "batch_started", "batch_delivered"),
+    ]
+    assert (punch["staff"], punch["path"], punch["clock_skew"]) == ("0042", "read", -40)
+
+
+def test_a_punch_held_under_the_year_2000_is_found_on_the_day_it_was_made(root):
+    [punch] = traced(root, "23", DAYS[8])["punches"]
+    assert (punch["time"][:4], punch["state"]) == ("2000", "held")
+    assert "probably made at 2027-03-09 09:3" in punch["why"]
+
+
+def test_with_no_punch_it_says_what_the_machine_was_doing(root):
+    def machine(staff, day):
+        view = traced(root, staff, day)
+        assert view["punches"] == []
+        return view["machines"][0]
+
+    failing = machine("42", DAYS[4])
+    assert {each["state"] for each in failing["reading"]} == {"read", "unread", "failing"}
+    assert "has been read since" in failing["notes"][0]
+    assert "It held 2 punches of that day" in machine("42", "2027-02-28")["notes"][0]
+    assert "history" not in str(machine("42", "2027-02-27"))
+    assert "is still on it" in str(machine("42", "2027-03-20"))
+    assert "no user with the number 999" in str(machine("999", ""))
+
+
+def test_the_command(root):
+    punchlog = Punchlog(root)
+    said = punchlog("trace", " 118", "--date", "2027/03/10", "--machine", "front door").stdout
+    assert "Staff C (118) has 1 punch on 2027-03-10" in said
+    assert "DISMISSED" in said
+    assert "staff number" in punchlog("trace", "", status=2).stderr
