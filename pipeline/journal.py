@@ -13,7 +13,7 @@ import msgspec
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.cache import Cache, CacheDamaged
 from punchlog.adapters.store.scan import Scan
-from punchlog.adapters.store.writer import SEGMENT_BYTES, Writer, storage_error, sync_before_replay
+from punchlog.adapters.store.writer import SEGMENT_BYTES, Writer, storage_error
 from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
@@ -110,12 +110,14 @@ class Journal(Replica):
         if self._writer and self._writer.is_in_doubt:
             # A replay now could take the lines whose fsync failed for saved.
             raise StorageError(Kind.DISK_ERROR, f"The disk is failing in {self._folder}.")
-        sync_before_replay(self._disk, self._folder)
         try:
             scan = super().load(use_cache=use_cache)
         except CacheDamaged:
             scan = super().load(use_cache=False)
-        self._writer = Writer(self._disk, self._folder, scan.end, self._limits.segment_bytes)
+        writer = Writer(self._disk, self._folder, scan.end, self._limits.segment_bytes)
+        if self._writer is None:
+            writer.make_saved(scan.bytes_read)
+        self._writer = writer
         self._tail = scan.tail
         self._repairs = [facts.LogDamaged(*gap) for gap in self.gaps]
         self._bytes_since_snapshot = scan.bytes_read
@@ -133,9 +135,11 @@ class Journal(Replica):
         if self._tail:
             self._repairs.append(await self._blocking(partial(self._writer.set_aside, self._tail)))
             self._tail = b""
-        if self._repairs:
-            now, repairs = self._time.now(), self._repairs
-            await self._append(note_damage(self.state, repairs, now), now, repairs=True)
+        if self._repairs or self.unsaved:
+            now, unsaved = self._time.now(), self.unsaved
+            resumed = [facts.SavingResumed(unsaved.kind, unsaved.since)] if unsaved else []
+            events = [*resumed, *note_damage(self.state, self._repairs, now)]
+            await self._append(events, now, repairs=True)
 
     async def _append(self, events: Sequence[Event], now: Now, *, repairs: bool = False) -> None:
         assert self._writer

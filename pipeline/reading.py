@@ -62,9 +62,7 @@ def _as_failure(error: Exception, machine: Machine) -> Failure:
     if isinstance(error, TimeoutError):
         return Failure(Kind.CONNECT_TIMEOUT, "The read did not end within an hour.")
     log.error("Reading %s met a fault", machine.name, exc_info=error)
-    return Failure(
-        Kind.INTERNAL, f"punchlog met a fault ({type(error).__name__}). Please report it."
-    )
+    return Failure(Kind.INTERNAL, f"Please report this {type(error).__name__} in punchlog.")
 
 
 async def _prove(machine: Machine, reader: Reader) -> None:
@@ -97,7 +95,7 @@ async def read_machine(app: App, machine: Machine) -> Sequence[Event]:
         def admission(state: State, days: Days, now: Now) -> list[Event]:
             skew = measured.skew if measured else None
             admitted = admit_reading(state, days, request, reading, skew, now)
-            return [*clock_events, *clocks.lift_holds(state, measured, now), *admitted]
+            return [*clock_events, *clocks.lift_holds(state, skew, now), *admitted]
 
         day_names = days_needed(reading.older + reading.punches, reading.raws)
         events = await journal.admit(day_names, admission)

@@ -43,13 +43,13 @@ class SystemDisk:
             size = os.fstat(descriptor).st_size
             if size < offset:
                 raise OSError(errno.EIO, "the file has shrunk", str(path))
-            if size > offset:
-                os.ftruncate(descriptor, offset)
             os.lseek(descriptor, offset, os.SEEK_SET)
             # A full disk takes part of a write without an error, and refuses the rest.
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
+            if size > offset + len(data):
+                os.ftruncate(descriptor, offset + len(data))
             if sync:
                 _sync(descriptor)
         finally:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from zlib import crc32
 
-from punchlog.adapters.store.scan import Position, segment_path, segments_in, with_segment
+from punchlog.adapters.store.scan import Position, segment_path, with_segment
 from punchlog.events.facts import Event, TailSetAside
 from punchlog.events.failures import Kind, StorageError
 from punchlog.events.line import Line, encode_write
@@ -30,16 +30,6 @@ def storage_error(error: OSError, folder: Path) -> StorageError:
     )
 
 
-def sync_before_replay(disk: Disk, folder: Path) -> None:
-    """A crashed process leaves lines that can be read and yet are not saved."""
-    disk.make_folder(folder)
-    for segment in segments_in(disk, folder)[-1:]:
-        path = segment_path(folder, segment)
-        if stat := disk.stat(path):
-            disk.write(path, stat.size, b"", sync=True)
-        disk.sync_folder(folder)
-
-
 class Writer:
     def __init__(
         self, disk: Disk, folder: Path, end: Position, segment_bytes: int = SEGMENT_BYTES
@@ -51,6 +41,19 @@ class Writer:
         self.bytes_written = 0
         # After a failed fsync the system may call the file saved when it is not.
         self.is_in_doubt = False
+
+    def make_saved(self, size: int) -> None:
+        """Make sure of the last `size` bytes that were replayed, before anything relies on them.
+
+        A process that died may have left lines that can be read and yet are not saved. If their
+        fsync had failed, another would pass and save nothing, so the same bytes are written again.
+        """
+        self._disk.make_folder(self._folder)
+        path = segment_path(self._folder, self.end.segment)
+        if size and self.end.offset:
+            start = max(self.end.offset - size, 0)
+            self._disk.write(path, start, self._disk.read(path)[start:], sync=True)
+            self._disk.sync_folder(self._folder)
 
     def set_aside(self, tail: bytes) -> TailSetAside:
         """Keep a copy of a torn tail and cut it off, or it would swallow the next line."""

@@ -44,8 +44,9 @@ class LogInbox:
         agreed = max(
             (j.state.clocks.agreed_at for j in self._app.journals.values()), default=EARLIEST
         )
-        # A PC that has gone back in time, or that leapt forward while we watched.
-        has_leapt = any(each.error > DAY and each.last >= agreed for each in now.corrections)
+        # A leap forward may as well be a clock put right, so it is doubted for a day only.
+        first = next((each for each in now.corrections if each.last >= EARLIEST), None)
+        has_leapt = first and first.error > DAY and now.utc - (first.last + first.error) < DAY
         return None if now.utc < max(agreed - DAY / 2, EARLIEST) or has_leapt else now.utc
 
     async def store(self, machine: Machine, punches: list[Punch], raws: list[RawRecord]) -> None:

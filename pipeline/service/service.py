@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from punchlog.events import facts
 from punchlog.events.failures import Failure, StorageError, UsageError
+from punchlog.events.pushing import Inbox
 from punchlog.events.settings import PUSHING_BRANDS, Machine
 from punchlog.pipeline.app import App
 from punchlog.pipeline.reading import VISIT_SECONDS_MAX, read_machine
@@ -24,15 +25,20 @@ SEND_SECONDS = 15
 STALL_SECONDS = 900
 ASK_TIME_SECONDS = 600
 SILENCE_CHECK_SECONDS = 300
+RETRY_SAVING_SECONDS = 120
 
 log = logging.getLogger(__name__)
 
 Task = Callable[[], Coroutine[Any, Any, None]]
+Listen = Callable[[App, Inbox, str, str, int], Coroutine[Any, Any, None]]
 
 
 class Service:
-    def __init__(self, app: App, *, settings_seconds: float = 0.5) -> None:
+    def __init__(
+        self, app: App, *, settings_seconds: float = 0.5, listen: Listen = relays.keep_listening
+    ) -> None:
         self._app = app
+        self._listen = listen
         self._settings_seconds = settings_seconds
         self._settled_stamp = self._tried_stamp = app.settings_stamp
         self._tasks: TaskGroup | None = None
@@ -51,6 +57,7 @@ class Service:
                 self._tasks.start_soon(self._send)
                 self._chore("the settings", self._settings_seconds, self._watch_settings)
                 self._chore("the time", ASK_TIME_SECONDS, app.sender.ask_time)
+                self._chore("the logs", RETRY_SAVING_SECONDS, self._retry_saving)
                 self._match_tasks_to_settings()
         finally:
             with anyio.CancelScope(shield=True), suppress(StorageError):
@@ -80,6 +87,12 @@ class Service:
             with suppress(UsageError):
                 await self.apply_settings()
 
+    async def _retry_saving(self) -> None:
+        """A log that is seldom written would otherwise go on reporting a disk that is mended."""
+        for serial in self._app.unsaved():
+            with suppress(StorageError):
+                await self._app.journals.get(serial, self._app.pc).open()
+
     def _chore(self, subject: str, seconds: float, work: Task) -> None:
         assert self._tasks
         self._tasks.start_soon(self._loop(subject, seconds, work))
@@ -101,7 +114,7 @@ class Service:
             if machine.brand in PUSHING_BRANDS:
                 address = relays.address_for(machine.brand, settings.relays)
                 wanted[machine.brand, *address] = partial(
-                    relays.keep_listening, app, self.inbox, machine.brand, *address
+                    self._listen, app, self.inbox, machine.brand, *address
                 )
                 wanted["silence"] = self._loop(
                     "watching for silence", SILENCE_CHECK_SECONDS, self.inbox.note_silence

@@ -9,7 +9,7 @@ from punchlog.events.clock import DAY, EARLIEST, Correction, Now, seconds_betwee
 from punchlog.events.facts import Event, Hold
 from punchlog.stages.decisions.reads import rewind
 from punchlog.stages.projectors.clocks import OUT_SECONDS
-from punchlog.stages.runs import Run, spans_of_runs
+from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
 SET_OVER_SECONDS = 60
@@ -86,45 +86,48 @@ def should_set(state: State, skew: int, now: Now) -> bool:
     )
 
 
-def lift_holds(state: State, measured: facts.ClockMeasured | None, now: Now) -> list[Event]:
+def lift_holds(state: State, skew: int | None, now: Now) -> list[Event]:
     """Queue the punches whose times were right all along, now that ours is."""
-    if not state.ledger.held.count or (measured and abs(measured.skew) > OUT_SECONDS):
-        return []
-    corrections = [*now.corrections, *_correction_shown_by_machine(state, measured, now)]
-    lifted = [
-        run
-        for run in state.ledger.held
-        if run.hold and _was_our_fault(run, run.hold, state.profile.zone, corrections, now)
-    ]
+    zone, lifted = state.profile.zone, []
+    for run in state.ledger.held:
+        hold = run.hold
+        if hold and hold.agreed and _were_we_wrong(state, run.since, hold, skew, now):
+            floor, ceiling = wall_text(hold.agreed - DAY, zone), wall_text(now.utc + _HOUR, zone)
+            if all(floor <= punch.time <= ceiling for punch in run.punches):
+                lifted.append(run)
     return [facts.PunchesRequeued(spans_of_runs(lifted), "our_clock_put_right")] if lifted else []
 
 
-def _correction_shown_by_machine(
-    state: State, measured: facts.ClockMeasured | None, now: Now
-) -> list[Correction]:
+def last_skew(state: State, skew: int | None, now: Now) -> int:
+    """The machine's error at the last read: none, if that error has proved to be ours."""
+    last, last_read = state.clocks.measure, state.health.last_read
+    if last is None or last_read is None:
+        return 0
+    as_held = Hold("clock", shift=-last.skew, measured=True, agreed=state.clocks.agreed_at)
+    is_ours = not last.trusted and _were_we_wrong(state, last_read, as_held, skew, now)
+    return 0 if is_ours else last.skew
+
+
+def _were_we_wrong(state: State, at: datetime, hold: Hold, skew: int | None, now: Now) -> bool:
+    """Whether our time was over half a day out when it read `at`, and is right again."""
+    if hold.agreed is None or now.utc < hold.agreed or abs(skew or 0) > OUT_SECONDS:
+        return False
+    if at < max(hold.agreed - _HALF_DAY, EARLIEST) or at > now.utc + _HALF_DAY:
+        return True
+    return any(
+        each.first <= at <= each.last
+        and abs(each.error) > _HALF_DAY
+        and abs(each.error + timedelta(seconds=hold.shift)) < (_HALF_DAY if hold.measured else DAY)
+        for each in (*now.corrections, *_correction_shown_by_machine(state, skew, now))
+    )
+
+
+def _correction_shown_by_machine(state: State, skew: int | None, now: Now) -> list[Correction]:
     """The clocks agree again, and the machine's has only run on a little: ours is what moved."""
     last, last_read = state.clocks.measure, state.health.last_read
-    if not (measured and last and last_read) or abs(last.skew) <= OUT_SECONDS:
+    if skew is None or not (last and last_read) or abs(last.skew) <= OUT_SECONDS:
         return []
-    error = timedelta(seconds=last.skew - measured.skew)
+    error = timedelta(seconds=last.skew - skew)
     ran_on = now.utc - last_read - error
     is_ours = -timedelta(seconds=STEP_SECONDS) <= ran_on <= _HOUR
     return [Correction(last_read - 365 * DAY, last_read, error)] if is_ours else []
-
-
-def _was_our_fault(
-    run: Run, hold: Hold, zone: str, corrections: list[Correction], now: Now
-) -> bool:
-    if hold.agreed is None or now.utc < hold.agreed:
-        return False
-    ran_backwards = run.since < hold.agreed - _HALF_DAY or run.since > now.utc + _HALF_DAY
-    is_explained = any(
-        each.first <= run.since <= each.last
-        and abs(each.error) > _HALF_DAY
-        and abs(each.error + timedelta(seconds=hold.shift)) < (_HALF_DAY if hold.measured else DAY)
-        for each in corrections
-    )
-    if not (ran_backwards or is_explained or run.since < EARLIEST):
-        return False
-    floor, ceiling = wall_text(hold.agreed - DAY, zone), wall_text(now.utc + _HOUR, zone)
-    return all(floor <= punch.time <= ceiling for punch in run.punches)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from punchlog.events.clock import DAY, EARLIEST, Now, seconds_between, shifted, wall_text
 from punchlog.events.facts import Hold
 from punchlog.events.punch import Punch
+from punchlog.stages.decisions.clocks import last_skew
 from punchlog.stages.projectors.clocks import OUT_SECONDS
 from punchlog.stages.state import State
 
@@ -55,7 +56,7 @@ def expect_live(
     """For punches made since we last had all that the machine held."""
     marks, zone = state.watermarks, state.profile.zone
     caught_up = min(marks.caught_up or marks.start or now.utc, now.utc)
-    before = state.clocks.measure.skew if state.clocks.measure else 0
+    before = last_skew(state, skew, now)
     skew_before, skew_now = (s if s and abs(s) > OUT_SECONDS else 0 for s in (before, skew))
     floor = wall_text(caught_up - DAY, zone)
     if not (skew_before or skew_now):

@@ -121,6 +121,11 @@ class Activity(Struct):
     def on_tail_set_aside(self, event: facts.TailSetAside, line: Line) -> None:
         self._say(line, f"Set aside an unfinished write in the log of {self.name or 'this PC'}")
 
+    def on_saving_resumed(self, event: facts.SavingResumed, line: Line) -> None:
+        lasted = roughly((line.at - event.since).total_seconds())
+        name = self.name or "this PC"
+        self._say(line, f"Nothing could be saved for {name} for {lasted}: {PHRASES[event.kind]}")
+
     def on_service_started(self, event: facts.ServiceStarted, line: Line) -> None:
         self._say(line, "The service started")
 

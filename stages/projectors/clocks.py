@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from punchlog.events import facts
-from punchlog.events.clock import EARLIEST
+from punchlog.events.clock import DAY, EARLIEST
 from punchlog.events.line import Line
 
 OUT_SECONDS = 86400
@@ -32,8 +32,10 @@ class Clocks(Struct):
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         # A machine that pushes shows its clock only in its punches.
-        if event.path == "push" and not event.hold and not event.older and line.at > EARLIEST:
-            self.agreed_at = line.at
+        if event.path == "push" and not event.hold and line.at > EARLIEST:
+            stamped = datetime.fromisoformat(event.punches[-1].time + "Z")
+            if abs(stamped - line.at) < DAY:
+                self.agreed_at = line.at
 
     def on_clock_set(self, event: facts.ClockSet, line: Line) -> None:
         self.set_tried_at = line.at

@@ -61,6 +61,9 @@ class Watermarks(Struct):
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         if not event.hold and not event.older:
             self.newest = max(self.newest, event.punches[-1].time)
+        elif event.older:
+            # History may trickle in for hours, a punch at a time.
+            self.unsettled_at = line.at
 
     def on_watermark_moved(self, event: facts.WatermarkMoved, line: Line) -> None:
         self.watermark = event.to

@@ -63,10 +63,10 @@ def _of_pc(office: Office) -> Iterator[Finding]:
         yield Finding("stopped", stopped, "Start it with `punchlog run`.", needs_person=False)
     for at, caller in pc.callers:
         is_ours = caller.serial in office.machines and office.is_active(caller.serial)
-        if caller.advice and office.now - at < timedelta(hours=2):
+        if caller.advice and abs(office.now - at) < timedelta(hours=2):
             advice = f"{caller.serial or 'The one'} at {caller.sender}: {caller.advice}"
             yield Finding("caller", "A machine that calls this PC is set up wrongly", advice)
-        elif not (caller.advice or is_ours) and office.now - at < DAY:
+        elif not (caller.advice or is_ours) and abs(office.now - at) < DAY:
             yield Finding(
                 "unknown_machine",
                 "A machine that is not in the settings is calling this PC",
