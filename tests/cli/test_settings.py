@@ -1,0 +1,89 @@
+"""punchlog.toml as people type it and as Notepad saves it."""
+
+import pytest
+
+from punchlog.adapters.host.settings_file import decode_settings, parse_settings
+from punchlog.events.failures import UsageError
+from punchlog.events.words import duration_text, parse_duration
+
+MACHINE = '[[machine]]\nname = "Entrée"\nbrand = "zkteco"\nserial = "A1"\nhost = "192.168.1.201"\n'
+HOOK = (
+    '[destination]\nkind = "webhook"\nurl = "https://hr.example.com/p"\nsecret = "whsec_c2VjcmV0"\n'
+)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_saved_by_notepad_is_the_same_file(encoding):
+    saved = (HOOK + MACHINE).replace("\n", "\r\n").rstrip().encode(encoding)
+    assert parse_settings(decode_settings(saved)) == parse_settings(HOOK + MACHINE)
+
+
+def test_a_file_in_a_code_page_gets_the_fix():
+    with pytest.raises(UsageError, match="Encoding: UTF-8"):
+        decode_settings(MACHINE.encode("cp1252"))
+
+
+def test_numbers_quoted_or_not_and_stray_capitals_or_spaces_mean_the_same():
+    typed = MACHINE.replace("zkteco", "ZKTeco ") + 'password = 1234\nport = "4370"\n'
+    assert parse_settings(typed) == parse_settings(MACHINE + 'password = "1234"\nport = 4370\n')
+    (gate,) = parse_settings(
+        '[[machine]]\nbrand = "sintech"\nserial = "02-00-00-aa-22-33"'
+    ).machines
+    assert gate.serial == gate.name == "02:00:00:AA:22:33"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (MACHINE + "prot = 1", "'prot' in machine 'Entrée' is not a setting. You may mean port"),
+        (MACHINE + "port = 70000", "port in machine 'Entrée' must be a number from 1 to 65535"),
+        (MACHINE + "read_every = 0", "read_every in machine 'Entrée' must be a number of seconds"),
+        (
+            MACHINE + "read_every = nan",
+            "read_every in machine 'Entrée' must be a number of seconds",
+        ),
+        (MACHINE + 'udp = "maybe"', "udp in machine 'Entrée' must be true or false"),
+        (MACHINE + 'zone = "Asia/Kolkatta"', "You may mean Asia/Kolkata"),
+        (MACHINE + 'zone = "../../etc/passwd"', "zone in machine 'Entrée' is not a time zone"),
+        (MACHINE + 'password = "hunter2"', "password in machine 'Entrée' must be the comm key"),
+        (MACHINE + "password = hunter2", 'Write each setting as password = "value"'),
+        (MACHINE + "username = \u201chunter2\u201d", "straight quotes"),
+        (MACHINE + 'host = "b"', "Each machine needs a line [[machine]]"),
+        (MACHINE.replace("zkteco", "zk"), "brand in machine 'Entrée' must be one of zkteco"),
+        (MACHINE.replace('serial = "A1"\n', ""), "machine 'Entrée' needs the key serial"),
+        (MACHINE.replace("201", "201:4370"), "host in machine 'Entrée' must be only an address"),
+        (MACHINE.replace("[[machine]]", "[machine]"), "with two brackets"),
+        (MACHINE.replace("[[machine]]", "[[machines]]"), "You may mean machine"),
+        (MACHINE + MACHINE.replace("Entrée", "Side").replace("A1", "a1"), "used by two machines"),
+        (HOOK.replace("https", "http"), "url in [destination] must begin with https://"),
+        (HOOK.replace("hr.", "me:hunter2@hr."), "must not hold a user name or password"),
+        (HOOK.replace("c2VjcmV0", "hunter2!"), "secret in [destination] must be whsec_"),
+        (
+            HOOK.replace('kind = "webhook"\n', ""),
+            "kind in [destination] must be one of csv, webhook",
+        ),
+        ('[destination]\npath = "C:\\Users\\hr\\p.csv"', "in single quotes: path = "),
+        ('[destination]\npath = "C:\\temp\\new.csv"', "Use single quotes around backslashes"),
+        ('[relays]\nbind = "everywhere"', "bind in [relays] must be an address"),
+        ("[heartbeat]\nevery = 60", "[heartbeat] needs the key url"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_fix_and_no_secret(text, message):
+    with pytest.raises(UsageError) as caught:
+        parse_settings(text)
+    assert message in str(caught.value)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_mistake_ends_a_command_with_2(punchlog):
+    punchlog.configure({"brand": "zkteco", "serial": "A1", "hots": "192.168.1.201"})
+    for command in ("sync", "status", "run"):
+        assert "You may mean host" in punchlog(command, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("2h30m", 9000), ("-45 min", -2700), ("+1d 1s", 86401), ("3 days", 259200), ("0", 0)],
+)
+def test_a_duration(text, seconds):
+    assert parse_duration(text) == parse_duration(duration_text(seconds)) == seconds

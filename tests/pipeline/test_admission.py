@@ -1,0 +1,272 @@
+"""What becomes of a machine's records: history, new, held or raw."""
+
+from datetime import datetime, timedelta
+
+import anyio
+import pytest
+
+from punchlog.adapters.simulators.zkteco import terminal_of
+from punchlog.pipeline.actions.requests import Backfill, Move, Sync
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.views.waiting import waiting_rows
+from tests.support.virtual import on_a_pc, problems, received, states
+
+DAY = 86400
+
+
+async def started(pc, brand="zkteco", **settings):
+    machine = pc.install(brand, **settings)
+    await pc.ask(Sync())
+    await anyio.sleep(60)
+    return machine
+
+
+async def held(pc, machine):
+    async def rows(app):
+        return waiting_rows(machine.serial, app.journals[machine.serial].state, "held", Selection())
+
+    return await pc.process(rows)
+
+
+async def read_everything(pc):
+    await anyio.sleep(DAY + 60)
+    assert not (await pc.ask(Sync())).problems
+
+
+@pytest.mark.parametrize("brand", ["zkteco", "hikvision", "dahua"])
+@on_a_pc
+async def test_history_waits_for_backfill_whatever_its_dates(pc, brand):
+    machine = pc.install(brand)
+    for staff, days in (("1", 9), ("2", 5), ("3", 4), ("4", 3), ("5", 0.001)):
+        machine.punch(staff, pc.ago(days=days).replace(microsecond=0))
+    machine.punch("6", pc.ago(days=-5))
+    result = await pc.ask(Sync())
+    assert "`punchlog backfill` would bring 6 older punches" in result.lines[0]
+    await anyio.sleep(60)
+    machine.punch("7")
+    await read_everything(pc)
+    assert received(pc) == ["7"]
+
+    first, last = (str(record.time.date()) for record in machine.records[1:3])
+    for _ in range(2):
+        await pc.ask(Backfill(machine.serial, first, last))
+    await read_everything(pc)
+    assert received(pc) == ["7", "2", "3"]
+    # The other brands are not read whole, so their count is a guess.
+    assert brand != "zkteco" or (await pc.status())["machines"][0]["older"] == 4
+
+
+@on_a_pc
+async def test_a_punch_made_before_a_late_first_read_is_not_history(pc):
+    machine = pc.install()
+    machine.punch("old", pc.ago(days=2))
+    pc.host(machine).is_up = False
+    await pc.ask(Sync())
+    await anyio.sleep(3600)
+    machine.punch("since")
+    machine.punch("reset", datetime(2000, 1, 1, 0, 3))
+    await anyio.sleep(2 * DAY)
+    pc.host(machine).is_up = True
+    await pc.ask(Sync())
+    assert await states(pc, machine) == {"since": "delivered", "reset": "held"}
+
+
+@on_a_pc
+async def test_an_interrupted_backfill_is_finished_by_the_next_sync(pc):
+    machine = pc.install()
+    machine.punch("old", pc.ago(days=2))
+    await pc.ask(Sync())
+    pc.host(machine).is_up = False
+    assert (await pc.ask(Backfill(machine.serial, "2027-01-01", ""))).problems
+    pc.host(machine).is_up = True
+    await pc.ask(Sync())
+    assert received(pc) == ["old"]
+
+
+@on_a_pc
+async def test_a_backfill_does_not_vouch_for_a_later_clock_reset(pc):
+    machine = await started(pc)
+    await pc.ask(Backfill(machine.serial, "2000-01-01", ""))
+    machine.punch("reset", datetime(2000, 1, 1, 0, 3))
+    await pc.ask(Sync())
+    assert await states(pc, machine) == {"reset": "held"}
+
+
+@pytest.mark.parametrize("brand", ["zkteco", "hikvision", "dahua"])
+@on_a_pc
+async def test_today_2000_and_today_gives_two_delivered_and_one_held_with_a_shift(pc, brand):
+    machine = await started(pc, brand)
+    machine.punch("1")
+    await anyio.sleep(600)
+    truth = pc.wall()
+    machine.punch("2", datetime(2000, 1, 1, 0, 3, 12))
+    await anyio.sleep(600)
+    machine.punch("3")
+    await pc.ask(Sync())
+    assert await states(pc, machine) == {"1": "delivered", "2": "held", "3": "delivered"}
+    (row,) = await held(pc, machine)
+    assert (row["reason"], row["shift_is_measured"]) == ("clock", False)
+    assert abs(datetime.fromisoformat(row["suggested_time"]) - truth) <= timedelta(seconds=1)
+    assert await problems(pc) == ["held"]
+
+
+@pytest.mark.parametrize("days", [-9900, -3, 2])
+@on_a_pc
+async def test_a_release_shifts_by_the_measured_skew_and_the_original_never_returns(pc, days):
+    machine = await started(pc)
+    machine.clock_error = timedelta(days=days)
+    truths = []
+    for staff in "12":
+        truths.append(pc.wall().isoformat())
+        machine.punch(staff)
+        await pc.ask(Sync())
+        await anyio.sleep(3600)
+    rows = await held(pc, machine)
+    assert {(row["episode"], row["suggested_shift_seconds"]) for row in rows} == {(1, -days * DAY)}
+
+    await pc.ask(Move("held", Selection(), shift="suggested"))
+    machine.clock_error = timedelta()
+    await read_everything(pc)
+    sent = pc.payroll.receiver.punches()
+    assert [(p["id"], p["original_time"]) for p in sent] == [(r["id"], r["time"]) for r in rows]
+    assert [punch["time"][:19] for punch in sent] == truths
+    assert [(p.time, state) for p, state in await pc.rows(machine.serial)] == [
+        (truth, "delivered") for truth in truths
+    ]
+
+
+@on_a_pc
+async def test_a_clock_two_days_slow_is_caught_although_its_dates_fall_within_an_outage(pc):
+    machine = await started(pc)
+    await anyio.sleep(5 * DAY)
+    machine.clock_error = timedelta(days=-2)
+    machine.punch("1")
+    await pc.ask(Sync())
+    assert await states(pc, machine) == {"1": "held"}
+
+
+@on_a_pc
+async def test_two_episodes_are_released_one_at_a_time(pc):
+    machine = await started(pc)
+    for staff in "12":
+        machine.set_clock(datetime(2000, 1, 1, 0, 3))
+        machine.punch(staff)
+        await pc.ask(Sync())
+        await anyio.sleep(DAY)
+    result = await pc.ask(Move("held", Selection(), shift="suggested"))
+    assert "--episode 1" in result.usage_error
+    assert "--episode 2" in result.usage_error
+    assert (
+        "cannot be right"
+        in (await pc.ask(Move("held", Selection(episode=2), shift=10**10))).usage_error
+    )
+    await pc.ask(Move("held", Selection(episode=2), shift="suggested"))
+    assert await states(pc, machine) == {"1": "held", "2": "queued"}
+
+
+@on_a_pc
+async def test_a_dismissed_punch_stays_on_file_and_can_be_put_back(pc):
+    machine = await started(pc)
+    machine.punch("1", pc.ago(days=-3))
+    await pc.ask(Sync())
+    await pc.ask(Move("held", Selection(), dismiss=True))
+    await read_everything(pc)
+    assert (await states(pc, machine), await problems(pc)) == ({"1": "dismissed"}, [])
+    await pc.ask(Move("dismissed", Selection()))
+    assert await states(pc, machine) == {"1": "held"}
+
+
+@on_a_pc
+async def test_a_weekend_backlog_is_delivered_and_marked_historical(pc):
+    machine = await started(pc)
+    for staff, hours in (("1", 40), ("2", 2), ("3", 19)):
+        machine.punch(staff)
+        await anyio.sleep(hours * 3600)
+    await pc.ask(Sync())
+    calls = pc.payroll.receiver.calls
+    batches = [([p["staff"] for p in call.punches], call.data["historical"]) for call in calls]
+    assert batches == [(["1", "2"], True), (["3"], False)]
+
+
+@on_a_pc
+async def test_the_watermark_never_passes_now(pc):
+    machine = await started(pc)
+    machine.punch("1", pc.ago(hours=-5))
+    machine.punch("2", pc.ago(days=-400))
+    await pc.ask(Sync())
+    assert (await pc.status())["machines"][0]["watermark"] == pc.wall().isoformat()
+    assert await states(pc, machine) == {"1": "delivered", "2": "held"}
+
+
+@pytest.mark.parametrize("change", [{"zone": "Europe/Berlin"}, {"swap_status": True}])
+@on_a_pc
+async def test_a_changed_setting_makes_no_old_record_new(pc, change):
+    machine = pc.install()
+    machine.punch("old", pc.ago(days=2), status=0, verify=15)
+    await pc.ask(Sync())
+    machine.punch("new", status=0, verify=15)
+    await pc.ask(Sync())
+    pc.settings["machine"][0] |= change
+    pc.save_settings()
+    await read_everything(pc)
+    assert received(pc) == ["new"]
+
+
+@on_a_pc
+async def test_a_zone_that_is_left_out_stays_the_one_first_seen(pc):
+    machine = await started(pc)
+    record = machine.punch("1")
+    pc.clock.zone = lambda: "Asia/Dubai"
+    await pc.ask(Sync())
+    assert pc.payroll.receiver.punches()[0]["time"] == f"{record.time.isoformat()}+05:30"
+
+
+@on_a_pc
+async def test_a_reused_user_slot_makes_no_old_record_new(pc):
+    machine = pc.install()
+    machine.faults, machine.users = {"record_8b"}, {"11": "A", "12": "B"}
+    machine.punch("11", pc.ago(days=2))
+    await pc.ask(Sync())
+    machine.punch("11")
+    await pc.ask(Sync())
+    # Both leave, and the second punches first.
+    machine.punch("12")
+    machine.users = {"13": "C"}
+    slots = terminal_of(machine).slots
+    await pc.ask(Sync())
+    assert (await pc.status())["machines"][0]["unreadable"] == 1
+
+    slots |= {"21": slots["11"], "22": slots["12"]}
+    machine.users = {"21": "D", "22": "E"}
+    await read_everything(pc)
+    assert await states(pc, machine) == {"11": "delivered", "22": "held"}
+    assert (await pc.status())["machines"][0]["unreadable"] == 0
+
+
+@pytest.mark.parametrize("brand", ["zkteco", "hikvision", "dahua"])
+@on_a_pc
+async def test_nothing_is_read_from_another_serial(pc, brand):
+    machine = await started(pc, brand)
+    serial, machine.serial = machine.serial, "OTHER99999999"
+    machine.punch("1")
+    assert "wrong_serial" in (await pc.ask(Sync())).problems[0]
+    await pc.ask(Sync())
+    (shown,) = (await pc.status())["machines"]
+    assert (shown["serial"], shown["recorded"], shown["failures"]) == (serial, 0, 2)
+    assert shown["error"]["kind"] == "wrong_serial"
+
+
+@pytest.mark.parametrize("brand", ["hikvision", "dahua"])
+@on_a_pc
+async def test_a_wrong_password_never_locks_the_machine_even_across_restarts(pc, brand):
+    machine = await started(pc, brand)
+    right, machine.password = machine.password, "changed"
+    for _ in range(90):
+        assert (await pc.ask(Sync())).problems
+        await anyio.sleep(60)
+    assert await problems(pc) == ["wrong_password"]
+    machine.password = right
+    machine.punch("1")
+    pc.save_settings()
+    assert not (await pc.ask(Sync())).problems
+    assert received(pc) == ["1"]

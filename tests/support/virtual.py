@@ -1,0 +1,36 @@
+"""Runs an async test on the virtual clock, disk and network."""
+
+import inspect
+from functools import wraps
+
+from tests.simulation.pc import Pc
+from tests.simulation.virtual import run_virtually
+
+
+def on_a_pc(test):
+    """The test's first argument is a new `Pc`, in India."""
+
+    @wraps(test)
+    def run(**fixtures):
+        async def main():
+            await test(Pc(zone="Asia/Kolkata"), **fixtures)
+
+        run_virtually(main)
+
+    signature = inspect.signature(test)
+    run.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])
+    del run.__wrapped__
+    return run
+
+
+async def states(pc, machine):
+    """Staff number -> state, for tests in which each person punches once."""
+    return {punch.staff: state for punch, state in await pc.rows(machine.serial)}
+
+
+def received(pc):
+    return [punch["staff"] for punch in pc.payroll.receiver.punches()]
+
+
+async def problems(pc):
+    return [problem["kind"] for problem in (await pc.status())["problems"]]
