@@ -6,14 +6,16 @@ it. A layout must make most records believable, and be clearly less odd than any
 The counter and the last read's layout only tip the balance: both can be wrong.
 """
 
+import struct
 from typing import NamedTuple
 
 from punchlog.adapters.machines.zkteco.records import LAYOUTS, TIME_LAST, Layout, looks_like_text
 from punchlog.adapters.machines.zkteco.times import DAY, YEAR, time_text
 
 SAMPLE_RECORDS = 200
-BELIEVABLE_POINTS_MAX = 4
-IMPOSSIBLE_POINTS = 9
+BELIEVABLE_POINTS_MAX = 4.5
+# Also the most that one record can count against a layout.
+IMPOSSIBLE_POINTS = 5
 
 # These weigh against a layout's mean points for a record.
 _COUNTER_WEIGHT = 0.5
@@ -34,16 +36,22 @@ class Hints(NamedTuple):
     remembered: Layout | None = None
 
 
+class _Verdict(NamedTuple):
+    oddness: float
+    is_believable: bool
+    name: str
+
+
 def detect_layout(data: bytes, hints: Hints) -> Layout | None:
-    """None when no layout is believable, or two are equally so. `data` is not all zeros."""
-    ranked = sorted(
-        (oddness, name)
-        for name, layout in LAYOUTS.items()
-        if len(data) % layout.size == 0 and (oddness := _oddness(data, layout, hints)) is not None
-    )
-    if not ranked or (len(ranked) > 1 and ranked[1][0] - ranked[0][0] < _MARGIN):
+    """None when the least odd is not believable, or has a rival. `data` is not all zeros."""
+    fitting = (layout for layout in LAYOUTS.values() if len(data) % layout.size == 0)
+    ranked = sorted(_judge(data, layout, hints) for layout in fitting)
+    if not ranked or not ranked[0].is_believable:
         return None
-    return LAYOUTS[ranked[0][1]]
+    best, *others = ranked
+    if any(other.is_believable and other.oddness - best.oddness < _MARGIN for other in others):
+        return None
+    return LAYOUTS[best.name]
 
 
 def still_fits(data: bytes, layout: Layout) -> bool:
@@ -68,7 +76,7 @@ def _sample(data: bytes, layout: Layout) -> list[bytes]:
     return [data[start : start + layout.size] for start in starts]
 
 
-def _oddness(data: bytes, layout: Layout, hints: Hints) -> float | None:
+def _judge(data: bytes, layout: Layout, hints: Hints) -> _Verdict:
     records = _sample(data, layout)
     points = [_points(record, layout, hints.clock) for record in records]
     times = [packed for _, packed, _, _ in layout.rows(b"".join(records))]
@@ -77,59 +85,60 @@ def _oddness(data: bytes, layout: Layout, hints: Hints) -> float | None:
     firm = sum(packed >= YEAR for packed in believed)
     is_counted = min(hints.counts) <= len(data) // layout.size <= max(hints.counts)
     is_remembered = layout is hints.remembered
-    is_vouched = is_counted or is_remembered or (len(records) == 2 and not any(hints.counts))
-    if not (
+    is_uncounted_pair = len(records) == 2 and firm > 0 and not any(hints.counts)
+    is_vouched = is_counted or is_remembered or is_uncounted_pair
+    is_believable = (
         firm > 0.6 * len(records)
         or (len(believed) >= 0.9 * len(records) and (any(believed) or len(records) == 1))
         or (is_vouched and any(believed) and 2 * len(believed) >= len(records))
-    ):
-        return None
-    return (
-        sum(points) / len(points)
+    )
+    oddness = (
+        sum(min(point, IMPOSSIBLE_POINTS) for point in points) / len(points)
         + _ZERO_TAIL_WEIGHT * (not any(data[-layout.size :]))
         - _COUNTER_WEIGHT * is_counted
         - _MEMORY_WEIGHT * is_remembered
     )
+    return _Verdict(oddness, is_believable, layout.name)
 
 
-def _points(record: bytes, layout: Layout, clock: int | None) -> int:
+def _points(record: bytes, layout: Layout, clock: int | None) -> float:
     person, packed, state, verify = next(layout.rows(record))
-    points = _time_points(packed, clock)
-    if layout is TIME_LAST:
-        points += _flag_points(state, verify)
-    else:
-        points += _code_points(state, verify)
-    if layout.person == "text":
-        return points + IMPOSSIBLE_POINTS * (not looks_like_text(person))
-    if not person:
+    is_named = looks_like_text(person) if layout.person == "text" else person
+    if not is_named:
         return IMPOSSIBLE_POINTS
+    points = _time_points(packed, clock)
+    points += _flag_points(state, verify) if layout is TIME_LAST else _code_points(state, verify)
+    if layout.person == "text":
+        return points + 2 * (b"\0" in person.rstrip(b"\0")) + any(record[32:36])
     if layout.person == "number":
-        spare, work_code = record[10:12], int.from_bytes(record[12:], "little")
-        points += bool(person > 0xFFFF) + bool(person >= 10**9)
-        return points + 2 * any(spare) + 2 * (work_code >= 10**8)
+        spare, work_code = struct.unpack_from("<HI", record, 10)
+        points += _passed(person, 0xFFFF, 10**9) + 3 * _passed(spare, 15)
+        return points + _passed(work_code, 0, 0xFFFF, 10**8, 10**9)
     # A time-last record has a zero where the other form has its time's lowest byte.
-    return points + 2 * bool(person > 10_000) + (layout is not TIME_LAST and not record[3])
+    is_like_time_last = layout is not TIME_LAST and packed > 0 and not record[3]
+    return points + _passed(person, 10_000, 30_000) + (2 if is_like_time_last else 0)
 
 
-def _time_points(packed: int, clock: int | None) -> int:
-    if packed < 5 * YEAR:
-        # After a power cut a clock starts again from 2000.
-        return 2 if 0 < packed < 7 * DAY else 3
+def _passed(value: int, *limits: int) -> int:
+    return sum(value > limit for limit in limits)
+
+
+def _time_points(packed: int, clock: int | None) -> float:
+    if packed < YEAR:
+        # After a power cut a clock starts again from 2000, but not with a punch.
+        return 4 if not packed else 1.5 if packed < 7 * DAY else 2
     is_recent = clock is not None and clock - YEAR <= packed <= clock + DAY
-    points = 0 if is_recent else 1 if packed < 45 * YEAR else 3
+    points = 0 if is_recent else 1 if 5 * YEAR <= packed < 45 * YEAR else 2.5
     return points + (not time_text(packed))
 
 
 def _code_points(state: int, verify: int) -> int:
-    points = 0 if verify in _USUAL_CODES else 2
+    points = 0 if verify in _USUAL_CODES else 3
     if state in _USUAL_CODES:
         return points
     return points + (4 if state in _TIME_TOP_BYTES else 3)
 
 
 def _flag_points(first: int, second: int) -> int:
-    points = 3 * bool(second)
-    if first and first % 8 == 0:
-        return points
-    # The other form has its verify method here.
-    return points + (2 if first and first in _USUAL_CODES else 1)
+    # The low three bits are clear. No flags at all is rare, and is what padding looks like.
+    return 3 * bool(second) + 3 * bool(first % 8) + (not first)

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from punchlog.adapters.machines.zkteco.times import time_text
-from punchlog.events.punch import STATUS_NONE, Punch, RawRecord, is_staff_number, plain_origin
+from punchlog.events.punch import Punch, RawRecord, is_staff_number, plain_origin
 
 FORM_PREFIX = "zkteco-"
 
@@ -28,7 +28,9 @@ class Layout(NamedTuple):
         return map(itemgetter(*self.order), self.fields.iter_unpack(data))
 
 
-# In place of a state and a verify method it has two bytes of flags, of unsettled meaning.
+# In place of a state and a verify method it has two bytes of flags. The first holds the state in
+# its top three bits, then two for the verify method, then one that marks a 4-byte short record.
+_SHORT_RECORD = 0x04
 TIME_LAST = Layout("8b", "slot", struct.Struct("<HBBI"), (0, 3, 1, 2))
 LAYOUTS = {
     layout.name: layout
@@ -59,20 +61,22 @@ def decode(
     for person, packed, state, verify in layout.rows(data):
         end += size
         staff, time = staff_of(person), time_text(packed)
-        if not (staff and time):
+        if layout is TIME_LAST and (state & _SHORT_RECORD or verify):
+            # Its last four bytes are no time, but a part of another record.
+            raws.append(_raw(data[end - size : end], layout, "its flags are not known"))
+        elif not (staff and time):
             if any(record := data[end - size : end]):
-                raws.append(_raw(record, layout, time))
+                raws.append(_raw(record, layout, _what_is_missing(layout, time), time))
         elif not (has_slots or swap_status):
             punches.append(Punch(staff, time, state, verify))
         else:
-            origin = data[end - size : end].hex() if has_slots else ""
-            origin = origin or plain_origin(staff, state, verify)
-            code = ""
+            record = data[end - size : end]
+            origin = record.hex() if has_slots else plain_origin(staff, state, verify)
             if layout is TIME_LAST:
-                state, verify, code = STATUS_NONE, 0, f"{state:02x}{verify:02x}"
+                state, verify = state >> 5, state >> 3 & 3
             elif swap_status:
                 state, verify = verify, state
-            punches.append(Punch(staff, time, state, verify, code, origin))
+            punches.append(Punch(staff, time, state, verify, "", origin))
     return punches, raws
 
 
@@ -105,14 +109,17 @@ def staff_of_text(field: bytes) -> str | None:
 
 
 def staff_of_number(number: int) -> str | None:
-    return str(number) if number else None
+    # All ones is what erased flash memory holds.
+    return str(number) if 0 < number < 0xFFFFFFFF else None
 
 
-def _raw(record: bytes, layout: Layout, time: str) -> RawRecord:
+def _what_is_missing(layout: Layout, time: str) -> str:
     if not time:
-        reason = "its date does not exist"
-    elif layout.person == "slot":
-        reason = "the machine has no user in its slot"
-    else:
-        reason = "its staff number is missing or is not readable text"
+        return "its date does not exist"
+    if layout.person == "slot":
+        return "the machine has no user in its slot"
+    return "its staff number is missing or is not readable text"
+
+
+def _raw(record: bytes, layout: Layout, reason: str, time: str = "") -> RawRecord:
     return RawRecord(record.hex(), FORM_PREFIX + layout.name, reason, time)

@@ -124,7 +124,7 @@ class Terminal:
         if layout == "record_8a":
             return struct.pack("<HBIB", self._slot(staff), verify, time, state)
         if layout == "record_8b":
-            return struct.pack("<HBxI", self._slot(staff), 0x28, time)
+            return struct.pack("<HBxI", self._slot(staff), state % 8 * 32 + verify % 4 * 8, time)
         if layout == "record_16":
             return struct.pack("<IIBB6x", int(staff), time, verify, state)
         shape = "<H10sBIB4x" if layout == "record_22" else "<H24sBIB8x"
