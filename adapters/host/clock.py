@@ -30,10 +30,12 @@ class SystemClock:
         # Windows is never taken at its word: it goes on reporting its last good sync after a
         # person has changed the time by hand.
         if sys.platform == "win32":
-            return False
-        # All zeros asks the kernel, and changes nothing.
-        timex = ctypes.create_string_buffer(512)
-        return _libc.ntp_adjtime(timex) not in (-1, _TIME_ERROR)
+            is_synchronised = False
+        else:
+            # All zeros asks the kernel, and changes nothing.
+            timex = ctypes.create_string_buffer(512)
+            is_synchronised = _libc.ntp_adjtime(timex) not in (-1, _TIME_ERROR)
+        return is_synchronised
 
     def zone(self) -> str:
         import tzlocal

@@ -1,5 +1,6 @@
 """The `punchlog` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -56,6 +57,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    # httpx would load a command line of its own, and rich with it: 40 ms and 5 MiB for nothing.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    # A backlog is many small objects and no cycles, which the collector would walk again and again.
+    gc.set_threshold(20_000)
     try:
         punchlog(prog_name="punchlog")
     except Exception as error:

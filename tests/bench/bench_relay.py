@@ -1,0 +1,83 @@
+"""relay: ADMS pushes on a new connection each, beside django-fingerprint-attendance on SQLite."""
+
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from punchlog.adapters.simulators import receiver
+from punchlog.adapters.simulators.receiver import Answer
+from punchlog.pipeline.demo.office import free_port
+from tests.bench.measuring import Figure
+from tests.support.cli import Punchlog, until, webhook
+
+SERIAL = "BENCH0001"
+PUSHES = 100
+# Each push meets a server that has finished with the last, as pushes from a real machine do.
+PAUSE_SECONDS = 0.03
+_staff = count(1)
+
+
+def call(port, method, target, body=b""):
+    head = f"{method} /iclock/cdata?SN={SERIAL}&{target} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+    head += f"Connection: close\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(head.encode() + body)
+        return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def greets(port):
+    with suppress(OSError):
+        return b"GET OPTION FROM" in call(port, "GET", "options=all")
+    return False
+
+
+def push(port, punches):
+    now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
+    body = "".join(f"{next(_staff)}\t{now}\t0\t1\t0\t0\t0\n" for _ in range(punches)).encode()
+    began = time.perf_counter()
+    answer = call(port, "POST", "table=ATTLOG&Stamp=9999", body)
+    seconds = time.perf_counter() - began
+    assert f"OK:{punches}".encode() in answer.replace(b" ", b""), answer
+    time.sleep(PAUSE_SECONDS)
+    return began, seconds
+
+
+def run():
+    with ExitStack() as stack:
+        scratch = stack.enter_context(TemporaryDirectory())
+        ours, theirs, arrivals = free_port(), free_port(), []
+        script = Path(__file__).with_name("django_peer.py")
+        peer = stack.enter_context(subprocess.Popen([sys.executable, script, scratch, str(theirs)]))
+        stack.callback(peer.kill)
+        payroll = stack.enter_context(receiver.serve(receiver.Receiver()))
+        payroll.answer = lambda call: arrivals.append(time.perf_counter()) or Answer()
+        punchlog = Punchlog(Path(scratch, "data"))
+        punchlog.configure(
+            {"brand": "adms", "serial": SERIAL, "zone": "UTC"},
+            destination=webhook(payroll),
+            relays={"bind": "127.0.0.1", "adms_port": ours},
+        )
+        stack.enter_context(punchlog.running())
+        until(lambda: greets(ours) and greets(theirs))
+
+        delays = []
+        for done in range(1, 31):
+            began, _ = push(ours, 1)
+            until(lambda done=done: len(arrivals) == done)
+            delays.append(arrivals[-1] - began)
+        for punches in (1, 128):
+            pairs = [(push(ours, punches)[1], push(theirs, punches)[1]) for _ in range(PUSHES)]
+            mine, its = (1000 * median(times) for times in zip(*pairs, strict=True))
+            yield Figure(f"{punches} a push: the peer", its, "ms")
+            yield Figure("  punchlog's service, with fsync", mine, "ms")
+            yield Figure("  faster by", its / mine, "times", at_least=5)
+        assert punchlog.machine()["recorded"] == 30 + PUSHES * 129
+    yield Figure("from a push to the webhook: median of 30", median(delays), "s")
+    yield Figure("  longest", max(delays), "s", at_most=1)
