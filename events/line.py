@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import reduce
 from hashlib import sha256
-from operator import itemgetter, or_
+from operator import or_
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -48,8 +48,6 @@ class Line(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Line).decode
 _decode_lines = msgspec.json.Decoder(Line).decode_lines
-_body = itemgetter(slice(-_ENDING_SIZE))
-_digest = type(sha256()).digest
 
 
 def checksum(data: bytes) -> bytes:
@@ -85,10 +83,15 @@ def decode_chain(data: bytes, first: int, prev: str) -> list[Line] | None:
     if rest or not lines or (lines[-1].write and lines[-1].write[1] != lines[-1].n):
         return None
     sums = [line.sum for line in lines]
+    digests, blank = [], sha256()
+    for text in texts:
+        # Copying a hash costs less than making one.
+        hashed = blank.copy()
+        hashed.update(text[:-_ENDING_SIZE])
+        digests.append(hashed.digest())
     # With a zero byte after it, each digest is 44 letters of base64: its own 43, and an A.
-    digests = b"\0".join(map(_digest, map(sha256, map(_body, texts)))) + b"\0"
     is_sound = (
-        urlsafe_b64encode(digests).decode() == "A".join(sums) + "A"
+        urlsafe_b64encode(b"\0".join(digests) + b"\0").decode() == "A".join(sums) + "A"
         and [line.prev for line in lines] == [prev, *sums[:-1]]
         and [line.n for line in lines] == list(range(first, first + len(texts)))
         and {line.v for line in lines} == {FORMAT_VERSION}

@@ -44,8 +44,9 @@ def applier(*projectors: object) -> Callable[[Line], None]:
 
     def apply(line: Line) -> None:
         event = line.event
-        found = handlers.get(type(event))
-        if found is None:
+        try:
+            found = handlers[type(event)]
+        except KeyError:
             name = _HANDLER_NAMES[type(event)]
             found = [getattr(each, name) for each in projectors if hasattr(each, name)]
             handlers[type(event)] = found

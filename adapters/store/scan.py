@@ -133,7 +133,9 @@ class Scan:
         else:
             self.tail = data[good_offset:]
         self.bytes_read += good_offset - start.offset
-        crc = crc32(memoryview(data)[start.offset : good_offset], start.segment_crc)
+        # Only the last segment is known by its bytes.
+        added = b"" if following else memoryview(data)[start.offset : good_offset]
+        crc = crc32(added, start.segment_crc)
         self.end = Position(
             start.segment, good_offset, number, last_sum, crc, start.earlier_segments_crc
         )
