@@ -36,19 +36,23 @@ def identify(machine: Machine) -> MachineInfo:
     return anyio.run(ask)
 
 
-def serial_of_caller(seen: Look, brand: str, host: str) -> str:
-    """A machine that pushes cannot be asked, but a relay may have heard it call."""
-    ours = {machine.serial for machine in seen.settings.machines}
-    callers = {
+def _strangers(seen: Look, brand: str) -> dict[str, str]:
+    """Serial -> address, of the machines that have called a relay and are not ours."""
+    return {
         caller.serial: caller.sender
         for _, caller in seen.replica(None).state.pc.callers
-        if caller.brand == brand and caller.serial and caller.serial not in ours
+        if caller.brand == brand and caller.serial and not seen.settings.machine(caller.serial)
     }
-    found = [serial for serial, sender in callers.items() if sender == host]
-    if len(found) == 1:
-        return found[0]
-    heard = ", ".join(f"{serial} at {sender}" for serial, sender in callers.items())
+
+
+def serial_of_caller(seen: Look, brand: str, host: str) -> str | None:
+    found = [serial for serial, sender in _strangers(seen, brand).items() if sender == host]
+    return found[0] if len(found) == 1 else None
+
+
+def serial_needed(seen: Look, brand: str) -> UsageError:
+    heard = ", ".join(f"{serial} at {at}" for serial, at in _strangers(seen, brand).items())
     label = "its MAC" if brand == "sintech" else "the serial number on its label"
-    raise UsageError(
+    return UsageError(
         f"Give {label} with --serial." + (f" These have called this PC: {heard}." if heard else "")
     )

@@ -55,17 +55,19 @@ def _with_serial(settings: dict[str, Any]) -> dict[str, Any]:
     from punchlog.pipeline.actions import enrolling
 
     machine, seen = enrolling.checked(settings), look()
-    if machine.brand in PULLED_BRANDS:
+    caller = enrolling.serial_of_caller(seen, machine.brand, machine.host)
+    is_named = "serial" in settings
+    if machine.brand in PULLED_BRANDS or (machine.is_read and not (is_named or caller)):
         info = enrolling.identify(machine)
-        if "serial" in settings and not is_same_serial(machine, info.serial):
+        if is_named and not is_same_serial(machine, info.serial):
             raise PunchlogError(f"The machine at {machine.host} has the serial {info.serial}.")
         serial = info.serial
-    elif "serial" in settings:
+    elif is_named:
         serial = machine.serial
-    elif machine.brand == "file":
-        raise UsageError("Give the serial number on the machine's label with --serial.")
+    elif not caller:
+        raise enrolling.serial_needed(seen, machine.brand)
     else:
-        serial = enrolling.serial_of_caller(seen, machine.brand, machine.host)
+        serial = caller
         # It was only a way to point the machine out, and an address that DHCP gave may change.
         settings = {key: value for key, value in settings.items() if key != "host"}
     for known in seen.settings.machines:
