@@ -27,6 +27,7 @@ format: .venv/ready
 
 # `make bench ONLY=backfill` runs one benchmark.
 bench: .venv/ready
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/python -m tests.bench $(ONLY)
 
 # `make soak SOAK="--seed 7"` repeats one run.
@@ -39,6 +40,7 @@ soak: .venv/ready
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements.txt
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	mkdir -p .venv/types/punchlog
 	for package in $(PACKAGES); do ln -sfn ../../../$$package .venv/types/punchlog/$$package; done
 	touch $@

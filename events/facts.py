@@ -110,6 +110,7 @@ class OlderFetched(Event, frozen=True):
     ranges: list[Days]
     # Older punches still not asked for, where the machine could tell.
     left: int | None = None
+    new: int = 0
 
 
 class FileImported(Event, frozen=True):

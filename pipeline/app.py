@@ -50,6 +50,7 @@ class App:
         self.sender = Sender(self)
         # One reader at a time for each machine; a second waits its turn.
         self.visits: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self.fetching_older: set[str] = set()
         self.users_listed_at: dict[str, float] = {}
         self._settings_lock = anyio.Lock()
 

@@ -7,20 +7,23 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import anyio
+from msgspec.structs import replace
 
 from punchlog.adapters.machines.registry import is_same_serial, open_reader
 from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
-from punchlog.events.reading import HasClock, ProvesSerial, Reader, User
+from punchlog.events.reading import HasClock, ProvesSerial, Reader, Reading, ReadRequest, User
 from punchlog.events.settings import Machine
 from punchlog.events.words import roughly
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.older import Between, record_older
 from punchlog.stages.decisions import clocks, reads
 from punchlog.stages.decisions.admit import admit_reading, days_needed
 from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.state import State
 
 # Readers have deadlines of their own. This one is for a reader that fails to keep them.
@@ -78,38 +81,59 @@ async def _prove(machine: Machine, reader: Reader) -> None:
         )
 
 
-async def read_machine(app: App, machine: Machine) -> Sequence[Event]:
-    """Returns what was logged for the read. Raises `Failure`."""
+async def read_machine(app: App, machine: Machine, between: Between | None = None) -> int:
+    """Returns how many punches were recorded. Raises `Failure`.
+
+    Older punches are recorded some days at a time, and `between` may send each lot.
+    """
     async with visit(app, machine) as (journal, reader):
-        measured = rewound = None
-        clock_events: list[Event] = []
-        if face := await _clock_face(reader):
-            now = app.time.now()
-            measured = clocks.measure(journal.state, face, now)
-            rewound = clocks.rewind_if_set_back(journal.state, measured, now)
-            if clocks.is_news(journal.state, measured, now):
-                clock_events = [measured, rewound] if rewound else [measured]
-        request = reads.plan_read(journal.state, app.time.now(), rewound)
-        reading = await reader.punches(request)
+        request, reading, recorded = await _read(app, machine, journal, reader)
+        if not request.older:
+            return recorded
+        # Live reads go on while the older punches are sent, and must not fetch them too.
+        app.fetching_older.add(machine.serial)
+    try:
+        return recorded + await record_older(app, journal, request, reading, between)
+    finally:
+        app.fetching_older.discard(machine.serial)
 
-        def admission(state: State, days: Days, now: Now) -> list[Event]:
-            skew = measured.skew if measured else None
-            admitted = admit_reading(state, days, request, reading, skew, now)
-            return [*clock_events, *clocks.lift_holds(state, skew, now), *admitted]
 
-        day_names = days_needed(reading.older + reading.punches, reading.raws)
-        events = await journal.admit(day_names, admission)
-        if journal.state.ledger.queued.count and len(events) > 1:
-            app.sender.wake()
-        if request.thorough or _has_unnamed_staff(app, journal, events):
-            # Names are a nicety: failing to get them must not fail a read that is already saved.
-            with suppress(Failure):
-                await list_users(app, journal, reader)
+async def _read(
+    app: App, machine: Machine, journal: Journal, reader: Reader
+) -> tuple[ReadRequest, Reading, int]:
+    measured = rewound = None
+    clock_events: list[Event] = []
+    if face := await _clock_face(reader):
         now = app.time.now()
-        if machine.set_clock and measured and clocks.should_set(journal.state, measured.skew, now):
-            with suppress(Failure):
-                await set_clock(app, journal, reader, measured.skew)
-        return events
+        measured = clocks.measure(journal.state, face, now)
+        rewound = clocks.rewind_if_set_back(journal.state, measured, now)
+        if clocks.is_news(journal.state, measured, now):
+            clock_events = [measured, rewound] if rewound else [measured]
+    request = reads.plan_read(journal.state, app.time.now(), rewound)
+    if machine.serial in app.fetching_older:
+        request = replace(request, older=())
+    reading = await reader.punches(request)
+
+    def admission(state: State, days: Days, now: Now) -> list[Event]:
+        skew = measured.skew if measured else None
+        # A push may have moved the watermark while the read was under way.
+        planned = replace(request, since=reads.plan_read(state, now, rewound).since)
+        admitted = admit_reading(state, days, planned, reading, skew, now)
+        return [*clock_events, *clocks.lift_holds(state, skew, now), *admitted]
+
+    day_names = days_needed(reading.older + reading.punches, reading.raws)
+    events = await journal.admit(day_names, admission)
+    if journal.state.ledger.queued.count and len(events) > 1:
+        app.sender.wake()
+    if request.thorough or _has_unnamed_staff(app, journal, events):
+        # Names are a nicety: failing to get them must not fail a read that is already saved.
+        with suppress(Failure):
+            await list_users(app, journal, reader)
+    now = app.time.now()
+    if machine.set_clock and measured and clocks.should_set(journal.state, measured.skew, now):
+        with suppress(Failure):
+            await set_clock(app, journal, reader, measured.skew)
+    return request, reading, recorded_in(events)
 
 
 async def _clock_face(reader: Reader) -> datetime | None:

@@ -30,7 +30,7 @@ from punchlog.events.words import count
 from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.remote import Remote
 from punchlog.stages.decisions import send
-from punchlog.stages.decisions.waiting import Selection, expire_parked
+from punchlog.stages.decisions.waiting import Selection, expire, expired_parked
 from punchlog.stages.state import State
 
 if TYPE_CHECKING:
@@ -228,9 +228,9 @@ class Sender:
 
     async def _expire_parked(self, journals: list[Journal]) -> None:
         states = {j.serial: j.state for j in journals if j.state.ledger.parked.count}
-        for serial, event in expire_parked(states, self._app.time.now()).items():
+        for serial, spans in expired_parked(states, self._app.time.now()).items():
             with suppress(StorageError):
-                await self._app.journals[serial].commit(event)
+                await self._app.journals[serial].decide(partial(expire, spans))
 
 
 def _batch(journal: Journal, flight: facts.BatchStarted) -> Batch:

@@ -7,11 +7,11 @@ from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Import, Progress, Result
-from punchlog.pipeline.actions.syncing import recorded_in
 from punchlog.pipeline.app import App
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.admit import admit_file, days_needed
 from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.state import State
 
 BAD_ROWS_SHOWN_MAX = 20

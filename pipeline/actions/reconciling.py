@@ -99,10 +99,10 @@ async def _read_again(
     if request.fix:
         # What is merely new goes the usual way, where the machine's clock is measured and judged.
         await read_machine(app, machine)
-        await journal.admit(day_names, partial(admit_missed, plan, reading))
+        await journal.admit(day_names, partial(admit_missed, reading))
 
     def compare(state: State, days: Days, now: Now) -> list[Event]:
-        events = admit_missed(plan, reading, state, days, now)
+        events = admit_missed(reading, state, days, now)
         missing: list[Punch] = [
             punch for e in events if isinstance(e, facts.PunchesRecorded) for punch in e.punches
         ]

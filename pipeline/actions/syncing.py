@@ -1,19 +1,17 @@
 """`sync` and `backfill`: read, and then send all that is queued."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import anyio
 
-from punchlog.events import facts
 from punchlog.events.clock import wall_text
-from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, UsageError
 from punchlog.events.settings import Machine
 from punchlog.events.spans import size
 from punchlog.events.words import count, roughly
 from punchlog.pipeline.actions.requests import Backfill, Progress, Result, Sync
 from punchlog.pipeline.app import App
+from punchlog.pipeline.older import Between
 from punchlog.pipeline.reading import read_machine
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.admit import ask_for_older
@@ -64,26 +62,24 @@ async def backfill(app: App, request: Backfill, progress: Progress) -> Result:
     await journal.decide(lambda state, now: ask_for_older(state, days, request.by))
     if machine.is_read:
         progress(f"Reading {machine.name}", 0, 0)
-        await read_and_tell(app, machine, result)
+        await read_and_tell(app, machine, result, partial(_send, app, before, progress))
     elif machine.brand == "adms":
         result.lines.append(f"{machine.name} will be asked for those days when it next calls.")
     return await send_and_tell(app, result, before, progress)
 
 
-async def read_and_tell(app: App, machine: Machine, result: Result) -> None:
+async def read_and_tell(
+    app: App, machine: Machine, result: Result, between: Between | None = None
+) -> None:
     try:
-        events = await read_machine(app, machine)
+        recorded = await read_machine(app, machine, between)
     except Failure as failure:
         result.problems.append(f"{machine.name}: {failure} ({failure.kind})")
         return
-    line = f"{machine.name}: {count(recorded_in(events), 'new punch')}."
+    line = f"{machine.name}: {count(recorded, 'new punch')}."
     if left := app.journals[machine.serial].state.watermarks.older_left:
         line += f" `punchlog backfill` would bring {count(left, 'older punch')}."
     result.lines.append(line)
-
-
-def recorded_in(events: Sequence[Event]) -> int:
-    return sum(len(each.punches) for each in events if isinstance(each, facts.PunchesRecorded))
 
 
 def totals(app: App) -> dict[str, int]:
@@ -95,13 +91,19 @@ def totals(app: App) -> dict[str, int]:
     }
 
 
+async def _send(app: App, before: dict[str, int], progress: Progress, to_come: int) -> None:
+    def show() -> None:
+        now = totals(app)
+        done = now["delivered"] - before["delivered"]
+        progress("Sending", done, done + now["queued"] + to_come)
+
+    await app.sender.drain(show)
+
+
 async def send_and_tell(
     app: App, result: Result, before: dict[str, int], progress: Progress
 ) -> Result:
-    def show(total: int) -> None:
-        progress("Sending", max(total - totals(app)["queued"], 0), total)
-
-    await app.sender.drain(partial(show, totals(app)["queued"]))
+    await _send(app, before, progress, 0)
     after = totals(app)
     result.data = {key: after[key] - before[key] for key in ("recorded", "delivered")}
     result.data["queued"] = after["queued"]

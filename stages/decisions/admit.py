@@ -13,7 +13,13 @@ from punchlog.events.facts import Event, Hold
 from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of
 from punchlog.events.reading import Reading, ReadRequest
 from punchlog.events.spans import spans_of
-from punchlog.stages.decisions.doubts import RESET_BEFORE, expect_live, expect_older, judge
+from punchlog.stages.decisions.doubts import (
+    RESET_BEFORE,
+    Expectation,
+    expect_live,
+    expect_older,
+    judge,
+)
 from punchlog.stages.decisions.novelty import Days, sift, to_the_minute
 from punchlog.stages.decisions.recording import Recording, by_day
 from punchlog.stages.projectors.seen import UNDATED
@@ -40,37 +46,55 @@ def days_needed(punches: Iterable[Punch], raws: list[RawRecord]) -> set[str]:
 def admit_reading(
     state: State, days: Days, request: ReadRequest, reading: Reading, skew: int | None, now: Now
 ) -> list[Event]:
-    marks = state.watermarks
-    if marks.history_noted:
-        history, fresh = _split_by_fingerprint(reading.punches, days)
-    else:
-        history, fresh = _split_at_start(state, reading.punches, skew or 0, now)
-    wanted, unwanted = split_by_asking(state, reading.older + history)
-    is_counted = not marks.history_noted or bool(request.older)
-    left = len(sift(unwanted, days, "read")[0]) + reading.older_unread if is_counted else 0
-
-    recording = Recording(state.ledger, "read")
+    """Records what is new. After this, whatever of the reading is still unseen is history."""
+    marks, recording = state.watermarks, Recording(state.ledger, "read")
+    history, fresh = split_history(state, days, reading, skew, now)
     if not marks.history_noted:
+        unasked = split_by_asking(state, reading.older + history)[1]
+        left = len(sift(unasked, days, "read")[0]) + reading.older_unread
         recording.events.append(_note_history(history, reading.raws, left))
-    new, twins = sift(wanted + fresh, days, "read")
-    new = _hold_reused_slots(new, days, recording)
-    older, new = _split_off(new, wanted, fresh)
-    recording.add(judge(older, expect_older(state, now, floor="")), older=True)
-    groups = judge(new, expect_live(state, now, skew=skew))
-    recording.add(groups)
-    recording.add_twins(twins)
+    sound = record_read(recording, days, fresh, expect_live(state, now, skew=skew))
     recording.add_raws(reading.raws, days, _history_before(state, now))
 
     events = recording.events
-    if request.older:
-        events.append(facts.OlderFetched(list(request.older), left))
-    sound = [punch.time for hold, punches in groups if not hold for punch in punches]
     # Never past now, on our clock or the machine's.
     limit = shifted(wall_text(now.utc, state.profile.zone), min(skew or 0, 0))
-    watermark = min(max([request.since, *sound]), limit)
+    watermark = min(max([request.since, *(punch.time for punch in sound)]), limit)
     if (watermark, reading.cursor) != (marks.watermark, marks.cursor):
         events.append(facts.WatermarkMoved(watermark, reading.cursor))
     return [*events, facts.MachineRead(recording.count, thorough=request.thorough)]
+
+
+def admit_older(wanted: list[Punch], state: State, days: Days, now: Now) -> list[Event]:
+    """History that a person asked for."""
+    recording = Recording(state.ledger, "read")
+    record_read(recording, days, wanted, expect_older(state, now, floor=""), older=True)
+    return recording.events
+
+
+def split_history(
+    state: State, days: Days, reading: Reading, skew: int | None, now: Now
+) -> tuple[list[Punch], list[Punch]]:
+    """What the machine held at the first read, and what came after."""
+    if state.watermarks.history_noted:
+        return _split_by_fingerprint(reading.punches, days)
+    return _split_at_start(state, reading.punches, skew or 0, now)
+
+
+def record_read(
+    recording: Recording,
+    days: Days,
+    punches: list[Punch],
+    expected: Expectation,
+    *,
+    older: bool = False,
+) -> list[Punch]:
+    """Records those that are unseen, and returns the ones that are queued."""
+    new, twins = sift(punches, days, "read")
+    groups = judge(_hold_reused_slots(new, days, recording), expected)
+    recording.add(groups, older=older)
+    recording.add_twins(twins)
+    return [punch for hold, rows in groups if not hold for punch in rows]
 
 
 def admit_push(
@@ -192,16 +216,6 @@ def split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], li
         is_asked = any(first <= day <= last for first, last in state.watermarks.older_asked)
         (wanted if is_asked else unwanted).extend(punches)
     return wanted, unwanted
-
-
-def _split_off(
-    new: list[Punch], wanted: list[Punch], fresh: list[Punch]
-) -> tuple[list[Punch], list[Punch]]:
-    """Which of `new` came from `wanted`, and which from `fresh`."""
-    if not (wanted and fresh):
-        return (new, []) if wanted else ([], new)
-    live = set(fresh)
-    return [p for p in new if p not in live], [p for p in new if p in live]
 
 
 def _note_history(history: list[Punch], raws: list[RawRecord], left: int) -> facts.HistoryNoted:

@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from punchlog.events import facts
 from punchlog.events.clock import Now, wall_text
 from punchlog.events.facts import Event
+from punchlog.events.punch import key_of
 from punchlog.events.reading import Reading, ReadRequest
-from punchlog.stages.decisions.admit import admit_reading
+from punchlog.stages.decisions.admit import record_read, split_by_asking, split_history
+from punchlog.stages.decisions.doubts import expect_live, expect_older
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.raws import not_caught_up
+from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.state import State
-
-_FINDINGS = (facts.PunchesRecorded, facts.PunchesMatched, facts.RawsKept, facts.RawsRead)
 
 
 def plan_second_read(state: State, chosen: Selection, now: Now) -> ReadRequest:
@@ -36,13 +36,16 @@ def within(reading: Reading, chosen: Selection) -> Reading:
     return replace(reading, punches=punches, older=older)
 
 
-def admit_missed(
-    request: ReadRequest, reading: Reading, state: State, days: Days, now: Now
-) -> list[Event]:
-    """The usual admission, so history that nobody asked for stays where it is.
+def admit_missed(reading: Reading, state: State, days: Days, now: Now) -> list[Event]:
+    """History that nobody asked for stays where it is.
 
     The reading may be of some days only, so it moves no watermark and counts as no read.
     """
     skew = state.clocks.measure.skew if state.clocks.measure else None
-    events = admit_reading(not_caught_up(state), days, request, reading, skew, now)
-    return [event for event in events if isinstance(event, _FINDINGS)]
+    history, fresh = split_history(state, days, reading, skew, now)
+    recording, fresh_keys = Recording(state.ledger, "read"), set(map(key_of, fresh))
+    wanted, _ = split_by_asking(state, reading.older + history)
+    wanted = [punch for punch in wanted if key_of(punch) not in fresh_keys]
+    record_read(recording, days, wanted, expect_older(state, now, floor=""), older=True)
+    record_read(recording, days, fresh, expect_live(not_caught_up(state), now, skew=skew))
+    return recording.events

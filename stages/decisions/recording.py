@@ -27,6 +27,10 @@ def by_day(punches: Iterable[Punch]) -> dict[str, list[Punch]]:
     return days
 
 
+def recorded_in(events: Iterable[Event]) -> int:
+    return sum(len(each.punches) for each in events if isinstance(each, facts.PunchesRecorded))
+
+
 def _lines_of(punches: list[Punch]) -> Iterator[list[Punch]]:
     for _, rows in sorted(by_day(punches).items()):
         for start in range(0, len(rows), ROWS_MAX):

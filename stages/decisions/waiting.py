@@ -11,7 +11,7 @@ from punchlog.events.clock import DAY, EARLIEST, Now, shifted, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import Punch
-from punchlog.events.spans import spans_of
+from punchlog.events.spans import Spans, spans_of
 from punchlog.events.words import duration_text
 from punchlog.stages.runs import Run, numbered, spans_of_runs
 from punchlog.stages.state import State
@@ -72,7 +72,7 @@ def _by_day(first: int, punches: list[Punch]) -> Iterator[tuple[int, list[Punch]
         first += len(rows)
 
 
-def expire_parked(states: Mapping[str, State], now: Now) -> dict[str, facts.PunchesDismissed]:
+def expired_parked(states: Mapping[str, State], now: Now) -> dict[str, Spans]:
     """The list keeps the newest. The log keeps them all, and a person can restore them."""
     parked = sorted(
         (run.since, serial, run.first)
@@ -84,7 +84,10 @@ def expire_parked(states: Mapping[str, State], now: Now) -> dict[str, facts.Punc
         is_old = since >= EARLIEST and now.utc - since > PARKED_FOR_MAX
         if is_old or index < len(parked) - PARKED_PER_PC_MAX:
             expired.setdefault(serial, []).append(number)
-    return {
-        serial: facts.PunchesDismissed(spans_of(numbers), "expired")
-        for serial, numbers in expired.items()
-    }
+    return {serial: spans_of(numbers) for serial, numbers in expired.items()}
+
+
+def expire(expired: Spans, state: State, now: Now) -> list[Event]:
+    """A person may have retried some of them meanwhile."""
+    spans = spans_of_runs(state.ledger.parked.find(expired))
+    return [facts.PunchesDismissed(spans, "expired")] if spans else []

@@ -69,6 +69,10 @@ class Activity(Struct):
             self.read_failure = event.kind
             self._say(line, f"Could not read {self.name}: {PHRASES[event.kind]}")
 
+    def on_older_fetched(self, event: facts.OlderFetched, line: Line) -> None:
+        if event.new:
+            self._say(line, f"Brought in {count(event.new, 'older punch')} from {self.name}")
+
     def on_file_imported(self, event: facts.FileImported, line: Line) -> None:
         self._say(line, f"Imported {count(event.new)} for {self.name} from a file")
 

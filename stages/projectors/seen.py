@@ -45,7 +45,7 @@ class Day:
         self.has_file_rows = False
         # The number of a row without seconds -> the precise punch that was matched to it.
         self.twins: dict[int, Punch] = {}
-        self.history: set[bytes] = set()
+        self._history = b""
         self.raws: dict[str, RawRecord] = {}
         self.history_before: dict[str, str] = {}
         self.raws_read: set[str] = set()
@@ -66,9 +66,8 @@ class Day:
                 self.twins.update(entry.twins)
                 self.keys.update(key_of(punch) for _, punch in entry.twins)
             case facts.HistoryNoted():
-                for joined in entry.days.values():
-                    starts = range(0, len(joined), FINGERPRINT_BYTES)
-                    self.history.update(joined[at : at + FINGERPRINT_BYTES] for at in starts)
+                self._history += b"".join(entry.days.values())
+                vars(self).pop("history", None)
             case facts.RawsKept():
                 self.raws.update((raw.data, raw) for raw in entry.raws)
                 self.history_before.update((raw.data, entry.history_before) for raw in entry.raws)
@@ -78,6 +77,12 @@ class Day:
     def has_record(self, punch: Punch) -> bool:
         """Whether this very record was recorded, perhaps read another way by other settings."""
         return _origin(punch) in self._origins
+
+    @cached_property
+    def history(self) -> set[bytes]:
+        """The fingerprints of the records that the machine held at the first read."""
+        starts = range(0, len(self._history), FINGERPRINT_BYTES)
+        return {self._history[at : at + FINGERPRINT_BYTES] for at in starts}
 
     @cached_property
     def _origins(self) -> set[tuple[str, str]]:

@@ -44,7 +44,7 @@ TREATMENTS: dict[type[Struct], dict[str, str]] = {
     facts.WatermarkRewound: _fields("to reason"),
     facts.HistoryNoted: _fields("left", days="fingerprints"),
     facts.OlderAsked: _fields("days", by="user"),
-    facts.OlderFetched: _fields("ranges left"),
+    facts.OlderFetched: _fields("ranges left new"),
     facts.FileImported: _fields(
         "layout new known unreadable", name="opaque", sha256="opaque", by="user"
     ),

@@ -13,8 +13,9 @@ from punchlog.events.clock import Now, wall_text
 from punchlog.events.punch import Punch
 from punchlog.events.reading import Reading
 from punchlog.events.settings import Machine
+from punchlog.pipeline.older import lots
 from punchlog.stages.decisions import configure, send
-from punchlog.stages.decisions.admit import admit_reading
+from punchlog.stages.decisions.admit import admit_older, admit_reading
 from punchlog.stages.decisions.reads import plan_read
 from punchlog.stages.projectors.seen import Day
 from punchlog.stages.state import State, folder
@@ -45,13 +46,11 @@ class LongLog:
         for line in self.writer.append(events, self.now):
             self._apply(line)
 
-    def read(self, punches=(), older=()):
+    def read(self, punches=()):
         now = Now(self.now, trusted=True)
         request = plan_read(self.state, now, None)
         cursor = f"40 {self.state.ledger.recorded} {self._random.getrandbits(64):016x}"
-        reading = Reading(
-            punches=list(punches), older=list(older), cursor=cursor if punches else request.cursor
-        )
+        reading = Reading(punches=list(punches), cursor=cursor if punches else request.cursor)
         self.write(admit_reading(self.state, defaultdict(Day), request, reading, 0, now))
 
     def deliver(self):
@@ -78,8 +77,9 @@ class LongLog:
         punches = [self._punch(at) for at in times]
         self.read(punches)
         self.write([facts.OlderAsked(("2000-01-01", str(START.date())), "admin")])
-        self.read(older=punches)
-        self.deliver()
+        for lot in lots(punches):
+            self.write(admit_older(lot, self.state, defaultdict(Day), Now(self.now)))
+            self.deliver()
         return self
 
     def live(self, days):

@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 import anyio
 import pytest
 
+from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.simulators.zkteco import terminal_of
+from punchlog.pipeline import older
 from punchlog.pipeline.actions.requests import Backfill, Move, Sync
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.waiting import waiting_rows
@@ -81,6 +83,24 @@ async def test_an_interrupted_backfill_is_finished_by_the_next_sync(pc):
     pc.host(machine).is_up = True
     await pc.ask(Sync())
     assert received(pc) == ["old"]
+
+
+@on_a_pc
+async def test_a_backfill_is_sent_lot_by_lot_and_takes_up_after_a_power_cut(pc, monkeypatch):
+    def cuts_the_power(call):
+        if len(pc.payroll.receiver.calls) == 2:
+            pc.cut_power()
+        return Answer()
+
+    monkeypatch.setattr(older, "LOT_PUNCHES", 3)
+    machine = pc.install()
+    for staff in range(12):
+        machine.punch(str(staff), pc.ago(days=20 - staff // 2))
+    pc.payroll.receiver.answer = cuts_the_power
+    await pc.ask(Backfill(machine.serial, "2027-01-01", ""))
+    assert len(await pc.rows(machine.serial)) == 8
+    await pc.ask(Sync())
+    assert list(map(int, received(pc))) == [*range(8), *range(4, 12)]
 
 
 @on_a_pc

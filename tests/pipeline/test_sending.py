@@ -57,7 +57,8 @@ async def test_sync_sends_a_backlog_as_fast_as_it_is_accepted(pc):
     await with_queue(pc, 3500)
     began = anyio.current_time()
     await pc.ask(Sync())
-    assert (len(received(pc)), anyio.current_time() - began < 5) == (3500, True)
+    assert anyio.current_time() - began < 5
+    assert received(pc) == [str(staff) for staff in range(3500)]
 
 
 @on_a_pc
