@@ -1,7 +1,9 @@
 """The stretch of a log that a range of days stands for.
 
-It is the shortest run of whole writes that holds every line written on those days, and every line
+It is the shortest run of lines that holds every line written on those days, and every line
 that recorded, sent or moved a punch dated on them, however much earlier or later that was.
+It ends with a whole write, or a replay would drop its end as unfinished. It may begin inside one,
+which keeps the earlier years of a backfill out.
 """
 
 from bisect import bisect_right
@@ -63,15 +65,15 @@ def bounds(chosen: Selection, zone: str) -> tuple[datetime, datetime]:
 def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
     """Its first and last line. An empty one has `first > last`, and lies where the days would."""
     start, end = bounds(chosen, "UTC")
-    first = last = before = 0
+    first = last = before = last_write_first = 0
     numbers: Spans = []
-    # Held punches may be shifted into the range. Their numbers, and the write that recorded them.
+    # Held punches may be shifted into the range. Their numbers, and the line that recorded them.
     held: list[tuple[Spans, int]] = []
     flight = ""
     for line in lines:
         event = line.event
         write_first, write_last = line.write or (line.n, line.n)
-        is_ours = False
+        is_ours, needed = False, line.n
         if isinstance(event, facts.MachineRead):
             pass
         elif isinstance(event, facts.MachineConfigured):
@@ -82,17 +84,18 @@ def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
             if isinstance(event, WithRows) and (dated := numbers_dated(event, chosen)):
                 spans.extend(numbers, dated)
                 if isinstance(event, facts.PunchesShifted):
-                    write_first = next((n for s, n in held if _meet(s, dated)), write_first)
+                    needed = next((n for each, n in held if _meet(each, dated)), needed)
             elif isinstance(event, facts.PunchesRecorded) and event.hold:
-                held.append((named, write_first))
+                held.append((named, line.n))
             is_ours = _meet(numbers, named)
             if is_ours and isinstance(event, facts.BatchStarted):
                 flight = event.id
         if is_ours or start <= line.at <= end:
-            first, last = min(first or write_first, write_first), write_last
+            first = min(first or needed, needed)
+            last_write_first, last = write_first, write_last
         elif line.at < start:
             before = write_last
-    return (first, last) if first else (before + 1, before)
+    return (min(first, last_write_first), last) if first else (before + 1, before)
 
 
 def _meet(many: Spans, few: Spans) -> bool:

@@ -113,6 +113,23 @@ def test_a_range_reaches_just_as_far_as_its_punches_do(root, out, day, first, la
     assert type(lines[-1].event) is last
 
 
+@pytest.mark.parametrize("anonymise", [False, True])
+@pytest.mark.parametrize("is_delivered", [False, True])
+def test_a_range_may_begin_inside_a_backfill(tmp_path, out, is_delivered, anonymise):
+    log = Log(tmp_path / "data", SERIAL)
+    log.at("20T09:00").configure("Front door")
+    days = [facts.PunchesRecorded(n, [punch(f"7000{n}", f"0{n}T09:00")]) for n in (1, 2, 3)]
+    log.write(*days, facts.MachineRead(3))
+    if is_delivered:
+        log.deliver([(1, 3)])
+    exported(tmp_path / "data", out, "2026-03-02", "2026-03-02", anonymise=anonymise)
+    state, lines, gaps = replayed(out)[SERIAL]
+    assert (lines[0].n, gaps) == (3 if is_delivered else 2, [])
+    assert state.ledger.counts()["delivered" if is_delivered else "queued"] == 3
+    assert len(rows_of(out)) == 1
+    assert not verify(out).problems
+
+
 def test_a_range_names_nobody_whom_its_lines_do_not(root, out):
     everything = b"".join(files_of(exported(root, out, "2026-03-03", "2026-03-03")).values())
     # Their punch of the day before is parked in the opening state.
