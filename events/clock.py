@@ -36,6 +36,16 @@ def wall_text(moment: datetime, zone: str) -> str:
     return wall(moment, zone).isoformat()
 
 
+def seconds_left(began: datetime | None, seconds: float, now: Now) -> float:
+    """Of a wait. A clock that jumped back ends it, rather than stretch it to years."""
+    return max(seconds - abs((now.utc - began).total_seconds()), 0) if began else 0
+
+
+def is_near(time: str, moment: datetime) -> bool:
+    """Whether a wall-clock time, of any zone, is within about a day of a moment."""
+    return abs(datetime.fromisoformat(time + "Z") - moment) < DAY
+
+
 def shifted(time: str, seconds: float) -> str:
     return (datetime.fromisoformat(time) + timedelta(seconds=round(seconds))).isoformat()
 

@@ -230,6 +230,7 @@ class SendingPaused(Event, frozen=True):
     reason: Literal["machine_refused", "many_refused"]
     status: int
     seconds: int
+    to: str = ""
 
 
 class PunchParked(Event, frozen=True):
@@ -315,6 +316,10 @@ class PcConfigured(Event, frozen=True):
 
 class ServiceStarted(Event, frozen=True):
     pass
+
+
+class PcWoke(Event, frozen=True):
+    slept_seconds: int
 
 
 class ServiceStopped(Event, frozen=True):

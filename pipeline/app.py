@@ -15,7 +15,7 @@ from punchlog.adapters.host.clock import SystemClock
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.network.system import SystemNetwork
-from punchlog.events.failures import StorageError, Unsaved
+from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.ports import Clock, Disk, Network
 from punchlog.events.settings import Machine, Settings
 from punchlog.pipeline.journal import Journal, Limits
@@ -64,7 +64,9 @@ class App:
             recorded = self.pc.state.pc.configured
             had_any = bool(self.settings.machines or (recorded and recorded.settings["machines"]))
             settings = await disk.offload(lambda: load_settings(self.folder, disk, had_any))
-            for serial in [*self.folder.serials(disk), *(m.serial for m in settings.machines)]:
+            listed = [machine.serial for machine in settings.machines]
+            _check_spelling(listed, self.journals)
+            for serial in [*self.folder.serials(disk, [*listed, *self.journals]), *listed]:
                 if serial not in self.journals:
                     self.journals[serial] = self._new_journal(serial)
             # One damaged or unwritable log must not stop the other machines.
@@ -118,6 +120,14 @@ class App:
         for serial, journal in self.journals.items():
             with suppress(StorageError):
                 await journal.decide(partial(configure.machine, self.settings.machine(serial), by))
+
+
+def _check_spelling(listed: list[str], journals: dict[str, Journal]) -> None:
+    """On Windows and macOS, two spellings would be two writers of one log."""
+    open_as = {serial.casefold(): serial for serial in journals}
+    for serial in listed:
+        if serial not in journals and (other := open_as.get(serial.casefold())):
+            raise UsageError(f"The serial {other} has become {serial}. Restart punchlog for that.")
 
 
 @asynccontextmanager

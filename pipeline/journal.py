@@ -41,7 +41,7 @@ class Limits:
     # The most that a start has to replay, unless the snapshot itself is larger.
     snapshot_every_bytes: int = 48 * 1024
     # While a long log is replayed, seen keys go to the cache at this many events.
-    unsaved_entries_max: int = 256
+    uncached_entries_max: int = 256
 
 
 class Journal(Replica):
@@ -95,6 +95,8 @@ class Journal(Replica):
         return events
 
     async def recorded(self, selection: Selection) -> AsyncIterator[list[Row]]:
+        if not self.is_open:
+            await self.open()
         for month in self.months(selection):
             async with self._lock:
                 rows = await self._blocking(partial(self.month_rows, month, selection))
@@ -124,7 +126,7 @@ class Journal(Replica):
         return scan
 
     def _while_loading(self, cache: Cache, seen: SeenKeys) -> None:
-        if sum(map(len, seen.unsaved.values())) >= self._limits.unsaved_entries_max:
+        if sum(map(len, seen.uncached.values())) >= self._limits.uncached_entries_max:
             with suppress(OSError):
                 _save_days(cache, seen)
 
@@ -191,5 +193,5 @@ class Journal(Replica):
 
 
 def _save_days(cache: Cache, seen: SeenKeys) -> None:
-    cache.add({day: msgspec.json.encode(entries) for day, entries in seen.unsaved.items()})
-    seen.unsaved.clear()
+    cache.add({day: msgspec.json.encode(entries) for day, entries in seen.uncached.items()})
+    seen.uncached.clear()

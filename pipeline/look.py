@@ -7,6 +7,7 @@ from punchlog.adapters.host.clock import SystemClock
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.presence import running_service
+from punchlog.adapters.store.writer import storage_error
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.settings import Settings
 from punchlog.pipeline.replica import Replica
@@ -29,7 +30,10 @@ class Look:
     def replica(self, serial: str | None) -> Replica:
         if serial not in self._replicas:
             replica = Replica(self._disk, self._folder, serial, keeps_days=self._keeps_days)
-            replica.load()
+            try:
+                replica.load()
+            except OSError as error:
+                raise storage_error(error, self._folder.log_of(serial)) from error
             self._replicas[serial] = replica
         return self._replicas[serial]
 
@@ -60,7 +64,7 @@ class Look:
                 raise
             office.settings_error = str(error)
         listed = [machine.serial for machine in office.listed or ()]
-        for serial in dict.fromkeys([*listed, *self._folder.serials(self._disk), ""]):
+        for serial in dict.fromkeys([*listed, *self._folder.serials(self._disk, listed), ""]):
             try:
                 replica = self.replica(serial or None)
                 state, office.unlogged_gaps[serial] = replica.state, replica.gaps

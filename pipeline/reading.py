@@ -36,13 +36,14 @@ log = logging.getLogger(__name__)
 @asynccontextmanager
 async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Reader]]:
     """A reader of a machine that has proved its serial. A `Failure` is logged, and raised."""
+    # Taken now, while `machine` is what the settings say.
+    stamp = app.settings_stamp
     async with app.visits[machine.serial]:
         journal = await app.journal_of(machine)
         health = journal.state.health
-        if left := reads.pause_left(journal.state, app.time.now(), app.settings_stamp):
+        if left := reads.pause_left(journal.state, app.time.now(), stamp):
             assert health.kind
             raise Failure(health.kind, f"{health.message} The next try is in {roughly(left)}.")
-        stamp = app.settings_stamp
         reader = open_reader(machine, app.world.network)
         try:
             with anyio.fail_after(VISIT_SECONDS_MAX):

@@ -69,7 +69,7 @@ class Replica:
         return days if seen is self._seen else self.days(names)
 
     def months(self, selection: Selection) -> list[str]:
-        months = {*self._cache.months, *(day[:7] for day in self._seen.unsaved)} - {UNDATED}
+        months = {*self._cache.months, *(day[:7] for day in self._seen.uncached)} - {UNDATED}
         first, last = selection.first_day[:7], selection.last_day[:7] or "9999"
         return sorted(month for month in months if first <= month <= last)
 
@@ -91,6 +91,6 @@ class Replica:
         except CacheDamaged:
             self.load(use_cache=False)
             return self._entries(month, days)
-        for day in days & self._seen.unsaved.keys():
-            entries.setdefault(day, []).extend(self._seen.unsaved[day])
+        for day in days & self._seen.uncached.keys():
+            entries.setdefault(day, []).extend(self._seen.uncached[day])
         return entries

@@ -52,10 +52,10 @@ class Sender:
         self._woken = anyio.Event()
         # Why the last pass could not go on.
         self.failure: Failure | None = None
-        self._failed_serial = ""
+        self._failed_at: dict[str, float] = {}
         self._sent_this_tick: Counter[str] = Counter()
         # Answers that a full disk kept out of the log. Saving them later spares a second sending.
-        self._unsaved: dict[str, list[Event]] = {}
+        self._answers: dict[str, list[Event]] = {}
 
     def wake(self) -> None:
         self._woken.set()
@@ -118,7 +118,7 @@ class Sender:
         label = self._settings.label
         journals = [journal for journal in self._app.journals.values() if journal.is_open]
         # A batch that the destination chokes on must not keep the other machines waiting.
-        journals.sort(key=lambda journal: journal.serial == self._failed_serial)
+        journals.sort(key=lambda journal: self._failed_at.get(journal.serial, 0))
         self.failure, has_sent = None, False
         try:
             for journal in journals:
@@ -138,50 +138,47 @@ class Sender:
     async def _turn(
         self, journal: Journal, destination: Destination, label: str, insist: bool
     ) -> bool:
+        """Returns whether a batch was answered."""
         await self._save_answer(journal)
         pause = journal.state.uploads.pause
         # Asking again about a refused machine parks nothing, so a person may cut that wait short.
-        is_excused = insist and pause is not None and pause.reason == "machine_refused"
-        serial, batches, has_sent = journal.serial, 0, False
-
-        def start(state: State, now: Now, after: int = 0) -> list[facts.BatchStarted]:
-            is_spent = (
-                batches >= BATCHES_PER_TURN or self._sent_this_tick[serial] >= PUNCHES_PER_TICK
-            )
-            if is_spent and not state.uploads.suspects:
-                return []
-            return send.start_batch(state, self._app.new_id(), label, now, after=after)
-
-        while (is_excused and journal.state.uploads.pause is pause) or not send.pause_left(
-            journal.state, self._app.time.now()
+        waived = pause if insist and pause and pause.reason == "machine_refused" else None
+        answered = batches = 0
+        while journal.state.uploads.pause is waived or not send.is_paused(
+            journal.state, label, self._app.time.now()
         ):
             if send.needs_probe(journal.state):
-                await self._probe(journal, destination)
+                await self._probe(journal, destination, label)
                 continue
             if not send.unsettled(journal.state):
-                await journal.decide(start)
-            flight = send.unsettled(journal.state)
-            if flight is None:
+                await journal.decide(partial(self._start, journal.serial, label, batches, 0))
+            if not (flight := send.unsettled(journal.state)):
                 break
             refusal = await self._upload(journal, destination, _batch(journal, flight))
-            has_sent = True
+            self._answers[journal.serial] = send.settle(journal.state, flight, refusal, label)
+            answered += 1
             if not flight.suspect:
                 batches += 1
-                self._sent_this_tick[serial] += size(flight.spans)
-            self._unsaved[serial] = send.settle(journal.state, flight, refusal, label)
-            is_plain = not (refusal or flight.suspect)
+                self._sent_this_tick[journal.serial] += size(flight.spans)
             # One fsync serves both the end of this batch and the start of the next.
-            await self._save_answer(
-                journal, partial(start, after=flight.spans[-1][1]) if is_plain else None
-            )
-        return has_sent
+            following = partial(self._start, journal.serial, label, batches, flight.spans[-1][1])
+            await self._save_answer(journal, None if refusal or flight.suspect else following)
+        return answered > 0
 
-    async def _probe(self, journal: Journal, destination: Destination) -> None:
+    def _start(
+        self, serial: str, label: str, batches: int, after: int, state: State, now: Now
+    ) -> list[facts.BatchStarted]:
+        is_spent = batches >= BATCHES_PER_TURN or self._sent_this_tick[serial] >= PUNCHES_PER_TICK
+        if is_spent and not state.uploads.suspects:
+            return []
+        return send.start_batch(state, self._app.new_id(), label, now, after=after)
+
+    async def _probe(self, journal: Journal, destination: Destination, label: str) -> None:
         refused, name = journal.state.uploads.refused, journal.state.profile.name
         assert refused
         empty = Batch(self._app.new_id(), self._app.time.utc(), journal.serial, name, False, [])
         refusal = await self._upload(journal, destination, empty)
-        await journal.decide(lambda state, now: send.settle_probe(state, refused, refusal))
+        await journal.decide(lambda state, now: send.settle_probe(state, refused, refusal, label))
 
     async def _upload(
         self, journal: Journal, destination: Destination, batch: Batch
@@ -189,17 +186,17 @@ class Sender:
         try:
             return await self.remote.call(partial(destination.send, batch))
         except Failure as failure:
-            self._failed_serial = journal.serial
+            self._failed_at[journal.serial] = self._app.world.clock.monotonic()
             await _note(journal, batch.id, failure)
             raise
 
     async def _save_answer(
         self, journal: Journal, then: Callable[[State, Now], list[facts.BatchStarted]] | None = None
     ) -> None:
-        if answer := self._unsaved.get(journal.serial):
+        if answer := self._answers.get(journal.serial):
             with anyio.CancelScope(shield=True):
                 await journal.decide(lambda s, now: [*answer, *(then(s, now) if then else [])])
-                del self._unsaved[journal.serial]
+                del self._answers[journal.serial]
 
     async def _mend(self, destination: Mendable, journals: list[Journal], label: str) -> None:
         held_by = {j.serial: j.state.ledger.delivered_to(label) for j in journals}
@@ -227,7 +224,9 @@ class Sender:
             raise
 
     async def _expire_parked(self, journals: list[Journal]) -> None:
-        states = {j.serial: j.state for j in journals if j.state.ledger.parked.count}
+        if not any(journal.state.ledger.parked.count for journal in journals):
+            return
+        states = {journal.serial: journal.state for journal in journals}
         for serial, spans in expired_parked(states, self._app.time.now()).items():
             with suppress(StorageError):
                 await self._app.journals[serial].decide(partial(expire, spans))

@@ -11,6 +11,7 @@ LEARNT_FOR_SECONDS = 2 * 86400
 # An HTTP date has whole seconds, so a clock this close to it is the better of the two.
 AGREES_SECONDS = 2
 SLEEP_SECONDS = 2
+LEAP = timedelta(seconds=30)
 SPELLS_MAX = 8
 
 
@@ -19,6 +20,8 @@ class _Learnt:
     utc: datetime
     monotonic: float
     asleep: float
+    # How far the PC's clock was ahead of it.
+    pc_ahead: timedelta
 
 
 @dataclass
@@ -50,17 +53,21 @@ class Timekeeper:
         ours = self.now().utc
         if abs((utc - ours).total_seconds()) <= AGREES_SECONDS:
             utc = ours
-        self._learnt = _Learnt(utc, self._clock.monotonic(), self._clock.asleep())
+        clock = self._clock
+        self._learnt = _Learnt(utc, clock.monotonic(), clock.asleep(), clock.utc() - utc)
 
     def _carried(self) -> datetime | None:
-        if self._learnt is None:
+        if (learnt := self._learnt) is None:
             return None
-        age = self._clock.monotonic() - self._learnt.monotonic
-        has_slept = self._clock.asleep() - self._learnt.asleep > SLEEP_SECONDS
-        if has_slept or age > LEARNT_FOR_SECONDS:
+        age = self._clock.monotonic() - learnt.monotonic
+        utc = learnt.utc + timedelta(seconds=age)
+        has_slept = self._clock.asleep() - learnt.asleep > SLEEP_SECONDS
+        # A paused virtual machine shows only in this, and its monotonic clock is what is behind.
+        has_leapt = self._clock.utc() - utc - learnt.pc_ahead > LEAP
+        if has_slept or has_leapt or age > LEARNT_FOR_SECONDS:
             self._learnt = None
             return None
-        return self._learnt.utc + timedelta(seconds=age)
+        return utc
 
     def _corrections(self, utc: datetime) -> tuple[Correction, ...]:
         boot = utc - timedelta(seconds=self._clock.monotonic() + self._clock.asleep())

@@ -27,6 +27,7 @@ _HEADER = csv_text([COLUMNS]).encode()
 # A spreadsheet that saves the file again may add a BOM and quotes, and change the separator.
 _OUR_HEADER = re.compile(rb'(?:\xef\xbb\xbf)?"?id"?[,;\t]"?machine')
 _ROW_ID = re.compile(rb'"?(p[0-9a-f]{32})"?[,;\t]')
+_LINE_END = re.compile(rb"\r\n?|\n")
 _WRECKAGE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
@@ -125,24 +126,26 @@ class CsvDestination:
                 f"{self._path} is not punchlog's file: its first row is not {','.join(COLUMNS)}. "
                 "Move it away, and punchlog writes a new one with every punch.",
             )
-        header, *lines = data.split(b"\n") if data.strip() else _HEADER.split(b"\n")
+        # Finding out now that it cannot be written spares a walk through all history.
+        self._disk.write(self._path, len(data), b"", sync=False)
+        header, *lines = _LINE_END.split(data if data.strip() else _HEADER)
         in_doubt = {
             punch.id: csv_text([cells(batch.serial, punch)]).encode()
             for batch in unsettled
             for punch in batch.punches
         }
         ids: set[str] = set()
-        kept = [header + b"\n"]
+        kept = [header + b"\r\n"]
         for line in lines:
             if found := _ROW_ID.match(line):
-                row_id, row = found[1].decode(), line + b"\n"
+                row_id, row = found[1].decode(), line + b"\r\n"
                 is_sound = in_doubt.get(row_id, row) == row and not _WRECKAGE.search(line)
                 # A last row with no line end may have been cut short, and is written again.
                 if is_sound and row_id not in ids and line is not lines[-1]:
                     ids.add(row_id)
                     kept.append(row)
             elif line and not in_doubt and not _WRECKAGE.search(line):
-                kept.append(line + b"\n")
+                kept.append(line + b"\r\n")
         return data, kept, ids
 
     def _rewrite(self, wanted: bytes, saved: bytes | None) -> FileStat | None:

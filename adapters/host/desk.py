@@ -33,7 +33,9 @@ class Ticket:
         """The request, unless it has just been withdrawn."""
         with suppress(OSError):
             self._disk.replace(self._path("request"), self._path("claimed"))
-            return self._path("claimed").read_bytes()
+            return self._disk.read(self._path("claimed"))
+        # If it was claimed and could not be read, the command puts it again.
+        self.discard()
         return None
 
     def is_known(self) -> bool:
@@ -58,7 +60,10 @@ class Desk:
         return Ticket(self._disk, self._folder, secrets.token_hex(8))
 
     def waiting(self) -> list[Ticket]:
-        names = (name.partition(".") for name in self._disk.names(self._folder))
+        try:
+            names = [name.partition(".") for name in self._disk.names(self._folder)]
+        except OSError:
+            return []
         return [Ticket(self._disk, self._folder, n) for n, _, part in names if part == "request"]
 
     def clear(self) -> None:

@@ -4,6 +4,7 @@ import os
 import shlex
 import stat
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -43,12 +44,23 @@ class DataFolder:
     def cache_of(self, serial: str | None) -> Path:
         return self.cache / _log_name(serial)
 
-    def serials(self, disk: Disk) -> list[str]:
-        return [
-            unquote(name)
-            for name in disk.names(self.logs)
-            if name != PC_LOG and any(n.endswith(".jsonl") for n in disk.names(self.logs / name))
-        ]
+    def serials(self, disk: Disk, known: Iterable[str] = ()) -> list[str]:
+        """Where names ignore case, the log of a `known` serial is listed under that spelling."""
+        found = [unquote(name) for name in disk.names(self.logs) if _is_log(disk, self.logs / name)]
+        same = {
+            serial.casefold(): serial
+            for serial in known
+            if serial not in found and _is_log(disk, self.log_of(serial))
+        }
+        return [same.get(serial.casefold(), serial) for serial in found]
+
+
+def _is_log(disk: Disk, folder: Path) -> bool:
+    try:
+        return folder.name != PC_LOG and any(n.endswith(".jsonl") for n in disk.names(folder))
+    except OSError:
+        # Opening it will fail too, and be reported for this machine alone.
+        return True
 
 
 def _log_name(serial: str | None) -> str:

@@ -5,6 +5,7 @@ import re
 import tomllib
 from base64 import b64decode
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from ipaddress import ip_address
 from typing import Any, TypeVar, get_args
@@ -221,17 +222,25 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _is_host(host: str) -> bool:
+    with suppress(ValueError):
+        return bool(ip_address(host))
+    with suppress(UnicodeError):
+        return re.fullmatch(rb"(?:[\w-]+\.)*[A-Za-z][\w-]*\.?", host.encode("idna")) is not None
+    return False
+
+
 def _check_url(url: str, where: str) -> None:
     try:
         parts = urlsplit(url)
         host = parts.hostname if parts.port != 0 and " " not in url else None
     except ValueError:
         host = None
-    if not host or parts.scheme not in ("http", "https"):
+    if not host or not _is_host(host) or parts.scheme not in ("http", "https"):
         raise _mistake(where, 'must be a web address, such as "https://hr.example.com/punches"')
     if parts.scheme == "http" and not is_loopback(host):
         raise _mistake(where, "must begin with https://, unless it is on this PC")
-    if parts.username:
+    if "@" in parts.netloc:
         raise _mistake(where, "must not hold a user name or password. The secret proves who calls")
 
 

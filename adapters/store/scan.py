@@ -90,66 +90,55 @@ class Scan:
     def _segment(self, following: int | None) -> Iterator[list[Line]]:
         start = self.end
         data = self._disk.read(segment_path(self._folder, start.segment))
-        offset = good_offset = start.offset
-        # The lines of a write wait here, with where each ends, until it is known to be whole.
-        write: list[tuple[Line, int]] = []
-        seen = number = start.number
-        last_sum = start.sum
-        sound = decode_chain(data[offset:], number + 1, last_sum)
-        if sound and not (following and sound[-1].n >= following):
-            offset = good_offset = len(data)
-            number, last_sum = sound[-1].n, sound[-1].sum
-            yield sound
-        for text in data[offset:].split(b"\n")[:-1]:
-            offset += len(text) + 1
-            line = decode_line(text)
-            for line in (line,) if line else _salvage(text):  # noqa: B020
-                if line.n <= seen or (following and line.n >= following):
-                    continue
-                seen = line.n
-                if not line.write and not write and line.prev == last_sum and seen == number + 1:
-                    number, last_sum, good_offset = seen, line.sum, offset
-                    yield [line]
-                    continue
-                first, last = line.write or (seen, seen)
-                write.append((line, offset))
-                mine = sum(1 for other, _ in write if other.n >= first) if seen == last else 0
-                if mine == last - first + 1:
-                    ready, write = write, []
-                elif write[0][0].n < first:
-                    # A later write began, so the one before it had been synced.
-                    ready, write = write[:-1], write[-1:]
-                else:
-                    continue
-                for kept, good_offset in ready:  # noqa: B007
-                    self._note_gap(kept, number, last_sum)
-                    number, last_sum = kept.n, kept.sum
-                    yield [kept]
-        if following:
-            for kept, good_offset in write:  # noqa: B007
-                self._note_gap(kept, number, last_sum)
-                number, last_sum = kept.n, kept.sum
-                yield [kept]
-        else:
-            self.tail = data[good_offset:]
-        self.bytes_read += good_offset - start.offset
-        # Only the last segment is known by its bytes.
-        added = b"" if following else memoryview(data)[start.offset : good_offset]
-        crc = crc32(added, start.segment_crc)
+        lines = decode_chain(data[start.offset :], start.number + 1, start.sum)
+        offset = len(data)
+        if lines is None or (following and lines[-1].n >= following):
+            kept = _kept_lines(data, start, following)
+            lines, offset = [line for line, _ in kept], kept[-1][1] if kept else start.offset
+            self._note_gaps(lines)
+        yield lines
+        self.tail = b"" if following else data[offset:]
+        self.bytes_read += offset - start.offset
+        crc = crc32(memoryview(data)[start.offset : offset], start.segment_crc)
+        number, last_sum = (lines[-1].n, lines[-1].sum) if lines else (start.number, start.sum)
         self.end = Position(
-            start.segment, good_offset, number, last_sum, crc, start.earlier_segments_crc
+            start.segment, offset, number, last_sum, crc, start.earlier_segments_crc
         )
 
-    def _note_gap(self, line: Line, number: int, last_sum: str) -> None:
-        if line.n > number + 1:
-            self.gaps.append((number + 1, line.n - 1))
-        elif last_sum and line.prev != last_sum:
-            self.gaps.append((number, number))
+    def _note_gaps(self, lines: list[Line]) -> None:
+        number, last_sum = self.end.number, self.end.sum
+        for line in lines:
+            if line.n > number + 1:
+                self.gaps.append((number + 1, line.n - 1))
+            elif last_sum and line.prev != last_sum:
+                self.gaps.append((number, number))
+            number, last_sum = line.n, line.sum
 
 
-def _salvage(text: bytes) -> Iterator[Line]:
-    """Damage to a newline joins sound lines to it, and a copy through Windows may add a CR."""
+def _kept_lines(data: bytes, start: Position, following: int | None) -> list[tuple[Line, int]]:
+    """The sound lines that count, each with the offset of its end."""
+    kept: list[tuple[Line, int]] = []
+    offset, number = start.offset, start.number
+    for text in data[offset:].split(b"\n")[:-1]:
+        offset += len(text) + 1
+        for line in _lines_in(text):
+            if number < line.n and not (following and line.n >= following):
+                kept.append((line, offset))
+                number = line.n
+    # Only the last write of all can be unfinished: any other was synced before the next began.
+    if kept and not following and (write := kept[-1][0].write):
+        earlier = [each for each in kept if each[0].n < write[0]]
+        if len(kept) - len(earlier) <= write[1] - write[0]:
+            return earlier
+    return kept
+
+
+def _lines_in(text: bytes) -> Iterator[Line]:
+    if line := decode_line(text):
+        yield line
+        return
+    # Damage to a newline joins sound lines to it, and a copy through Windows may add a CR.
     for piece in text.split(LINE_START)[1:]:
-        line = decode_line(LINE_START + piece[: piece.find(b'"}', piece.rfind(b',"sum":"')) + 2])
-        if line:
+        end = piece.find(b'"}', piece.rfind(b',"sum":"')) + 2
+        if line := decode_line(LINE_START + piece[:end]):
             yield line

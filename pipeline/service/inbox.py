@@ -24,6 +24,8 @@ from punchlog.stages.state import State
 # For each machine. At the ceiling the relay stops acknowledging, and punches wait on the machine.
 UNDELIVERED_MAX = 500_000
 USERS_MAX = 100_000
+ORDER_SECONDS = 600
+POLL_SECONDS_MAX = 300
 
 
 class LogInbox:
@@ -32,6 +34,8 @@ class LogInbox:
         self._undelivered_max = undelivered_max
         self._started = app.world.clock.monotonic()
         self._asleep = app.world.clock.asleep()
+        # Serial -> the days that it was asked for, how long it has polled since, and its last poll.
+        self._orders: dict[str, tuple[list[facts.Days], float, float]] = {}
 
     def machines(self, brand: str) -> list[Machine]:
         return [machine for machine in self._app.settings.machines if machine.brand == brand]
@@ -80,16 +84,19 @@ class LogInbox:
             await journal.decide(lambda state, now: note_users(state, users))
 
     async def called(self, machine: Machine) -> Orders:
-        def hand_over(state: State, now: Now) -> list[Event]:
-            due = state.watermarks.older_due
-            return [*calls.note_call(state, now), *([facts.OlderFetched(due)] if due else [])]
-
-        try:
-            events = await (await self._app.journal_of(machine)).decide(hand_over)
-        except StorageError:
-            return Orders()
-        older = [d for e in events if isinstance(e, facts.OlderFetched) for d in e.ranges]
-        return Orders(tuple(older), self._are_users_due(machine))
+        """An order counts as met only once the relay has had time to repeat it, or report it."""
+        await self.heard(machine)
+        journal, now = self._app.journals[machine.serial], self._app.world.clock.monotonic()
+        due = list(journal.state.watermarks.older_due)
+        ordered, polled_for, polled_at = self._orders.pop(machine.serial, ([], 0, now))
+        polled_for += min(now - polled_at, POLL_SECONDS_MAX)
+        if due and due == ordered and polled_for > ORDER_SECONDS:
+            with suppress(StorageError):
+                await journal.commit(facts.OlderFetched(due))
+        elif due:
+            self._orders[machine.serial] = (due, polled_for if due == ordered else 0, now)
+        older = tuple(days for days in due if days not in ordered)
+        return Orders(older, self._are_users_due(machine))
 
     async def heard(self, machine: Machine) -> None:
         with suppress(StorageError):

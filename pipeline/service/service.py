@@ -1,6 +1,7 @@
 """The service: a loop for each machine, for sending, and for each chore. None waits on another."""
 
 import logging
+import math
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import suppress
 from functools import partial
@@ -17,12 +18,13 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.reading import VISIT_SECONDS_MAX, read_machine
 from punchlog.pipeline.service import heartbeat, relays
 from punchlog.pipeline.service.inbox import LogInbox
-from punchlog.pipeline.service.loops import every, guarded, jittered
+from punchlog.pipeline.service.loops import every, guarded, jittered, report
 from punchlog.pipeline.settings import settings_stamp
 
 SEND_SECONDS = 15
 # A pass that is cut short loses nothing: the log says where the next one takes up.
 STALL_SECONDS = 900
+KEEP_TIME_SECONDS = 60
 ASK_TIME_SECONDS = 600
 SILENCE_CHECK_SECONDS = 300
 RETRY_SAVING_SECONDS = 120
@@ -40,7 +42,9 @@ class Service:
         self._app = app
         self._listen = listen
         self._settings_seconds = settings_seconds
-        self._settled_stamp = self._tried_stamp = app.settings_stamp
+        self._settled_stamp = app.settings_stamp
+        self._asleep = app.world.clock.asleep()
+        self._time_asked_at: float | None = None
         self._tasks: TaskGroup | None = None
         # Each task is keyed by the settings that it runs on, so a change restarts just that one.
         self._running: dict[Hashable, anyio.CancelScope] = {}
@@ -53,10 +57,10 @@ class Service:
             await app.pc.commit(facts.ServiceStarted())
         try:
             async with anyio.create_task_group() as self._tasks:
-                self._tasks.start_soon(app.sender.ask_time)
+                self._tasks.start_soon(guarded, app, "the time", self._keep_time, STALL_SECONDS)
                 self._tasks.start_soon(self._send)
-                self._chore("the settings", self._settings_seconds, self._watch_settings)
-                self._chore("the time", ASK_TIME_SECONDS, app.sender.ask_time)
+                self._chore("the settings", self._settings_seconds, self._watch)
+                self._chore("the time", KEEP_TIME_SECONDS, self._keep_time)
                 self._chore("the logs", RETRY_SAVING_SECONDS, self._retry_saving)
                 self._match_tasks_to_settings()
         finally:
@@ -66,8 +70,8 @@ class Service:
     async def apply_settings(self, by: str = "") -> None:
         """Raises `UsageError` when the file has a mistake, and keeps the last good settings."""
         app = self._app
-        self._tried_stamp = settings_stamp(app.folder, app.world.disk)
-        if self._tried_stamp == app.settings_stamp and not app.settings_error:
+        stamp = settings_stamp(app.folder, app.world.disk)
+        if stamp == app.settings_stamp and not app.settings_error:
             return
         try:
             await app.load_settings(by=by)
@@ -79,13 +83,29 @@ class Service:
         self._match_tasks_to_settings()
         app.sender.wake()
 
-    async def _watch_settings(self) -> None:
+    async def _watch(self) -> None:
+        """Notices an edit to the settings, and the end of a sleep."""
         stamp = settings_stamp(self._app.folder, self._app.world.disk)
         # Half of a file that is being saved may be valid too, so it has to stand still first.
         is_settled, self._settled_stamp = stamp == self._settled_stamp, stamp
-        if is_settled and (stamp != self._tried_stamp or self._app.settings_error):
+        if is_settled:
             with suppress(UsageError):
                 await self.apply_settings()
+        # Logged at once, or each machine would be reported as overdue after a night's sleep.
+        slept = self._app.world.clock.asleep() - self._asleep
+        if slept > KEEP_TIME_SECONDS:
+            self._asleep += slept
+            with suppress(StorageError):
+                await self._app.pc.commit(facts.PcWoke(round(slept)))
+
+    async def _keep_time(self) -> None:
+        """Asks as soon as trust is lost, and then seldom: not every destination can tell."""
+        now, asked_at = self._app.world.clock.monotonic(), self._time_asked_at
+        if self._app.time.now().trusted:
+            self._time_asked_at = None
+        elif asked_at is None or now - asked_at > ASK_TIME_SECONDS:
+            self._time_asked_at = now
+            await self._app.sender.ask_time()
 
     async def _retry_saving(self) -> None:
         """A log that is seldom written would otherwise go on reporting a disk that is mended."""
@@ -131,7 +151,13 @@ class Service:
         for key, task in wanted.items():
             if key not in self._running:
                 self._running[key] = anyio.CancelScope()
-                self._tasks.start_soon(_run_in, self._running[key], task)
+                self._tasks.start_soon(self._keep_running, self._running[key], task)
+
+    async def _keep_running(self, scope: anyio.CancelScope, task: Task) -> None:
+        with scope:
+            while True:
+                await guarded(self._app, "a loop's start", task, math.inf)
+                await anyio.sleep(STALL_SECONDS)
 
     async def _read(self, serial: str) -> None:
         machine: Machine | None = self._app.settings.machine(serial)
@@ -150,10 +176,10 @@ class Service:
             await guarded(
                 app, "sending", partial(sender.tick, is_new_tick=is_new_tick), STALL_SECONDS
             )
+            # With punches waiting, a failure is in their machine's own log.
+            is_idle = not any(
+                journal.state.ledger.queued.count for journal in app.journals.values()
+            )
+            await report(app, "the destination", sender.failure if is_idle else None)
             if is_new_tick:
                 next_tick = anyio.current_time() + jittered(app, SEND_SECONDS)
-
-
-async def _run_in(scope: anyio.CancelScope, task: Task) -> None:
-    with scope:
-        await task()

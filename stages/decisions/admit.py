@@ -23,7 +23,7 @@ from punchlog.stages.decisions.doubts import (
 from punchlog.stages.decisions.novelty import Days, sift, to_the_minute
 from punchlog.stages.decisions.recording import Recording, by_day
 from punchlog.stages.projectors.seen import UNDATED
-from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX, SILENCE
+from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX, SETTLING, SILENCE
 from punchlog.stages.runs import numbered
 from punchlog.stages.state import State
 
@@ -53,7 +53,8 @@ def admit_reading(
         unasked = split_by_asking(state, reading.older + history)[1]
         left = len(sift(unasked, days, "read")[0]) + reading.older_unread
         recording.events.append(_note_history(history, reading.raws, left))
-    sound = record_read(recording, days, fresh, expect_live(state, now, skew=skew))
+    expected = expect_live(state, now, skew=skew, missed_among=fresh if marks.is_refilling else ())
+    sound = record_read(recording, days, fresh, expected)
     recording.add_raws(reading.raws, days, _history_before(state, now))
 
     events = recording.events
@@ -100,26 +101,23 @@ def record_read(
 def admit_push(
     state: State, days: Days, punches: list[Punch], raws: list[RawRecord], now: Now
 ) -> list[Event]:
-    """A push does not say which records are old, so dates and circumstances have to."""
     marks, zone = state.watermarks, state.profile.zone
     start = wall_text(min(marks.start or now.utc, now.utc) - PUSH_START_GRACE, zone)
-    # A few punches at a time are people at the machine; its history comes by the hundred.
-    live_reset = RESET_BEFORE if len(punches) <= LIVE_PUSH_PUNCHES_MAX else ""
     new, twins = sift(punches, days, "push")
-    wanted, history = split_by_asking(state, [p for p in new if live_reset <= p.time < start])
-    if marks.caught_up:
-        history = []
-    old = set(wanted + history)
+    old = _pushed_history(state, days, punches, start, now)
+    wanted, history = split_by_asking(state, [punch for punch in new if punch in old])
     live = [punch for punch in new if punch not in old] if old else new
 
     recording = Recording(state.ledger, "push")
     recording.add([(None, wanted), (Hold("history"), history)], older=True)
     was_silent = marks.last_call is not None and now.utc - marks.last_call > SILENCE
-    groups = judge(live, expect_live(state, now, since=marks.last_call if was_silent else now.utc))
+    since = marks.last_call if was_silent else now.utc
+    missed_among = punches if marks.is_refilling else ()
+    groups = judge(live, expect_live(state, now, since=since, missed_among=missed_among))
     recording.add(groups)
     recording.add_twins(twins)
     room = max(PUSHED_RAWS_MAX - state.ledger.unreadable, 0)
-    recording.add_raws(raws, days, "" if marks.caught_up else start, room)
+    recording.add_raws(raws, days, start if old or _is_replaying(state, now) else "", room)
 
     events = recording.events
     if not events:
@@ -129,6 +127,32 @@ def admit_push(
     if watermark > marks.watermark:
         events.append(facts.WatermarkMoved(watermark))
     return [*events, facts.MachineRead(recording.count, "push")]
+
+
+def _is_replaying(state: State, now: Now) -> bool:
+    at = state.watermarks.replaying_at
+    return at is None or abs(now.utc - at) <= SETTLING
+
+
+def _pushed_history(
+    state: State, days: Days, punches: list[Punch], start: str, now: Now
+) -> set[Punch]:
+    """A push does not say whether a date before the start is history's or a wrong clock's.
+
+    A few punches at a time are people at the machine, unless it is in the middle of a replay.
+    History comes by the hundred, with its own old resets among the sound dates.
+    """
+    early = [punch for punch in punches if punch.time < start]
+    if not early:
+        return set()
+    is_bulk = len(punches) > LIVE_PUSH_PUNCHES_MAX
+    dated = [punch for punch in early if punch.time >= RESET_BEFORE]
+    if is_bulk and dated:
+        return set(early)
+    if not _is_replaying(state, now):
+        due = state.watermarks.older_due
+        dated = [p for p in dated if any(first <= p.time[:10] <= last for first, last in due)]
+    return {*dated, *_split_by_fingerprint(early, days)[0]}
 
 
 def admit_file(

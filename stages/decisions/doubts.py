@@ -1,7 +1,8 @@
 """Which new punches were stamped by a wrong clock, and by how much it was wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import accumulate
 from operator import attrgetter
 
 from msgspec import Struct
@@ -34,6 +35,8 @@ class Expectation(Struct, frozen=True, kw_only=True):
     skew_before: int = 0
     skew_now: int = 0
     agreed: datetime | None = None
+    # Times below the floor that were missed, and are borne out by their neighbours.
+    excused: frozenset[str] = frozenset()
 
     def is_stamped_with(self, skew: int, time: str) -> bool:
         return bool(skew) and (
@@ -44,16 +47,25 @@ class Expectation(Struct, frozen=True, kw_only=True):
 
     def doubts(self, time: str) -> bool:
         return (
-            not self.floor <= time <= self.ceiling
+            not (self.floor <= time <= self.ceiling or time in self.excused)
             or self.is_stamped_with(self.skew_before, time)
             or self.is_stamped_with(self.skew_now, time)
         )
 
 
 def expect_live(
-    state: State, now: Now, *, skew: int | None = None, since: datetime | None = None
+    state: State,
+    now: Now,
+    *,
+    skew: int | None = None,
+    since: datetime | None = None,
+    missed_among: Sequence[Punch] = (),
 ) -> Expectation:
-    """For punches made since we last had all that the machine held."""
+    """For punches made since we last had all that the machine held.
+
+    Those that were missed may be from any day since the start. `missed_among` has them with their
+    neighbours, in the machine's own order.
+    """
     marks, zone = state.watermarks, state.profile.zone
     caught_up = min(marks.caught_up or marks.start or now.utc, now.utc)
     before = last_skew(state, skew, now)
@@ -63,14 +75,28 @@ def expect_live(
         # Both measures were good, so it takes a step back in the machine's own order.
         stepped_back = marks.newest and shifted(marks.newest, -OUT_SECONDS)
         floor = max(min(floor, stepped_back), wall_text(caught_up - UNEXPLAINED_AGE_MAX, zone))
+    ceiling = wall_text(now.utc + DAY, zone)
     return Expectation(
         floor=max(floor, wall_text(EARLIEST - DAY, zone)),
-        ceiling=wall_text(now.utc + DAY, zone),
+        ceiling=ceiling,
         since=wall_text(min(since or caught_up, now.utc), zone),
         now=wall_text(now.utc, zone),
         skew_before=skew_before,
         skew_now=skew_now,
+        excused=_in_order(missed_among, wall_text((marks.start or now.utc) - DAY, zone), ceiling),
         agreed=None if now.trusted else state.clocks.agreed_at,
+    )
+
+
+def _in_order(punches: Sequence[Punch], floor: str, ceiling: str) -> frozenset[str]:
+    """The times that are within a day of where those before and after them put them."""
+    times = [punch.time for punch in punches if floor <= punch.time <= ceiling]
+    latest_before = accumulate(times, max)
+    earliest_after = reversed(list(accumulate(reversed(times), min)))
+    return frozenset(
+        time
+        for time, before, after in zip(times, latest_before, earliest_after, strict=True)
+        if before == after or seconds_between(after, before) <= OUT_SECONDS
     )
 
 

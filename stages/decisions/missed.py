@@ -9,7 +9,6 @@ from punchlog.events.reading import Reading, ReadRequest
 from punchlog.stages.decisions.admit import record_read, split_by_asking, split_history
 from punchlog.stages.decisions.doubts import expect_live, expect_older
 from punchlog.stages.decisions.novelty import Days
-from punchlog.stages.decisions.raws import not_caught_up
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.state import State
@@ -47,5 +46,5 @@ def admit_missed(reading: Reading, state: State, days: Days, now: Now) -> list[E
     wanted, _ = split_by_asking(state, reading.older + history)
     wanted = [punch for punch in wanted if key_of(punch) not in fresh_keys]
     record_read(recording, days, wanted, expect_older(state, now, floor=""), older=True)
-    record_read(recording, days, fresh, expect_live(not_caught_up(state), now, skew=skew))
+    record_read(recording, days, fresh, expect_live(state, now, skew=skew, missed_among=fresh))
     return recording.events

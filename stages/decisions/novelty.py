@@ -25,7 +25,7 @@ def sift(
         taken.add(key)
         name = punch.time[:10]
         day = days[name]
-        if day.recorded:
+        if day.keys:
             if key in day.keys or (path == "read" and day.has_record(punch)):
                 continue
             if path == "file" or day.has_file_rows:

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from punchlog.events import facts
 from punchlog.events.clock import Now, wall_text
 from punchlog.events.facts import ROWS_MAX, Event, Hold
@@ -18,11 +16,6 @@ from punchlog.stages.state import State
 
 def unread(undated: Day) -> list[RawRecord]:
     return [raw for data, raw in undated.raws.items() if data not in undated.raws_read]
-
-
-def not_caught_up(state: State) -> State:
-    """For judging punches that were missed, and so may be from any day since the start."""
-    return replace(state, watermarks=replace(state.watermarks, caught_up=None))
 
 
 def admit_decoded(decoded: Mapping[str, Punch], state: State, days: Days, now: Now) -> list[Event]:
@@ -43,7 +36,7 @@ def admit_decoded(decoded: Mapping[str, Punch], state: State, days: Days, now: N
 
     recording = Recording(state.ledger, "raw")
     recording.add([(None, wanted), (Hold("history"), history)], older=True)
-    recording.add(judge(live, expect_live(not_caught_up(state), now)))
+    recording.add(judge(live, expect_live(state, now, missed_among=live)))
     recording.add_twins(twins)
     read = list(waiting)
     starts = range(0, len(read), ROWS_MAX)

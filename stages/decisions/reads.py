@@ -1,7 +1,7 @@
 """When a machine may be read, what to ask it for, and the one way to move a watermark back."""
 
 from punchlog.events import facts
-from punchlog.events.clock import DAY, Now, wall_text
+from punchlog.events.clock import DAY, Now, seconds_left, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.reading import ReadRequest, User
@@ -28,13 +28,12 @@ def plan_read(state: State, now: Now, rewound: facts.WatermarkRewound | None) ->
 
 def pause_left(state: State, now: Now, settings_stamp: int) -> float:
     """Seconds for which the machine must be left alone, so that it does not lock us out."""
-    failure, failed_at = state.health.failure, state.health.failed_at
-    if failure is None or failed_at is None:
+    failure = state.health.failure
+    if failure is None:
         return 0
     if failure.kind == Kind.WRONG_PASSWORD and failure.settings_stamp != settings_stamp:
         return 0
-    # A clock that jumped back ends the pause, rather than stretch it to years.
-    return max(failure.wait_seconds - abs((now.utc - failed_at).total_seconds()), 0)
+    return seconds_left(state.health.failed_at, failure.wait_seconds, now)
 
 
 def note_failure(state: State, failure: Failure, settings_stamp: int = 0) -> facts.ReadFailed:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from punchlog.events import facts
-from punchlog.events.clock import Now, wall_text
+from punchlog.events.clock import Now, seconds_left, wall_text
 from punchlog.events.delivery import UNKNOWN_STAFF, Batch, Refusal, public_punches
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
@@ -24,11 +24,9 @@ PEOPLE_REFUSED_MAX = 20
 LOCAL_KINDS = (Kind.FILE_BUSY, Kind.DISK_FULL, Kind.DISK_ERROR)
 
 
-def pause_left(state: State, now: Now) -> float:
+def is_paused(state: State, to: str, now: Now) -> bool:
     pause, paused_at = state.uploads.pause, state.uploads.paused_at
-    if pause is None or paused_at is None:
-        return 0
-    return max(pause.seconds - abs((now.utc - paused_at).total_seconds()), 0)
+    return bool(pause and pause.to == to and seconds_left(paused_at, pause.seconds, now))
 
 
 def _is_whole(state: State, spans: Spans) -> bool:
@@ -79,13 +77,15 @@ def settle(
     if refusal is None:
         return [facts.BatchDelivered(batch.id, batch.spans, to)]
     refused = facts.BatchRefused(batch.id, batch.spans, refusal.status, refusal.code)
-    return [refused, *_narrow(state, refused)] if batch.suspect else [refused]
+    return [refused, *_narrow(state, refused, to)] if batch.suspect else [refused]
 
 
-def settle_probe(state: State, refused: facts.BatchRefused, refusal: Refusal | None) -> list[Event]:
+def settle_probe(
+    state: State, refused: facts.BatchRefused, refusal: Refusal | None, to: str
+) -> list[Event]:
     if refusal:
-        return [facts.SendingPaused("machine_refused", refusal.status, PAUSE_SECONDS)]
-    return _narrow(state, refused)
+        return [facts.SendingPaused("machine_refused", refusal.status, PAUSE_SECONDS, to)]
+    return _narrow(state, refused, to)
 
 
 def note_failure(state: State, batch_id: str, failure: Failure) -> list[Event]:
@@ -95,7 +95,7 @@ def note_failure(state: State, batch_id: str, failure: Failure) -> list[Event]:
     return [facts.BatchFailed(batch_id, failure.kind, str(failure))]
 
 
-def _narrow(state: State, refused: facts.BatchRefused) -> list[Event]:
+def _narrow(state: State, refused: facts.BatchRefused, to: str) -> list[Event]:
     numbers = list(numbers_in(refused.spans))
     if len(numbers) > 1:
         middle = len(numbers) // 2
@@ -105,5 +105,5 @@ def _narrow(state: State, refused: facts.BatchRefused) -> list[Event]:
     people = {*state.uploads.refused_in_a_row, staff}
     # So many in a row is a broken receiver, which must not park a whole backlog.
     if refused.code != UNKNOWN_STAFF and len(people) >= PEOPLE_REFUSED_MAX:
-        events.append(facts.SendingPaused("many_refused", refused.status, PAUSE_SECONDS))
+        events.append(facts.SendingPaused("many_refused", refused.status, PAUSE_SECONDS, to))
     return events

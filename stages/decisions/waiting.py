@@ -79,9 +79,12 @@ def expired_parked(states: Mapping[str, State], now: Now) -> dict[str, Spans]:
         for serial, state in states.items()
         for run in state.ledger.parked
     )
+    # A PC that has leapt a year ahead must not age them, so its time needs a machine's word.
+    agreed = max(state.clocks.agreed_at for state in states.values())
+    today = now.utc if now.trusted else min(now.utc, agreed)
     expired: dict[str, list[int]] = {}
     for index, (since, serial, number) in enumerate(parked):
-        is_old = since >= EARLIEST and now.utc - since > PARKED_FOR_MAX
+        is_old = since >= EARLIEST and today - since > PARKED_FOR_MAX
         if is_old or index < len(parked) - PARKED_PER_PC_MAX:
             expired.setdefault(serial, []).append(number)
     return {serial: spans_of(numbers) for serial, numbers in expired.items()}

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from punchlog.events import facts
-from punchlog.events.clock import DAY, EARLIEST
+from punchlog.events.clock import EARLIEST, is_near
 from punchlog.events.line import Line
 
 OUT_SECONDS = 86400
@@ -27,15 +27,13 @@ class Clocks(Struct):
         self.was_set = False
 
     def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
-        if self.measure and abs(self.measure.skew) <= OUT_SECONDS and line.at > EARLIEST:
-            self.agreed_at = line.at
+        if event.path == "read" and self.measure and abs(self.measure.skew) <= OUT_SECONDS:
+            self.agreed_at = max(line.at, EARLIEST)
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         # A machine that pushes shows its clock only in its punches.
-        if event.path == "push" and not event.hold and line.at > EARLIEST:
-            stamped = datetime.fromisoformat(event.punches[-1].time + "Z")
-            if abs(stamped - line.at) < DAY:
-                self.agreed_at = line.at
+        if event.path == "push" and not event.hold and is_near(event.punches[-1].time, line.at):
+            self.agreed_at = max(line.at, EARLIEST)
 
     def on_clock_set(self, event: facts.ClockSet, line: Line) -> None:
         self.set_tried_at = line.at

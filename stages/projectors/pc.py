@@ -12,7 +12,7 @@ CALLERS_MAX = 20
 
 class Pc(Struct):
     configured: facts.PcConfigured | None = None
-    # Still set after a crash.
+    # Since when the service has run, and the PC been awake. Still set after a crash.
     started_at: datetime | None = None
     troubles: dict[str, tuple[datetime, facts.TroubleBegan]] = {}
     callers: list[tuple[datetime, facts.CallerNoticed]] = []
@@ -27,6 +27,9 @@ class Pc(Struct):
     def on_service_started(self, event: facts.ServiceStarted, line: Line) -> None:
         self.started_at = line.at
         self.troubles.clear()
+
+    def on_pc_woke(self, event: facts.PcWoke, line: Line) -> None:
+        self.started_at = line.at
 
     def on_service_stopped(self, event: facts.ServiceStopped, line: Line) -> None:
         self.started_at = None

@@ -1,6 +1,6 @@
 """Seen keys: every punch ever recorded, filed by the day on the machine's clock.
 
-Only what is not yet saved, and a few days in use, are in memory. The pipeline saves `unsaved`
+Only what is not yet cached, and a few days in use, are in memory. The pipeline saves `uncached`
 to a cache, and brings back the days that a decision is about to need.
 """
 
@@ -91,7 +91,7 @@ class Day:
 
 class SeenKeys:
     def __init__(self) -> None:
-        self.unsaved: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.uncached: defaultdict[str, list[Entry]] = defaultdict(list)
         self.open: dict[str, Day] = {}
 
     def keep_open(self, days: dict[str, Day]) -> None:
@@ -102,12 +102,14 @@ class SeenKeys:
         for name in list(self.open)[:-OPEN_DAYS_MAX]:
             del self.open[name]
 
-    def on_punches_recorded(
-        self, event: facts.PunchesRecorded | facts.PunchesShifted, line: Line
-    ) -> None:
+    def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         self._file(event.punches[0].time[:10], event)
 
-    on_punches_shifted = on_punches_recorded
+    def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
+        self._file(event.punches[0].time[:10], event)
+        # The originals must stay seen even if damage takes the line that recorded them.
+        for number, punch in enumerate(event.punches, event.first):
+            self._file(punch.original_time[:10], facts.PunchesMatched([(number, punch)]))
 
     def on_punches_matched(self, event: facts.PunchesMatched, line: Line) -> None:
         self._file(event.twins[0][1].time[:10], event)
@@ -122,6 +124,6 @@ class SeenKeys:
     on_raws_read = on_raws_kept
 
     def _file(self, day: str, entry: Entry) -> None:
-        self.unsaved[day].append(entry)
+        self.uncached[day].append(entry)
         if day in self.open:
             self.open[day].add(entry)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from punchlog.events import facts
-from punchlog.events.clock import DAY, EARLIEST
+from punchlog.events.clock import DAY, EARLIEST, is_near
 from punchlog.events.line import Line
 
 # A machine that pushes has sent its backlog once it has called this long with nothing to add.
@@ -17,6 +17,8 @@ LIVE_PUSH_PUNCHES_MAX = 5
 class Watermarks(Struct):
     # Our own time when we first saw the machine.
     start: datetime | None = None
+    # The machine's clock has borne our time out, so no later jump of ours moves the start.
+    is_start_sure: bool = False
     watermark: str = ""
     cursor: str = ""
     # The latest undoubted punch, on the machine's clock.
@@ -25,8 +27,12 @@ class Watermarks(Struct):
     caught_up: datetime | None = None
     last_call: datetime | None = None
     unsettled_at: datetime | None = None
+    # When it last pushed history or, before that, first called.
+    replaying_at: datetime | None = None
     thorough_at: datetime | None = None
     rewound: bool = False
+    # Damage took punches that the machine has yet to give again.
+    is_refilling: bool = False
     history_noted: bool = False
     older_left: int = 0
     older_asked: list[facts.Days] = []
@@ -34,13 +40,17 @@ class Watermarks(Struct):
 
     def on_machine_configured(self, event: facts.Event, line: Line) -> None:
         # A start taken from a wrong PC clock gives way once that is put right.
-        if line.at >= EARLIEST and (self.start is None or line.at < self.start):
-            self.start = line.at
+        if not self.is_start_sure and line.at >= EARLIEST:
+            self.start = min(self.start or line.at, line.at)
 
     on_read_failed = on_machine_configured
 
+    def on_clock_measured(self, event: facts.ClockMeasured, line: Line) -> None:
+        self.on_machine_configured(event, line)
+        self.is_start_sure |= bool(self.start) and abs(event.skew) < DAY.total_seconds()
+
     def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
-        if self.start is None or line.at < self.start:
+        if not self.is_start_sure:
             self.on_machine_configured(event, line)
         if event.path == "push":
             self._on_call(event, line.at)
@@ -57,13 +67,17 @@ class Watermarks(Struct):
         elif abs(at - self.unsettled_at) > SETTLING:
             self.caught_up = at
         self.last_call = at
+        self.replaying_at = self.replaying_at or at
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
-        if not event.hold and not event.older:
-            self.newest = max(self.newest, event.punches[-1].time)
-        elif event.older:
+        if event.older and event.path == "push":
             # History may trickle in for hours, a punch at a time.
-            self.unsettled_at = line.at
+            self.replaying_at = line.at
+        elif not event.hold and not event.older:
+            self.newest = max(self.newest, event.punches[-1].time)
+            # A machine that pushes shows its clock only in its punches.
+            if not self.is_start_sure and self.start:
+                self.is_start_sure = is_near(self.newest, line.at)
 
     def on_watermark_moved(self, event: facts.WatermarkMoved, line: Line) -> None:
         self.watermark = event.to
@@ -84,14 +98,16 @@ class Watermarks(Struct):
 
     def on_older_fetched(self, event: facts.OlderFetched, line: Line) -> None:
         self.older_due = [days for days in self.older_due if days not in event.ranges]
+        self.is_refilling &= bool(self.older_due)
         if event.left is not None:
             self.older_left = event.left
 
     def on_log_damaged(self, event: facts.Event, line: Line) -> None:
+        self.is_refilling = True
+        self.on_tail_set_aside(event, line)
+
+    def on_tail_set_aside(self, event: facts.Event, line: Line) -> None:
         """What the lost lines held is unknown, so all that we ever took is owed again."""
         start = self.start or line.at
         ours = (str((start - DAY).date()), str((line.at + DAY).date()))
         self.older_due = [*self.older_asked, ours]
-        self.caught_up = None
-
-    on_tail_set_aside = on_log_damaged

@@ -16,6 +16,8 @@ from punchlog.stages.views.office import Office
 
 # A full read of a large log takes a real machine up to ten minutes.
 OVERDUE_AFTER = timedelta(minutes=15)
+# Longer than any cool-down that another machine's batch can have caused.
+STUCK_AFTER = timedelta(minutes=75)
 SKEW_TOLERATED_SECONDS = 300
 
 
@@ -155,6 +157,14 @@ def _of_sending(office: Office, serial: str, name: str, state: State) -> Iterato
         )
         advice = f"It answered {uploads.pause.status}. Check it; the next try is within 30 min."
         yield Finding("refused", f"{waiting}: the destination refuses {what}", advice, serial)
+    elif queued and office.is_running:
+        oldest = next(iter(state.ledger.queued)).since
+        since = _latest(oldest, uploads.last_delivery, office.pc.pc.started_at) or oldest
+        if office.now - since > STUCK_AFTER:
+            summary = (
+                f"{waiting}: none has gone for {roughly((office.now - since).total_seconds())}"
+            )
+            yield Finding("not_sent", summary, "Check the destination.", serial)
     destination = office.destination or office.pc.pc.destination
     if destination and (missing := size(state.ledger.missing_at(destination))):
         summary = f"The destination has not received {count(missing)} from {name}"

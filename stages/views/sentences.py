@@ -185,6 +185,7 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
         f"punchlog {e.version} delivers to {e.destination}: {_settings(e.settings)}"
     ),
     facts.ServiceStarted: lambda e: "The service started",
+    facts.PcWoke: lambda e: f"The PC woke from a sleep of {roughly(e.slept_seconds)}",
     facts.ServiceStopped: lambda e: "The service stopped",
     facts.TroubleBegan: lambda e: f"Trouble with {e.subject}. {because(e.kind, e.message)}",
     facts.TroubleEnded: lambda e: f"No more trouble with {e.subject}",

@@ -26,7 +26,7 @@ from tests.support.cli import SECRET
 
 WEBHOOK = {"kind": "webhook", "url": "https://payroll.test/punches", "secret": SECRET}
 # Small, so that segments roll over and snapshots are taken all the time.
-LIMITS = Limits(segment_bytes=20_000, snapshot_every_bytes=4000, unsaved_entries_max=8)
+LIMITS = Limits(segment_bytes=20_000, snapshot_every_bytes=4000, uncached_entries_max=8)
 
 
 class Pc:

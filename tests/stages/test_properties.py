@@ -38,7 +38,7 @@ class Log:
             self._apply(line)
 
     def days(self, punches):
-        return {name: Day(self.seen.unsaved[name]) for name in days_needed(punches, [])}
+        return {name: Day(self.seen.uncached[name]) for name in days_needed(punches, [])}
 
     def read(self, punches, now=NOW):
         request, reading = plan_read(self.state, now, None), Reading(punches=punches)
@@ -55,7 +55,7 @@ class Log:
     def upload(self, refusal):
         state = self.state
         if send.needs_probe(state):
-            self.commit(send.settle_probe(state, state.uploads.refused, None))
+            self.commit(send.settle_probe(state, state.uploads.refused, None, "payroll"))
         self.commit(send.start_batch(state, f"msg_{len(self.lines)}", "payroll", NOW))
         if flight := send.unsettled(state):
             self.commit(send.settle(state, flight, refusal, "payroll"))
