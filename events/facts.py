@@ -54,6 +54,13 @@ class MachineRemoved(Event, frozen=True):
     by: str = ""
 
 
+class StartMoved(Event, frozen=True):
+    """The machine took another's place, so its punches are ours from when that was last read."""
+
+    to: datetime
+    predecessor: str
+
+
 class UsersListed(Event, frozen=True):
     """Staff number -> name, for those that are new or changed."""
 

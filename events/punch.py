@@ -1,6 +1,7 @@
 """A punch, and the three ways in which it is recognised: key, id and fingerprint."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from hashlib import blake2b, sha256
 
 from msgspec import Struct
@@ -44,6 +45,18 @@ class RawRecord(Struct, frozen=True, array_like=True):
 
 def is_staff_number(text: str) -> bool:
     return 0 < len(text) <= STAFF_LENGTH_MAX and text.isprintable()
+
+
+def own_spellings(enrolled: Iterable[str]) -> Callable[[str], str]:
+    """Gives a staff number that a file padded with zeros, or Excel stripped, as it is enrolled."""
+    exact = set(enrolled)
+    bare = Counter(staff.lstrip("0") for staff in exact)
+    by_bare = {staff.lstrip("0"): staff for staff in exact if bare[staff.lstrip("0")] == 1}
+
+    def spelt(staff: str) -> str:
+        return staff if staff in exact else by_bare.get(staff.lstrip("0"), staff)
+
+    return spelt
 
 
 def key_of(punch: Punch) -> Key:

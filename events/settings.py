@@ -38,6 +38,11 @@ class Machine(Section, frozen=True):
     # hikvision, dahua
     https: bool = False
 
+    def has_serial(self, serial: str) -> bool:
+        # Hikvision's long form holds the firmware's version, so an upgrade changes all but its end.
+        ending = slice(-9 if self.brand == "hikvision" else None, None)
+        return self.serial[ending] == serial[ending]
+
     @property
     def is_read(self) -> bool:
         """Whether we connect to it: as the normal read, or as the backstop of an ADMS push."""

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import anyio
 from msgspec.structs import replace
 
-from punchlog.adapters.machines.registry import is_same_serial, open_reader
+from punchlog.adapters.machines.registry import open_reader
 from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
@@ -73,7 +73,7 @@ async def _prove(machine: Machine, reader: Reader) -> None:
     """Offices reuse addresses, and a machine swapped under warranty keeps its predecessor's."""
     found = await reader.serial() if isinstance(reader, ProvesSerial) else None
     found = (await reader.info()).serial if found is None else found
-    if not is_same_serial(machine, found):
+    if not machine.has_serial(found):
         raise Failure(
             Kind.WRONG_SERIAL,
             f"The machine at {machine.host} has the serial {found[:64]!r}, not {machine.serial}, "

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.settings_file import SIZE_MAX, decode_settings, parse_settings
 from punchlog.events.failures import UsageError
@@ -28,7 +30,25 @@ def load_settings(folder: DataFolder, disk: Disk, required: bool = False) -> Set
         # Falling back on the defaults would send the queue to a CSV file that nobody reads.
         if required:
             raise UsageError(f"{folder.settings} is missing or empty. Put it back.")
-    return parse_settings(text)
+    settings = parse_settings(text)
+    if not any(machine.brand == "hikvision" for machine in settings.machines):
+        return settings
+    unlisted = [serial for serial in folder.serials(disk) if not settings.machine(serial)]
+    machines = tuple(_as_logged(machine, unlisted, folder, disk) for machine in settings.machines)
+    return replace(settings, machines=machines)
+
+
+def _as_logged(machine: Machine, logs: list[str], folder: DataFolder, disk: Disk) -> Machine:
+    """A serial in its other form is the same machine, with the same log and the same ids."""
+    for serial in logs:
+        is_other_form = 9 in (len(serial), len(machine.serial)) or serial[:8] == machine.serial[:8]
+        if (
+            is_other_form
+            and machine.has_serial(serial)
+            and not disk.names(folder.log_of(machine.serial))
+        ):
+            return replace(machine, serial=serial)
+    return machine
 
 
 def find_serial(typed: str, names: Mapping[str, str]) -> str:

@@ -9,11 +9,18 @@ import errno
 import re
 from collections.abc import AsyncIterable, Callable, Mapping
 from contextlib import suppress
+from os.path import expanduser
 from typing import TypeVar
 
 import msgspec
 
-from punchlog.adapters.destinations.csv_rows import COLUMNS, cells, csv_text, stored_punches
+from punchlog.adapters.destinations.csv_rows import (
+    COLUMNS,
+    cells,
+    csv_text,
+    separator_of,
+    stored_punches,
+)
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.cache import read_checked, write_checked
 from punchlog.events.delivery import Batch, StoredPunch, TimeSource
@@ -37,6 +44,7 @@ class _Seal(msgspec.Struct):
     totals: dict[str, int]
     # Ids that are in the file although the logs do not yet say so.
     surplus: set[str]
+    separator: str
 
 
 class CsvDestination:
@@ -44,7 +52,7 @@ class CsvDestination:
         self, settings: CsvFile, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
     ) -> None:
         self._disk = disk
-        self._path = folder.root / settings.path
+        self._path = folder.root / expanduser(settings.path)  # noqa: PTH111
         self._seal_path = folder.cache / "csv.seal"
         self._seal: _Seal | None = None
         self._is_seal_saved = True
@@ -60,15 +68,15 @@ class CsvDestination:
     ) -> int:
         self._seal = None
         found, rows, surplus = await self._on_disk(lambda: self._sound_rows(unsettled))
-        restored = 0
+        restored, separator = 0, separator_of(rows[0].decode(errors="replace"))
         async for batch in delivered:
-            missing, added = _rows_not_in(surplus, batch)
+            missing, added = _rows_not_in(surplus, batch, separator)
             rows.append(missing)
             restored += added
         stat = await self._on_disk(
             lambda: self._rewrite(b"".join(rows), None if unsettled else found)
         )
-        self._seal = _Seal(str(self._path), stat, dict(totals), surplus)
+        self._seal = _Seal(str(self._path), stat, dict(totals), surplus, separator)
         self._is_seal_saved = False
         return restored
 
@@ -104,7 +112,7 @@ class CsvDestination:
         seal, self._seal = self._seal, None
         if seal is None or seal.stat is None or self._disk.stat(self._path) != seal.stat:
             raise OSError(errno.EBUSY, "another program has just changed it")
-        data, _ = _rows_not_in(seal.surplus, batch)
+        data, _ = _rows_not_in(seal.surplus, batch, seal.separator)
         try:
             self._disk.write(self._path, seal.stat.size, data, sync=True)
         except OSError:
@@ -129,8 +137,9 @@ class CsvDestination:
         # Finding out now that it cannot be written spares a walk through all history.
         self._disk.write(self._path, len(data), b"", sync=False)
         header, *lines = _LINE_END.split(data if data.strip() else _HEADER)
+        separator = separator_of(header.decode(errors="replace"))
         in_doubt = {
-            punch.id: csv_text([cells(batch.serial, punch)]).encode()
+            punch.id: csv_text([cells(batch.serial, punch)], separator).encode()
             for batch in unsettled
             for punch in batch.punches
         }
@@ -172,9 +181,9 @@ class CsvDestination:
             raise Failure(kind, message) from error
 
 
-def _rows_not_in(present: set[str], batch: Batch) -> tuple[bytes, int]:
+def _rows_not_in(present: set[str], batch: Batch, separator: str) -> tuple[bytes, int]:
     """The batch's rows that the file lacks. Those that it has are now accounted for."""
     rows = [cells(batch.serial, punch) for punch in batch.punches if punch.id not in present]
     if present:
         present.difference_update(punch.id for punch in batch.punches)
-    return csv_text(rows).encode(), len(rows)
+    return csv_text(rows, separator).encode(), len(rows)

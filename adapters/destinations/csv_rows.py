@@ -27,16 +27,20 @@ def cells(serial: str, punch: PublicPunch) -> tuple[object, ...]:
     )
 
 
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
+def csv_text(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    csv.writer(text, delimiter=separator).writerows(rows)
     return text.getvalue()
+
+
+def separator_of(header: str) -> str:
+    return max(",;\t", key=header.count)
 
 
 def stored_punches(data: bytes) -> list[StoredPunch]:
     """The rows of our file, which a spreadsheet may have saved again with another separator."""
     header, *lines = data.decode(errors="replace").replace("\r", "\n").split("\n")
-    rows = csv.reader(lines, delimiter=max(",;\t", key=header.count))
+    rows = csv.reader(lines, delimiter=separator_of(header))
     return [
         StoredPunch(row[0], _from_text(row[1]), _from_text(row[2]), row[3], row[4])
         for row in rows

@@ -16,28 +16,33 @@ _HEADING = "# punchlog's settings. Changes apply without a restart.\n"
 
 
 def add_machine(folder: DataFolder, disk: Disk, table: dict[str, Any]) -> None:
-    def add(machines: AoT, serials: list[str]) -> None:
-        machines.append(tomlkit.item(table))
-
-    _edit(folder, disk, add)
+    _edit(folder, disk, None, lambda tables, _: tables.append(tomlkit.item(table)))
 
 
 def change_machine(folder: DataFolder, disk: Disk, serial: str, changes: dict[str, Any]) -> None:
-    _edit(folder, disk, lambda machines, serials: machines[serials.index(serial)].update(changes))
+    _edit(folder, disk, serial, lambda tables, index: tables[index].update(changes))
 
 
 def remove_machine(folder: DataFolder, disk: Disk, serial: str) -> None:
-    _edit(folder, disk, lambda machines, serials: machines.pop(serials.index(serial)))
+    _edit(folder, disk, serial, lambda tables, index: tables.pop(index))
 
 
-def _edit(folder: DataFolder, disk: Disk, change: Callable[[AoT, list[str]], object]) -> None:
+def _edit(
+    folder: DataFolder, disk: Disk, serial: str | None, change: Callable[[AoT, int], object]
+) -> None:
     with FileLock(folder.run / "settings.lock"):
         before = decode_settings(disk.read(folder.settings)) if disk.stat(folder.settings) else ""
-        serials = [machine.serial for machine in parse_settings(before).machines]
-        document = tomlkit.parse(
-            before.replace("\r\n", "\n").rstrip() + "\n\n" if before else _HEADING + "\n"
-        )
-        change(document.setdefault("machine", tomlkit.aot()), serials)
+        machines = parse_settings(before).machines
+        index = [m.has_serial(serial) for m in machines].index(True) if serial else len(machines)
+        text = before.replace("\r\n", "\n").strip() or _HEADING
+        document = tomlkit.parse(text.rstrip() + "\n\n")
+        if not machines:
+            document.pop("machine", None)
+            document.add("machine", tomlkit.aot())
+        change(document["machine"], index)
+        # Left as `machine = []`, it would forbid the next [[machine]].
+        if not document["machine"]:
+            del document["machine"]
         after = (tomlkit.dumps(document).strip() or _HEADING).rstrip() + "\n"
         parse_settings(after)
         # The draft holds secrets, so it is made in a folder that only we can read.

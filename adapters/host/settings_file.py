@@ -164,7 +164,9 @@ def _check_zone(zone: str, where: str) -> None:
     try:
         ZoneInfo(zone)
     except (LookupError, ValueError, OSError):
-        advice = _suggest(zone, available_timezones(), 'Write it like "Asia/Kolkata"')
+        # The nearest to an abbreviation such as IST is another one, half a world away.
+        places = [name for name in available_timezones() if "/" in name]
+        advice = _suggest(zone, places, 'Write it like "Asia/Kolkata"')
         raise _mistake(f"zone in {where}", f"is not a time zone. {advice}") from None
 
 

@@ -18,10 +18,3 @@ _READERS = {
 def open_reader(machine: Machine, network: Network) -> Reader:
     reader: Reader = resolve_name(f"{__package__}.{_READERS[machine.brand]}")(machine, network)
     return reader
-
-
-def is_same_serial(machine: Machine, answered: str) -> bool:
-    if machine.brand == "hikvision":
-        # The long form holds the firmware's version, so an upgrade changes all but its end.
-        return machine.serial[-9:] == answered[-9:]
-    return machine.serial == answered

@@ -1,5 +1,7 @@
 """What a person can ask about one machine."""
 
+from functools import partial
+
 from punchlog.events import facts
 from punchlog.events.clock import EARLIEST, wall_text
 from punchlog.events.failures import UsageError
@@ -18,6 +20,7 @@ from punchlog.pipeline.actions.syncing import read_and_tell
 from punchlog.pipeline.app import App
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.clocks import measure
+from punchlog.stages.decisions.reads import succeed
 from punchlog.stages.views.findings import findings
 
 
@@ -27,6 +30,8 @@ async def welcome(app: App, request: Welcome, progress: Progress) -> Result:
     await app.sender.ask_time()
     if predecessor := app.journals.get(request.replaces):
         await predecessor.commit(facts.MachineRemoved(machine.serial, request.by))
+        journal = await app.journal_of(machine)
+        await journal.decide(partial(succeed, predecessor.serial, predecessor.state))
     if machine.is_read:
         progress(f"Reading {machine.name}", 0, 0)
         await read_and_tell(app, machine, result)
@@ -62,7 +67,12 @@ async def list_users(app: App, request: ListUsers, progress: Progress) -> Result
 async def set_clock(app: App, request: SetClock, progress: Progress) -> Result:
     machine = find_machine(request.serial, app.settings)
     if not machine.is_read:
-        raise UsageError(f"punchlog does not connect to {machine.name}. Set its clock in its menu.")
+        how = (
+            "It takes the time each time that it calls"
+            if machine.brand == "adms"
+            else "Set it in its menu"
+        )
+        raise UsageError(f"punchlog does not connect to {machine.name} to set its clock. {how}.")
     await app.sender.ask_time()
     if app.time.utc() < EARLIEST:
         raise UsageError("This PC's date is wrong. Set it first, or the machine would copy it.")

@@ -32,7 +32,7 @@ _WORTH_A_WARNING = (
 async def sync(app: App, request: Sync, progress: Progress) -> Result:
     result = Result()
     if not app.settings.machines:
-        result.warnings.append("There are no machines yet. Add one with `punchlog machine add`.")
+        result.warnings.append(f"{app.folder.root} has no machines. See `punchlog machine add`.")
     before = totals(app)
     await app.sender.ask_time()
     machines = [machine for machine in app.settings.machines if machine.is_read]

@@ -96,11 +96,14 @@ def who() -> str:
 def ask(request: Request) -> Result:
     from msgspec.structs import replace
 
-    from punchlog.events.failures import UsageError
+    from punchlog.events.failures import PunchlogError, UsageError
     from punchlog.pipeline.actions.submit import submit
 
-    with progress_bar() as progress:
-        result = submit(data_folder(), replace(request, by=who()), progress)
+    try:
+        with progress_bar() as progress:
+            result = submit(data_folder(), replace(request, by=who()), progress)
+    except KeyboardInterrupt:
+        raise PunchlogError("Stopped. Nothing is lost; run it again to finish.") from None
     if result.usage_error:
         raise UsageError(result.usage_error)
     return result

@@ -49,7 +49,6 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 def _with_serial(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings with the machine's serial: from itself, where it can be asked."""
-    from punchlog.adapters.machines.registry import is_same_serial
     from punchlog.events.failures import PunchlogError, UsageError
     from punchlog.events.settings import PULLED_BRANDS
     from punchlog.pipeline.actions import enrolling
@@ -58,8 +57,8 @@ def _with_serial(settings: dict[str, Any]) -> dict[str, Any]:
     caller = enrolling.serial_of_caller(seen, machine.brand, machine.host)
     is_named = "serial" in settings
     if machine.brand in PULLED_BRANDS or (machine.is_read and not (is_named or caller)):
-        info = enrolling.identify(machine)
-        if is_named and not is_same_serial(machine, info.serial):
+        info = enrolling.identify(machine, data_folder())
+        if is_named and not machine.has_serial(info.serial):
             raise PunchlogError(f"The machine at {machine.host} has the serial {info.serial}.")
         serial = info.serial
     elif is_named:
@@ -71,7 +70,7 @@ def _with_serial(settings: dict[str, Any]) -> dict[str, Any]:
         # It was only a way to point the machine out, and an address that DHCP gave may change.
         settings = {key: value for key, value in settings.items() if key != "host"}
     for known in seen.settings.machines:
-        if is_same_serial(known, serial):
+        if known.has_serial(serial):
             raise UsageError(f"{serial} is in the settings already, as {known.name!r}.")
     return settings | {"serial": serial}
 

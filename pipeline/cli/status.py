@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from punchlog.pipeline.cli.common import json_option, look
-from punchlog.pipeline.cli.output import safe, say, say_json, table
+from punchlog.pipeline.cli.common import data_folder, json_option, look
+from punchlog.pipeline.cli.output import safe, say, say_json, table, warn
 
 WATCH_SECONDS = 1
 _COUNTS = ("recorded", "delivered", "queued", "parked", "held", "dismissed")
@@ -29,6 +29,8 @@ def status(watch: bool, as_json: bool) -> None:
             _watch(as_json)
         return
     view = _view()
+    if not view["machines"]:
+        warn(f"The data folder is {data_folder().root}.")
     if as_json:
         say_json(view)
     else:

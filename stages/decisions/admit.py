@@ -7,15 +7,18 @@ queued; new and held; or no punch yet, and kept raw.
 from collections.abc import Iterable
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from punchlog.events import facts
 from punchlog.events.clock import DAY, Now, shifted, wall_text
 from punchlog.events.facts import Event, Hold
-from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of
+from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of, own_spellings
 from punchlog.events.reading import Reading, ReadRequest
 from punchlog.events.spans import spans_of
 from punchlog.stages.decisions.doubts import (
     RESET_BEFORE,
     Expectation,
+    expect_in_file,
     expect_live,
     expect_older,
     judge,
@@ -164,9 +167,14 @@ def admit_file(
     now: Now,
 ) -> list[Event]:
     """Importing a file is asking for all that is in it, history too."""
+    if state.profile.names:
+        spelt = own_spellings(state.profile.names)
+        punches = [
+            p if spelt(p.staff) == p.staff else replace(p, staff=spelt(p.staff)) for p in punches
+        ]
     new, twins = sift(punches, days, "file", whole_minutes=whole_minutes)
     recording = Recording(state.ledger, "file", whole_minutes=whole_minutes)
-    recording.add(judge(new, expect_older(state, now, floor=RESET_BEFORE)), older=True)
+    recording.add(judge(new, expect_in_file(state, now)), older=True)
     recording.add_twins(twins)
     recording.add_raws(raws, days)
     if held := held_history(state):
@@ -201,7 +209,8 @@ def _history_before(state: State, now: Now) -> str:
     start, health = state.watermarks.start, state.health
     if state.watermarks.history_noted:
         return ""
-    if start and (health.failures or health.last_read or now.utc - start > PROMPT_FIRST_READ):
+    is_late = health.failures or health.last_read or state.watermarks.has_predecessor
+    if start and (is_late or now.utc - start > PROMPT_FIRST_READ):
         return wall_text(min(start, now.utc), state.profile.zone)
     return END_OF_TIME
 
@@ -243,19 +252,38 @@ def split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], li
 
 
 def _note_history(history: list[Punch], raws: list[RawRecord], left: int) -> facts.HistoryNoted:
-    days = {day: b"".join(map(fingerprint_of, rows)) for day, rows in by_day(history).items()}
+    days = {
+        day: b"".join([*map(fingerprint_of, rows), *(_with_person(p) for p in rows if p.origin)])
+        for day, rows in by_day(history).items()
+    }
     for raw in raws:
         if raw.time:
             days[raw.time[:10]] = days.get(raw.time[:10], b"") + fingerprint(raw.time, raw.data)
     return facts.HistoryNoted(left, days)
 
 
+def _with_person(punch: Punch) -> bytes:
+    return fingerprint(punch.time, f"{punch.origin}\n{punch.staff}")
+
+
 def _hold_reused_slots(new: list[Punch], days: Days, recording: Recording) -> list[Punch]:
-    """A record whose slot had no user, and has one now, may be a leaver's. A person decides."""
+    """A record that names a user slot may be a leaver's, if the slot had another user or none."""
     kept = days[UNDATED].raws if UNDATED in days else {}
-    reused = [punch for punch in new if punch.origin in kept] if kept else []
+
+    def is_reused(punch: Punch) -> bool:
+        if punch.origin in kept:
+            return True
+        noted = days[punch.time[:10]].history
+        names_person = punch.origin.startswith(f"{punch.staff}\n")
+        return (
+            not names_person and fingerprint_of(punch) in noted and _with_person(punch) not in noted
+        )
+
+    reused = [punch for punch in new if punch.origin and is_reused(punch)]
     if not reused:
         return new
     recording.add([(Hold("slot"), reused)])
-    recording.events.append(facts.RawsRead([punch.origin for punch in reused]))
-    return [punch for punch in new if punch.origin not in kept]
+    if read := [punch.origin for punch in reused if punch.origin in kept]:
+        recording.events.append(facts.RawsRead(read))
+    held = set(reused)
+    return [punch for punch in new if punch not in held]

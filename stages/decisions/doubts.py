@@ -6,6 +6,7 @@ from itertools import accumulate
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from punchlog.events.clock import DAY, EARLIEST, Now, seconds_between, shifted, wall_text
 from punchlog.events.facts import Hold
@@ -110,6 +111,13 @@ def expect_older(state: State, now: Now, floor: str) -> Expectation:
         now=wall_text(now.utc, zone),
         agreed=None if now.trusted else state.clocks.agreed_at,
     )
+
+
+def expect_in_file(state: State, now: Now) -> Expectation:
+    """Of any age too, but a file may also hold what a clock known to be wrong stamped just now."""
+    expected, live = expect_older(state, now, RESET_BEFORE), expect_live(state, now)
+    skew = live.skew_before
+    return replace(expected, since=live.since, skew_now=skew) if skew else expected
 
 
 def judge(punches: list[Punch], expected: Expectation) -> Groups:

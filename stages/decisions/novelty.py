@@ -1,9 +1,10 @@
 """Which punches have not been recorded before."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from punchlog.events.facts import Path
-from punchlog.events.punch import Key, Punch
+from punchlog.events.punch import Key, Punch, key_of
 from punchlog.stages.projectors.seen import Day
 
 Days = Mapping[str, Day]
@@ -15,64 +16,65 @@ def sift(
 ) -> tuple[list[Punch], Twins]:
     """The unseen punches, in order; and those newly matched to a row that had no seconds."""
     unseen: list[Punch] = []
-    twins: Twins = []
-    taken: set[Key] = set()
-    lookalikes: dict[str, _Lookalikes] = {}
+    keys: set[Key] = set()
+    loose_days: set[str] = set()
     for punch in punches:
         key = (punch.staff, punch.time, punch.status)
-        if key in taken:
+        if key in keys:
             continue
-        taken.add(key)
-        name = punch.time[:10]
-        day = days[name]
+        keys.add(key)
+        day = days[punch.time[:10]]
         if day.keys:
             if key in day.keys or (path == "read" and day.has_record(punch)):
                 continue
             if path == "file" or day.has_file_rows:
-                if name not in lookalikes:
-                    lookalikes[name] = _Lookalikes(day, path)
-                if lookalikes[name].has(punch, whole_minutes, twins):
-                    continue
+                loose_days.add(punch.time[:10])
         unseen.append(punch)
-    return unseen, twins
+    if not loose_days:
+        return unseen, []
+    lookalikes = _Lookalikes((days[name] for name in loose_days), path, keys)
+    return [p for p in unseen if not lookalikes.take(p, whole_minutes)], lookalikes.twins
 
 
 def to_the_minute(punch: Punch) -> tuple[str, str]:
     return punch.staff.lstrip("0"), punch.time[:16]
 
 
-def _to_the_second(punch: Punch) -> tuple[str, str]:
-    return punch.staff.lstrip("0"), punch.time
+class _Known(NamedTuple):
+    number: int
+    punch: Punch
+    has_seconds: bool
 
 
 class _Lookalikes:
     """A file may pad staff numbers, lose seconds and use other status codes.
 
-    So where a file is one side of a comparison, those three are overlooked.
+    So where a file is one side of a comparison, those three are overlooked. A recorded punch
+    stands for one punch only: a second that looks like it is new.
     """
 
-    def __init__(self, day: Day, path: Path) -> None:
-        self._seconds = {_to_the_second(punch) for punch in day.twins.values()}
-        self._minutes: set[tuple[str, str]] = set()
-        self._unmatched: dict[tuple[str, str], list[int]] = {}
-        for entry in day.recorded:
-            if "file" not in (path, entry.path):
-                continue
-            self._minutes.update(map(to_the_minute, entry.punches))
-            if not entry.whole_minutes:
-                self._seconds.update(map(_to_the_second, entry.punches))
-                continue
-            for number, punch in enumerate(entry.punches, entry.first):
-                if number not in day.twins:
-                    self._unmatched.setdefault(to_the_minute(punch), []).append(number)
+    def __init__(self, days: Iterable[Day], path: Path, exact_keys: set[Key]) -> None:
+        self.twins: Twins = []
+        self._by_minute: dict[tuple[str, str], list[_Known]] = {}
+        for day in days:
+            for entry in day.recorded:
+                if "file" not in (path, entry.path):
+                    continue
+                for number, row in enumerate(entry.punches, entry.first):
+                    punch = day.twins.get(number, row)
+                    if key_of(row) not in exact_keys and key_of(punch) not in exact_keys:
+                        has_seconds = punch is not row or not entry.whole_minutes
+                        known = _Known(number, punch, has_seconds)
+                        self._by_minute.setdefault(to_the_minute(row), []).append(known)
 
-    def has(self, punch: Punch, whole_minutes: bool, twins: Twins) -> bool:
-        if whole_minutes:
-            return to_the_minute(punch) in self._minutes
-        if _to_the_second(punch) in self._seconds:
-            return True
-        # A row stands for one punch: a second punch in the same minute is new.
-        if numbers := self._unmatched.get(to_the_minute(punch)):
-            twins.append((numbers.pop(0), punch))
-            return True
-        return False
+    def take(self, punch: Punch, whole_minutes: bool) -> bool:
+        in_minute = self._by_minute.get(to_the_minute(punch), [])
+        time = None if whole_minutes else punch.time
+        fitting = [k for k in in_minute if not k.has_seconds or time in (None, key_of(k.punch)[1])]
+        if not fitting:
+            return False
+        known = min(fitting, key=lambda k: (not k.has_seconds, k.punch.status != punch.status))
+        in_minute.remove(known)
+        if time and not known.has_seconds:
+            self.twins.append((known.number, punch))
+        return True

@@ -7,6 +7,12 @@ from punchlog.events.failures import Failure, Kind
 from punchlog.events.reading import ReadRequest, User
 from punchlog.stages.state import State
 
+# A machine locks after about five failed sign-ins, and forgets them after half an hour.
+LOCK_SECONDS = 35 * 60
+PASSWORD_TRIES_MAX = 2
+# Further back, the punches on a replacement are more likely its last owner's.
+SUCCESSION_MAX = 7 * DAY
+
 
 def rewind(state: State, to: str, reason: str) -> facts.WatermarkRewound:
     """Never forward. The next read starts from there, and relies on no saved position."""
@@ -28,18 +34,29 @@ def plan_read(state: State, now: Now, rewound: facts.WatermarkRewound | None) ->
 
 def pause_left(state: State, now: Now, settings_stamp: int) -> float:
     """Seconds for which the machine must be left alone, so that it does not lock us out."""
-    failure = state.health.failure
-    if failure is None:
+    health = state.health
+    if health.failure is None:
         return 0
-    if failure.kind == Kind.WRONG_PASSWORD and failure.settings_stamp != settings_stamp:
-        return 0
-    return seconds_left(state.health.failed_at, failure.wait_seconds, now)
+    seconds: float = health.failure.wait_seconds
+    if health.kind == Kind.WRONG_PASSWORD and health.failure.settings_stamp != settings_stamp:
+        # Saving the settings earns another try at once, but not one after another.
+        lately = [at for at in health.passwords_refused_at if seconds_left(at, LOCK_SECONDS, now)]
+        seconds = min(seconds, LOCK_SECONDS) if len(lately) >= PASSWORD_TRIES_MAX else 0
+    return seconds_left(health.failed_at, seconds, now)
 
 
 def note_failure(state: State, failure: Failure, settings_stamp: int = 0) -> facts.ReadFailed:
     wait = round(failure.wait_seconds)
     message = "" if str(failure) == state.health.message else str(failure)
     return facts.ReadFailed(failure.kind, message, wait, settings_stamp if wait else 0)
+
+
+def succeed(predecessor: str, its_state: State, state: State, now: Now) -> list[Event]:
+    """People punch on a replacement before we are told, so it starts where the old one ended."""
+    ended = its_state.health.last_read
+    if ended is None or state.watermarks.history_noted:
+        return []
+    return [facts.StartMoved(min(max(ended, now.utc - SUCCESSION_MAX), now.utc), predecessor)]
 
 
 def note_users(state: State, users: list[User]) -> list[Event]:

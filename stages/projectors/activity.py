@@ -15,6 +15,7 @@ from punchlog.events.words import count, duration_text, fast_or_slow, roughly
 
 WAITING_MAX = 500
 SHOWN_MAX = 10
+_UNNAMED = "a machine"
 
 _HOLD_REASONS = {
     "clock": "the clock was wrong",
@@ -31,7 +32,7 @@ class Note(Struct, frozen=True, array_like=True, gc=False):
 class Activity(Struct):
     notes: list[Note] = []
     reported_through: int = 0
-    name: str = ""
+    name: str = _UNNAMED
     # A failure is told when it begins or changes, and when it ends.
     read_failure: Kind | None = None
     send_failure: Kind | None = None
@@ -49,9 +50,12 @@ class Activity(Struct):
         del self.notes[: -max(len(self.waiting()), SHOWN_MAX)]
 
     def on_machine_configured(self, event: facts.MachineConfigured, line: Line) -> None:
-        if not self.name:
+        if self.name == _UNNAMED:
             self._say(line, f"Added {event.name}")
         self.name = event.name
+
+    def on_pc_configured(self, event: facts.PcConfigured, line: Line) -> None:
+        self.name = "this PC"
 
     def on_machine_removed(self, event: facts.MachineRemoved, line: Line) -> None:
         self._say(line, f"{'Replaced' if event.replaced_by else 'Removed'} {self.name}")
@@ -120,15 +124,16 @@ class Activity(Struct):
 
     def on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:
         lines = count(event.last - event.first + 1, "line")
-        self._say(line, f"Found {lines} damaged in the log of {self.name or 'this PC'}")
+        self._say(line, f"Found {lines} damaged in the log of {self.name}")
 
     def on_tail_set_aside(self, event: facts.TailSetAside, line: Line) -> None:
-        self._say(line, f"Set aside an unfinished write in the log of {self.name or 'this PC'}")
+        self._say(line, f"Set aside an unfinished write in the log of {self.name}")
 
     def on_saving_resumed(self, event: facts.SavingResumed, line: Line) -> None:
         lasted = roughly((line.at - event.since).total_seconds())
-        name = self.name or "this PC"
-        self._say(line, f"Nothing could be saved for {name} for {lasted}: {PHRASES[event.kind]}")
+        self._say(
+            line, f"Nothing could be saved for {self.name} for {lasted}: {PHRASES[event.kind]}"
+        )
 
     def on_service_started(self, event: facts.ServiceStarted, line: Line) -> None:
         self._say(line, "The service started")

@@ -17,6 +17,7 @@ class Health(Struct):
     message: str = ""
     failed_at: datetime | None = None
     failing_since: datetime | None = None
+    passwords_refused_at: list[datetime] = []
     damage: list[tuple[int, int]] = []
     damage_is_refilled: bool = True
 
@@ -33,6 +34,8 @@ class Health(Struct):
 
     def on_read_failed(self, event: facts.ReadFailed, line: Line) -> None:
         self.failures += 1
+        if event.kind == Kind.WRONG_PASSWORD:
+            self.passwords_refused_at = [*self.passwords_refused_at[-3:], line.at]
         self.failure = event
         self.message = event.message or self.message
         self.failed_at = line.at

@@ -19,6 +19,7 @@ class Watermarks(Struct):
     start: datetime | None = None
     # The machine's clock has borne our time out, so no later jump of ours moves the start.
     is_start_sure: bool = False
+    has_predecessor: bool = False
     watermark: str = ""
     cursor: str = ""
     # The latest undoubted punch, on the machine's clock.
@@ -44,6 +45,10 @@ class Watermarks(Struct):
             self.start = min(self.start or line.at, line.at)
 
     on_read_failed = on_machine_configured
+
+    def on_start_moved(self, event: facts.StartMoved, line: Line) -> None:
+        self.start = event.to
+        self.has_predecessor = True
 
     def on_clock_measured(self, event: facts.ClockMeasured, line: Line) -> None:
         self.on_machine_configured(event, line)

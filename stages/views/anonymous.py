@@ -37,6 +37,7 @@ TREATMENTS: dict[type[Struct], dict[str, str]] = {
     facts.Hold: _fields("reason episode shift measured agreed"),
     facts.MachineConfigured: _fields("version name brand zone", settings="settings", by="user"),
     facts.MachineRemoved: _fields("replaced_by", by="user"),
+    facts.StartMoved: _fields("to predecessor"),
     facts.UsersListed: _fields(names="names"),
     facts.MachineRead: _fields("new path thorough"),
     facts.ReadFailed: _fields("kind wait_seconds settings_stamp", message="text"),

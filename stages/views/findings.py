@@ -32,7 +32,9 @@ class Finding(Struct, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"{self.summary}. {self.advice}".strip()
+        lead, _, cause = self.summary.rpartition(": ")
+        # An error's own text often gives the cause in the same words.
+        return f"{lead if lead and cause in self.advice else self.summary}. {self.advice}".strip()
 
 
 def findings(office: Office) -> list[Finding]:
@@ -100,9 +102,13 @@ def _of_log(office: Office, serial: str, name: str, state: State) -> Iterator[Fi
 def _of_reading(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
     health = state.health
     if health.kind and health.failing_since:
-        since = roughly((office.now - health.failing_since).total_seconds())
-        summary = f"{name} has not been read for {since}: {PHRASES[health.kind]}"
-        yield Finding(health.kind, summary, health.message, serial)
+        seconds = (office.now - health.failing_since).total_seconds()
+        lead = (
+            f"{name} has not been read for {roughly(seconds)}"
+            if seconds > 90
+            else f"{name} was not read"
+        )
+        yield Finding(health.kind, f"{lead}: {PHRASES[health.kind]}", health.message, serial)
     elif state.profile.configured and state.profile.brand in PULLED_BRANDS:
         interval = timedelta(seconds=state.profile.configured.settings["read_every"])
         started = office.pc.pc.started_at if office.is_running else None

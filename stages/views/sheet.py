@@ -5,6 +5,7 @@ from itertools import chain
 
 from msgspec import Struct
 
+from punchlog.events.punch import own_spellings
 from punchlog.stages.views.register import Row
 
 
@@ -30,11 +31,13 @@ def daily_sheet(machines: Iterable[tuple[Mapping[str, str], Iterable[Row]]]) -> 
     spellings: dict[tuple[str, str], str] = {}
     times: dict[tuple[str, str, str], list[str]] = {}
     for names, rows in machines:
+        spelt = own_spellings(names or any_name)
         for _, punch, state in rows:
             if state not in ("held", "dismissed"):
-                name = names.get(punch.staff) or any_name.get(punch.staff, "")
-                name = spellings.setdefault((name.casefold(), punch.staff), name)
-                times.setdefault((name, punch.staff, punch.time[:10]), []).append(punch.time[11:])
+                staff = spelt(punch.staff)
+                name = names.get(staff) or any_name.get(staff, "")
+                name = spellings.setdefault((name.casefold(), staff), name)
+                times.setdefault((name, staff, punch.time[:10]), []).append(punch.time[11:])
     sheet = [
         PersonDay(name, staff, day, min(each), max(each) if len(each) > 1 else "", len(each))
         for (name, staff, day), each in times.items()

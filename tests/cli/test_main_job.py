@@ -14,9 +14,10 @@ import openpyxl
 import pytest
 from standardwebhooks import Webhook
 
-from punchlog.adapters.simulators import zkteco
+from punchlog.adapters.simulators import dahua, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
+from punchlog.adapters.simulators.web import memory_of
 from punchlog.events import VERSION
 from tests.support.cli import SECRET, webhook
 
@@ -62,6 +63,16 @@ def test_from_nothing_to_a_punch_in_the_csv_file(punchlog, door, days_ago):
     punchlog("machine", "remove", "DOOR0001")
     assert punchlog.json("machine", "list") == {"machines": []}
     assert len(punchlog.punches("--machine", "Front door")) == 1
+    assert "0 new punches" in punchlog(*add, "--password", "4321").stdout
+
+
+def test_adding_with_a_wrong_password_again_and_again_does_not_lock_the_machine(punchlog):
+    machine = SimulatedMachine(password="right")
+    with dahua.serve(machine) as port:
+        add = ("machine", "add", "127.0.0.1", "--port", port, "--brand", "dahua", "--password", "x")
+        said = [punchlog(*add, status=1).stderr for _ in range(3)]
+    assert "more could lock it" in said[-1]
+    assert memory_of(machine).times_locked == 0
 
 
 def test_backfill_delivers_signed_batches_day_by_day(punchlog, door, payroll, days_ago):

@@ -56,7 +56,9 @@ def test_numbers_quoted_or_not_and_stray_capitals_or_spaces_mean_the_same():
         (MACHINE.replace("[[machine]]", "[[machines]]"), "You may mean machine"),
         (MACHINE + MACHINE.replace("Entrée", "Side").replace("A1", "a1"), "used by two machines"),
         (HOOK.replace("https", "http"), "url in [destination] must begin with https://"),
-        (HOOK.replace("hr.", "me:hunter2@hr."), "must not hold a user name or password"),
+        (HOOK.replace("hr.example.com", "192.168.1.300"), "must be a web address"),
+        (MACHINE + 'zone = "IST"', 'Write it like "Asia/Kolkata"'),
+        (HOOK.replace("hr.", ":hunter2@hr."), "must not hold a user name or password"),
         (HOOK.replace("c2VjcmV0", "hunter2!"), "secret in [destination] must be whsec_"),
         (
             HOOK.replace('kind = "webhook"\n', ""),

@@ -39,10 +39,20 @@ async def test_a_staff_number_stays_text_in_a_spreadsheet(pc):
         lambda data: data[:-30],
         lambda data: data.rstrip(),
         lambda data: data + bytes(100),
+        lambda data: data.replace(b"\n", b""),
         lambda data: b"".join(data.splitlines(keepends=True)[:2]),
         lambda data: data + data.splitlines(keepends=True)[1],
     ],
-    ids=["deleted", "emptied", "cut", "no last newline", "zeros", "older copy", "row repeated"],
+    ids=[
+        "deleted",
+        "emptied",
+        "cut",
+        "no last newline",
+        "zeros",
+        "CR",
+        "older copy",
+        "row repeated",
+    ],
 )
 @on_a_pc
 async def test_the_running_service_mends_the_file(pc, change):
@@ -63,7 +73,7 @@ async def test_a_file_saved_again_by_excel_is_added_to_and_not_doubled(pc):
     machine.punch("3")
     await pc.ask(Sync())
     assert pc.disk.read(path).startswith(saved)
-    assert pc.disk.read(path).count(machine.serial.encode()) == 3
+    assert pc.disk.read(path).count(f";{machine.serial};".encode()) == 3
 
 
 @on_a_pc

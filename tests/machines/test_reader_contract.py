@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from punchlog.adapters.machines.registry import is_same_serial
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.reading import HasClock, ProvesSerial, User
 from punchlog.events.settings import PULLED_BRANDS, Machine
@@ -33,7 +32,7 @@ async def test_it_proves_its_serial(office):
         assert await reader.serial() == (await reader.info()).serial == expected.serial
     office.machine.serial = "SIM0000000002"
     async with office.reader() as reader:
-        assert not is_same_serial(expected, await reader.serial())
+        assert not expected.has_serial(await reader.serial())
 
 
 async def test_it_reads_and_sets_the_digits_on_the_face(office):

@@ -6,9 +6,10 @@ import anyio
 import pytest
 
 from punchlog.adapters.simulators.receiver import Answer
+from punchlog.adapters.simulators.web import memory_of
 from punchlog.adapters.simulators.zkteco import terminal_of
 from punchlog.pipeline import older
-from punchlog.pipeline.actions.requests import Backfill, Move, Sync
+from punchlog.pipeline.actions.requests import Backfill, Import, Move, Sync, Welcome
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.waiting import waiting_rows
 from tests.support.virtual import on_a_pc, problems, received, states
@@ -290,3 +291,77 @@ async def test_a_wrong_password_never_locks_the_machine_even_across_restarts(pc,
     pc.save_settings()
     assert not (await pc.ask(Sync())).problems
     assert received(pc) == ["1"]
+
+
+@on_a_pc
+async def test_saving_the_settings_again_and_again_does_not_lock_the_machine(pc):
+    machine = await started(pc, "dahua")
+    machine.password = "changed"
+    for _ in range(40):
+        pc.save_settings()
+        await pc.ask(Sync())
+        await anyio.sleep(120)
+    assert memory_of(machine).times_locked == 0
+
+
+@on_a_pc
+async def test_history_under_a_slot_that_has_changed_hands_is_held(pc):
+    machine = pc.install()
+    machine.faults, machine.users = {"record_8b"}, {"11": "A", "12": "B"}
+    for staff in machine.users:
+        machine.punch(staff, pc.ago(days=2))
+    await pc.ask(Sync())
+    terminal_of(machine).slots["21"] = terminal_of(machine).slots["11"]
+    machine.users = {"21": "C", "12": "B"}
+    await pc.ask(Backfill(machine.serial, "2027-01-01", ""))
+    assert await states(pc, machine) == {"21": "held", "12": "delivered"}
+
+
+@on_a_pc
+async def test_both_forms_of_a_hikvision_serial_are_one_machine(pc):
+    machine = await started(pc, "hikvision")
+    machine.punch("1")
+    pc.settings["machine"][0]["serial"] = machine.serial[-9:]
+    pc.save_settings()
+    await pc.ask(Sync())
+    assert [(p["machine"], p["staff"]) for p in pc.payroll.receiver.punches()] == [
+        (machine.serial, "1")
+    ]
+
+
+@on_a_pc
+async def test_punches_on_a_replacement_before_anyone_told_us_are_sent(pc):
+    old, new = await started(pc), pc.install()
+    new.punch("at the factory", pc.ago(hours=1))
+    new.punch("at the office")
+    await anyio.sleep(3600)
+    del pc.settings["machine"][0]
+    pc.save_settings()
+    await pc.ask(Welcome(new.serial, replaces=old.serial))
+    assert await states(pc, new) == {"at the office": "queued"}
+
+
+def attlog(*rows):
+    text = "".join(f"{staff}\t{time}\t1\t{status}\t1\t0\n" for staff, time, status in rows)
+    return lambda machine: Import(machine.serial, "1_attlog.dat", text.encode(), None, False)
+
+
+@on_a_pc
+async def test_an_imported_row_stands_for_one_punch_only(pc):
+    machine, time = await started(pc), pc.ago(seconds=7)
+    await pc.ask(attlog(("5", time, 0))(machine))
+    machine.punch("5", time, 1)
+    machine.punch("5", time, 0)
+    await pc.ask(Sync())
+    await read_everything(pc)
+    assert [punch["status"] for punch in pc.payroll.receiver.punches()] == [0, 1]
+
+
+@on_a_pc
+async def test_a_file_gets_the_machines_own_spelling_and_its_known_clock_error(pc):
+    machine = pc.install()
+    machine.users, machine.clock_error = {"42": "A", "007": "B"}, timedelta(days=-3)
+    await pc.ask(Sync())
+    rows = (("000000042", pc.ago(days=9), 0), ("7", machine.clock(), 0), ("08", pc.ago(days=9), 0))
+    await pc.ask(attlog(*rows)(machine))
+    assert await states(pc, machine) == {"42": "queued", "007": "held", "08": "queued"}

@@ -195,3 +195,15 @@ async def test_a_signature_refused_for_our_wrong_time_parks_nothing(pc):
         await anyio.sleep(120)
         assert await states(pc, machine) == {"1": "delivered"}
     assert [call.answer.status for call in pc.payroll.receiver.calls] == [400, 200]
+
+
+@on_a_pc
+async def test_a_paused_virtual_machine_does_not_set_clocks_back(pc):
+    pc.payroll.tells_time = True
+    machine = pc.install()
+    async with pc.running():
+        await anyio.sleep(120)
+        pc.payroll.is_up = False
+        pc.clock.epoch += timedelta(hours=14, minutes=20)
+        await anyio.sleep(600)
+    assert is_right(machine)

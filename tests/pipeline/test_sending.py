@@ -2,6 +2,7 @@
 
 import errno
 from collections import Counter
+from datetime import timedelta
 from itertools import pairwise
 from math import log2
 
@@ -198,8 +199,8 @@ async def test_a_machine_that_is_refused_waits_30_minutes_and_holds_back_no_othe
 
 @on_a_pc
 async def test_a_batch_that_the_destination_chokes_on_holds_back_no_other_machine(pc):
-    choking, _ = await with_queue(pc, 1), await with_queue(pc, 2)
-    refusing(pc, lambda call: call.data["machine"]["serial"] == choking.serial, Answer(500))
+    *_, well = [await with_queue(pc, punches) for punches in (1, 1, 2)]
+    refusing(pc, lambda call: call.data["machine"]["serial"] != well.serial, Answer(500))
     async with pc.running():
         await anyio.sleep(120)
     assert received(pc) == ["0", "1"]
@@ -305,3 +306,25 @@ async def test_a_removed_machines_queue_is_still_sent(pc):
     pc.save_settings()
     await pc.ask(Sync())
     assert received(pc) == ["0", "1"]
+
+
+@on_a_pc
+async def test_a_pc_that_leaps_a_year_ahead_expires_nothing(pc):
+    refusing(pc, staff_in)
+    machine = await with_queue(pc, 1)
+    await pc.ask(Sync())
+    pc.clock.error = timedelta(days=365)
+    await pc.ask(Sync())
+    assert await states(pc, machine) == {"0": "parked"}
+
+
+@on_a_pc
+async def test_a_corrected_url_ends_the_wait_of_a_refused_machine(pc):
+    await with_queue(pc, 1)
+    refusing(pc, lambda call: call.path == "/punches", Answer(404))
+    async with pc.running():
+        await anyio.sleep(60)
+        pc.settings["destination"]["url"] += "/in"
+        pc.save_settings()
+        await anyio.sleep(30)
+        assert received(pc) == ["0"]

@@ -1,34 +1,20 @@
-"""The service's loops, its settings, its heartbeat and its relays' inbox."""
+"""The service's loops, its settings and its heartbeat."""
 
 import json
-from datetime import datetime, timedelta
 from itertools import pairwise
 
 import anyio
 import pytest
 
-from punchlog.adapters.simulators import adms
 from punchlog.adapters.simulators.receiver import Answer
-from punchlog.pipeline.actions.requests import Backfill, Sync
+from punchlog.pipeline.actions.requests import Sync
 from punchlog.pipeline.sender import Sender
 from punchlog.pipeline.service import service
-from punchlog.pipeline.service.inbox import LogInbox
 from tests.simulation.virtual import Site
 from tests.support.cli import SECRET
-from tests.support.virtual import on_a_pc, problems, received, states
+from tests.support.virtual import on_a_pc, problems, received, states, watch_reads
 
 HOUR, DAY = 3600, 86400
-
-
-def watch_reads(pc, monkeypatch):
-    reads, read_machine = [], service.read_machine
-
-    async def watched(app, machine):
-        reads.append((machine.serial, anyio.current_time()))
-        return await read_machine(app, machine)
-
-    monkeypatch.setattr(service, "read_machine", watched)
-    return reads
 
 
 def with_heartbeat(pc, **settings):
@@ -224,122 +210,21 @@ async def test_the_failure_url_is_called_while_something_needs_a_person(pc):
         assert monitor.receiver.calls[-1].path == "/fail"
 
 
-async def pushing(pc, device, seconds):
-    """The machine calls for this long."""
-    end = anyio.current_time() + seconds
-    while anyio.current_time() < end:
-        if request := device.next_request(anyio.current_time()):
-            device.take(await pc.push("adms", request), anyio.current_time())
-        await anyio.sleep(0.1 if request else 5)
-
-
 @on_a_pc
-async def test_pushed_history_alarms_no_one_and_backfill_releases_it(pc):
-    machine = pc.install("adms")
-    for number in range(300):
-        machine.punch(f"old{number}", pc.ago(days=30 - number // 100, seconds=number))
-    device = adms.Device(machine)
+async def test_a_nights_sleep_raises_no_alarm(pc):
+    pc.install()
     async with pc.running():
-        await pushing(pc, device, 60)
-        machine.punch("live")
-        await pushing(pc, device, 60)
-        assert (received(pc), await problems(pc)) == (["live"], [])
-        assert (await pc.status())["machines"][0]["held"] == 300
-        day = str(pc.ago(days=29).date())
-        await pc.ask(Backfill(machine.serial, day, day))
-        await pushing(pc, device, 60)
-        assert sorted(received(pc)[1:]) == [f"old{number}" for number in range(100, 200)]
-
-
-@on_a_pc
-async def test_backfill_asks_a_pushing_machine_for_what_it_never_sent(pc):
-    machine = pc.install("adms")
-    machine.faults = {"no_replay"}
-    machine.punch("old", pc.ago(days=30))
-    device = adms.Device(machine)
-    await pc.ask(Backfill(machine.serial, "2027-01-01", ""))
-    async with pc.running():
-        await pushing(pc, device, 60)
-    assert received(pc) == ["old"]
-
-
-@pytest.mark.parametrize(
-    ("after", "stamp"), [(60, datetime(2000, 1, 1)), (HOUR, datetime(2027, 2, 1))]
-)
-@on_a_pc
-async def test_a_live_push_with_a_wrong_clock_is_held_for_its_clock(pc, after, stamp):
-    machine = pc.install("adms")
-    device = adms.Device(machine)
-    async with pc.running():
-        await pushing(pc, device, after)
-        machine.punch("before")
-        await pushing(pc, device, 20)
-        machine.punch("wrong", stamp)
-        await pushing(pc, device, 20)
-        assert (received(pc), await problems(pc)) == (["before"], ["held"])
-
-
-@on_a_pc
-async def test_a_punch_that_comes_by_push_and_by_the_backstop_is_delivered_once(pc, monkeypatch):
-    reads, machine = watch_reads(pc, monkeypatch), pc.install("adms", host="10.0.0.1")
-    pc.relay_sender = "10.0.0.1"
-    machine.punch("old", pc.ago(days=3))
-    device = adms.Device(machine)
-    async with pc.running():
-        await pushing(pc, device, 60)
-        machine.punch("both")
-        await pushing(pc, device, HOUR)
-        device.acknowledged = machine.punch("never pushed").number
-        await pushing(pc, device, HOUR)
-    assert received(pc) == ["both", "never pushed"]
-    assert all(1440 <= later - earlier <= 2161 for (_, earlier), (_, later) in pairwise(reads))
-
-
-@on_a_pc
-async def test_a_machine_that_stops_calling_and_a_stranger_are_reported(pc):
-    machine = pc.install("adms")
-    device = adms.Device(machine)
-    async with pc.running():
-        await pushing(pc, device, 600)
-        await anyio.sleep(1500)
-        assert await problems(pc) == ["silent"]
-        await pushing(pc, device, 20)
+        await anyio.sleep(120)
+        pc.clock.slept += 14 * HOUR
+        await anyio.sleep(7)
         assert await problems(pc) == []
-        for number in range(100):
-            machine.serial = f"STRANGER{number}"
-            await pushing(pc, adms.Device(machine), 5)
-        assert await problems(pc) == ["unknown_machine"] * 20
 
 
 @on_a_pc
-async def test_at_the_ceiling_the_relay_stops_acknowledging_and_nothing_is_lost(pc, monkeypatch):
-    monkeypatch.setattr(LogInbox.__init__, "__defaults__", (3,))
-    machine = pc.install("adms")
-    device = adms.Device(machine)
-    pc.payroll.is_up = False
-    async with pc.running():
-        for staff in "12345":
-            machine.punch(staff)
-            await pushing(pc, device, 20)
-        assert device.acknowledged == 3
-        assert "store_full" in await problems(pc)
-        pc.payroll.is_up = True
-        await pushing(pc, device, 600)
-        assert (received(pc), await problems(pc)) == (list("12345"), [])
-
-
-@pytest.mark.parametrize("days", [-9000, -3, 400])
-@on_a_pc
-async def test_an_evidently_wrong_pc_does_not_set_a_pushing_machines_clock(pc, days):
-    machine = pc.install("adms")
-    device = adms.Device(machine)
-    async with pc.running():
+async def test_a_queue_that_is_stuck_for_any_reason_is_reported(pc):
+    machine = pc.install()
+    await pc.ask(Sync())
+    async with pc.running() as app, app.sender._lock:
         machine.punch("1")
-        await pushing(pc, device, 120)
-        pc.clock.error = timedelta(days=days)
-        machine.punch("2")
-        await pushing(pc, device, 120)
-        assert abs(machine.clock_error) < timedelta(seconds=2)
-        pc.clock.error = timedelta()
-        await pushing(pc, device, 120)
-    assert received(pc) == ["1", "2"]
+        await anyio.sleep(1.5 * HOUR)
+        assert await problems(pc) == ["not_sent"]

@@ -1,6 +1,7 @@
 """The simulation passes, repeats itself, and catches the faults that it is there to catch."""
 
 import logging
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -83,7 +84,7 @@ def an_acknowledgement_before_the_reply(monkeypatch):
 @pytest.mark.parametrize(
     ("plant", "finding"),
     [
-        (no_fsync_before_the_watermark, "had been recorded are gone"),
+        (no_fsync_before_the_watermark, "(had been recorded are gone|taken for damage)"),
         (two_uploads_at_once, "resent, yet it had been acknowledged"),
         (skipping_on_an_unchanged_count, "punches that were missed"),
         (an_acknowledgement_before_the_reply, "more is called delivered"),
@@ -100,4 +101,4 @@ def test_a_planted_fault_is_caught_and_leaves_a_folder_that_replays(
     office.leave_evidence(tmp_path)
     story = Punchlog(tmp_path)("replay", tmp_path, "--check", "--timeline", status=None).stdout
     assert "Door 1" in story
-    assert finding in (tmp_path / "story.txt").read_text()
+    assert re.search(finding, (tmp_path / "story.txt").read_text())

@@ -17,6 +17,7 @@ TO = "webhook hr.example.com #1a2b3c"
 EVENTS = [
     facts.MachineConfigured("0.1.0", "Front door", "zkteco", "Asia/Kolkata", {"udp": False}, "hr"),
     facts.MachineRemoved("NEW0001", "hr"),
+    facts.StartMoved(AT, "OLD0001"),
     facts.UsersListed({"0042": "Staff 42"}),
     facts.MachineRead(),
     facts.MachineRead(12, "push", thorough=True),

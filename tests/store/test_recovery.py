@@ -6,7 +6,8 @@ import anyio
 import pytest
 
 from punchlog.events.line import checksum
-from punchlog.pipeline.actions.requests import Backfill, Sync
+from punchlog.pipeline.actions.requests import Backfill, Move, Sync
+from punchlog.stages.decisions.waiting import Selection
 from tests.support.virtual import on_a_pc, problems, received, states
 
 
@@ -140,3 +141,21 @@ async def test_a_disk_that_will_not_save_moves_no_watermark_and_says_so(pc, numb
         assert received(pc).count("waits") == 1
         assert await problems(pc) == []
         assert any("Nothing could be saved" in n["text"] for n in (await pc.status())["activity"])
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+@on_a_pc
+async def test_damage_does_not_pass_a_wrong_clocks_punch_for_sound(pc, is_released):
+    machine = await office_with_a_past(pc)
+    await anyio.sleep(9 * 86400)
+    machine.punch("right")
+    await pc.ask(Sync())
+    machine.punch("wrong", pc.ago(days=3))
+    await pc.ask(Sync())
+    if is_released:
+        await pc.ask(Move("held", Selection(), shift=3 * 86400))
+    await pc.ask(Sync())
+    damage(pc, machine, b'"wrong"')
+    await pc.ask(Sync())
+    found = [state for punch, state in await pc.rows(machine.serial) if punch.staff == "wrong"]
+    assert found == ["delivered" if is_released else "held"]

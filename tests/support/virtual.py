@@ -3,6 +3,9 @@
 import inspect
 from functools import wraps
 
+import anyio
+
+from punchlog.pipeline.service import service
 from tests.simulation.pc import Pc
 from tests.simulation.virtual import run_virtually
 
@@ -34,3 +37,14 @@ def received(pc):
 
 async def problems(pc):
     return [problem["kind"] for problem in (await pc.status())["problems"]]
+
+
+def watch_reads(pc, monkeypatch):
+    reads, read_machine = [], service.read_machine
+
+    async def watched(app, machine):
+        reads.append((machine.serial, anyio.current_time()))
+        return await read_machine(app, machine)
+
+    monkeypatch.setattr(service, "read_machine", watched)
+    return reads
