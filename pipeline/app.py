@@ -81,7 +81,8 @@ class App:
     async def journal_of(self, machine: Machine) -> Journal:
         """Ready for the machine's punches, also when its log could not be written at first."""
         journal = self.journals[machine.serial]
-        if self.settings.machine(machine.serial) is machine:
+        is_ready = not journal.unsaved and configure.is_recorded(machine, journal.state)
+        if not is_ready and self.settings.machine(machine.serial) is machine:
             await journal.decide(partial(configure.machine, machine, ""))
         return journal
 

@@ -58,11 +58,18 @@ class Runs:
         self._by_first[run.first] = run
         self.count += len(run.punches)
 
-    def after(self, number: int) -> Iterator[Run]:
-        for run in self._touching(number + 1, number + 1):
-            yield run.part(number + 1, run.last)
-        for first in self._by_first.irange(number + 2):
-            yield self._by_first[first]
+    def after(self, number: int, count_max: int) -> list[Run]:
+        """The first so many punches whose numbers are higher."""
+        found: list[Run] = []
+        start = next(self._by_first.irange(maximum=number, reverse=True), number)
+        for first in self._by_first.irange(start):
+            if count_max <= 0:
+                break
+            begin = max(first, number + 1)
+            if (part := self._by_first[first].part(begin, begin + count_max - 1)).punches:
+                found.append(part)
+                count_max -= len(part.punches)
+        return found
 
     def find(self, spans: Spans) -> list[Run]:
         return [

@@ -5,13 +5,18 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from punchlog.events.ports import FileStat
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 T = TypeVar("T")
 
+THREADS_MAX = 8
 _WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 # On Windows, antivirus and indexers hold a file for a moment. These waits add up to 1.4 s.
 _BUSY_WAITS = [0.025 * step for step in range(1, 11)] if sys.platform == "win32" else []
@@ -74,10 +79,21 @@ class SystemDisk:
         _when_free(lambda: source.replace(target))
 
     async def offload(self, work: Callable[[], T]) -> T:
-        # Imported here so that commands which only read start without it.
-        from anyio import to_thread
+        # Imported here so that commands which only read start without them.
+        import asyncio
 
-        return await to_thread.run_sync(work)
+        import anyio
+
+        # anyio's own threads take five more turns of the loop, which a pushing machine waits for.
+        with anyio.CancelScope(shield=True):
+            result = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        return result  # noqa: RET504
+
+    @cached_property
+    def _threads(self) -> "Executor":
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(THREADS_MAX, "disk")
 
 
 def _sync(descriptor: int) -> None:

@@ -24,6 +24,8 @@ from punchlog.stages.state import State
 # For each machine. At the ceiling the relay stops acknowledging, and punches wait on the machine.
 UNDELIVERED_MAX = 500_000
 USERS_MAX = 100_000
+# Calls that follow one another this closely are one contact.
+HEARD_SECONDS = 5
 ORDER_SECONDS = 600
 POLL_SECONDS_MAX = 300
 
@@ -34,6 +36,7 @@ class LogInbox:
         self._undelivered_max = undelivered_max
         self._started = app.world.clock.monotonic()
         self._asleep = app.world.clock.asleep()
+        self._heard_until: dict[str, float] = {}
         # Serial -> the days that it was asked for, how long it has polled since, and its last poll.
         self._orders: dict[str, tuple[list[facts.Days], float, float]] = {}
 
@@ -99,6 +102,10 @@ class LogInbox:
         return Orders(older, self._are_users_due(machine))
 
     async def heard(self, machine: Machine) -> None:
+        now = self._app.world.clock.monotonic()
+        if now < self._heard_until.get(machine.serial, now):
+            return
+        self._heard_until[machine.serial] = now + HEARD_SECONDS
         with suppress(StorageError):
             await (await self._app.journal_of(machine)).decide(calls.note_call)
 

@@ -1,9 +1,8 @@
-"""The service as a process: its locks, signals and diagnostics, and its desk for commands."""
+"""The service as a process: its locks, its signals, and its desk for commands."""
 
 import logging
 import signal
 from contextlib import suppress
-from logging.handlers import RotatingFileHandler
 
 import anyio
 import msgspec
@@ -11,6 +10,7 @@ from filelock import FileLock
 
 from punchlog.adapters.host import presence
 from punchlog.adapters.host.desk import Desk, Ticket
+from punchlog.adapters.host.diagnostics import diagnostics
 from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.events import VERSION
 from punchlog.events.failures import PunchlogError, Unsaved, UsageError
@@ -22,8 +22,6 @@ from punchlog.pipeline.app import App, World, open_app
 from punchlog.pipeline.service.service import Service
 
 DESK_SECONDS = 0.2
-DIAGNOSTICS_BYTES = 1024 * 1024
-DIAGNOSTICS_KEPT = 4
 
 log = logging.getLogger(__name__)
 
@@ -36,31 +34,16 @@ def run_service(folder: DataFolder) -> None:
     only_service, writer = FileLock(folder.run / "service.lock"), writer_lock(folder)
     if not try_lock(only_service):
         raise PunchlogError(f"punchlog is already running on {folder.root}. One is enough.")
-    _keep_diagnostics(folder, world)
     try:
-        if not try_lock(writer):
-            log.info("Waiting for another punchlog command to finish")
-        with writer:
-            anyio.run(_serve, folder, world)
+        with diagnostics(folder, world.disk):
+            if not try_lock(writer):
+                log.info("Waiting for another punchlog command to finish")
+            with writer:
+                anyio.run(_serve, folder, world)
     finally:
         presence.withdraw(folder)
         writer.release(force=True)
         only_service.release()
-
-
-def _keep_diagnostics(folder: DataFolder, world: World) -> None:
-    diagnostics = folder.root / "diagnostics"
-    world.disk.make_folder(diagnostics)
-    file = RotatingFileHandler(
-        diagnostics / "punchlog.log", "a", DIAGNOSTICS_BYTES, DIAGNOSTICS_KEPT, "utf-8"
-    )
-    # A full disk is reported once, and not again by each line that it cannot take.
-    logging.raiseExceptions = False
-    logger = logging.getLogger("punchlog")
-    logger.setLevel(logging.INFO)
-    for handler in (file, logging.StreamHandler()):
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        logger.addHandler(handler)
 
 
 async def _serve(folder: DataFolder, world: World) -> None:

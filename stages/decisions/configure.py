@@ -14,16 +14,23 @@ from punchlog.stages.state import State
 _MACHINE_KEYS = ("host", "port", "read_every", "set_clock", "udp", "swap_status", "https")
 
 
+def _described(settings: Machine, by: str) -> facts.MachineConfigured:
+    values = {key: getattr(settings, key) for key in _MACHINE_KEYS}
+    return facts.MachineConfigured(
+        VERSION, settings.name, settings.brand, settings.zone, values, by
+    )
+
+
+def is_recorded(settings: Machine, state: State) -> bool:
+    last = state.profile.configured
+    return last is not None and last == _described(settings, last.by) and not state.profile.removed
+
+
 def machine(settings: Machine | None, by: str, state: State, now: Now) -> list[Event]:
     """None when the machine is no longer in the settings."""
-    last, removed = state.profile.configured, state.profile.removed
     if settings is None:
-        return [] if removed else [facts.MachineRemoved(by=by)]
-    values = {key: getattr(settings, key) for key in _MACHINE_KEYS}
-    event = facts.MachineConfigured(
-        VERSION, settings.name, settings.brand, settings.zone, values, last.by if last else ""
-    )
-    return [] if event == last and not removed else [msgspec.structs.replace(event, by=by)]
+        return [] if state.profile.removed else [facts.MachineRemoved(by=by)]
+    return [] if is_recorded(settings, state) else [_described(settings, by)]
 
 
 def pc(settings: Settings, state: State, now: Now) -> list[Event]:

@@ -5,7 +5,7 @@ If that is accepted, the batch is halved until the refused punches stand alone, 
 """
 
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import compress
 
 from punchlog.events import facts
 from punchlog.events.clock import Now, seconds_left, wall_text
@@ -13,7 +13,7 @@ from punchlog.events.delivery import UNKNOWN_STAFF, Batch, Refusal, public_punch
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.spans import Spans, numbers_in, size, spans_of
-from punchlog.stages.runs import numbered
+from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
 BATCH_PUNCHES_MAX = 200
@@ -50,16 +50,14 @@ def start_batch(
     """The next batch, if there is one, from the punches numbered above `after`."""
     queued, profile, suspects = state.ledger.queued, state.profile, state.uploads.suspects
     is_suspect = bool(suspects) and _is_whole(state, suspects[-1])
-    runs = queued.find(suspects[-1]) if is_suspect else queued.after(after)
-    rows = list(islice(numbered(runs), BATCH_PUNCHES_MAX))
-    if not rows:
+    runs = queued.find(suspects[-1]) if is_suspect else queued.after(after, BATCH_PUNCHES_MAX)
+    if not runs:
         return []
     cutoff = wall_text(now.utc - HISTORICAL_AFTER, profile.zone)
-    if is_suspect:
-        spans, historical = suspects[-1], any(punch.time < cutoff for _, punch in rows)
-    else:
-        historical = rows[0][1].time < cutoff
-        spans = spans_of([n for n, punch in rows if (punch.time < cutoff) == historical])
+    is_old = [punch.time < cutoff for run in runs for punch in run.punches]
+    historical, spans = any(is_old) if is_suspect else is_old[0], spans_of_runs(runs)
+    if not is_suspect and (not historical) in is_old:
+        spans = spans_of(compress(numbers_in(spans), [old == historical for old in is_old]))
     return [
         facts.BatchStarted(batch_id, spans, to, profile.name, profile.zone, historical, is_suspect)
     ]

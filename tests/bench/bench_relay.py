@@ -24,29 +24,33 @@ PAUSE_SECONDS = 0.03
 _staff = count(1)
 
 
-def call(port, method, target, body=b""):
+def call(port, method, target, body, expected):
+    """Ends when the answer has been read, which is when a machine moves on."""
     head = f"{method} /iclock/cdata?SN={SERIAL}&{target} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
-    head += f"Connection: close\r\nContent-Length: {len(body)}\r\n\r\n"
-    with socket.create_connection(("127.0.0.1", port)) as connection:
-        connection.sendall(head.encode() + body)
-        return b"".join(iter(lambda: connection.recv(65536), b""))
+    request = f"{head}Connection: close\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+    answer = b""
+    with socket.socket() as connection:
+        began = time.perf_counter()
+        connection.connect(("127.0.0.1", port))
+        connection.sendall(request)
+        while expected not in answer.replace(b" ", b""):
+            answer += (chunk := connection.recv(65536))
+            assert chunk, answer
+        return began, time.perf_counter() - began
 
 
 def greets(port):
     with suppress(OSError):
-        return b"GET OPTION FROM" in call(port, "GET", "options=all")
+        return call(port, "GET", "options=all", b"", b"GETOPTIONFROM")
     return False
 
 
 def push(port, punches):
     now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
     body = "".join(f"{next(_staff)}\t{now}\t0\t1\t0\t0\t0\n" for _ in range(punches)).encode()
-    began = time.perf_counter()
-    answer = call(port, "POST", "table=ATTLOG&Stamp=9999", body)
-    seconds = time.perf_counter() - began
-    assert f"OK:{punches}".encode() in answer.replace(b" ", b""), answer
+    timing = call(port, "POST", "table=ATTLOG&Stamp=9999", body, b"OK:%d" % punches)
     time.sleep(PAUSE_SECONDS)
-    return began, seconds
+    return timing
 
 
 def run():

@@ -1,6 +1,7 @@
 """The service as a real process, and the commands beside it."""
 
 import json
+import logging
 import random
 import signal
 import socket
@@ -10,6 +11,9 @@ from collections import Counter
 
 import psutil
 
+from punchlog.adapters.host.diagnostics import diagnostics
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.simulators import adms
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
@@ -129,3 +133,13 @@ def test_a_relay_waits_for_its_port_and_offers_a_stranger_to_machine_add(punchlo
         connections = psutil.Process(service.pid).net_connections
         until(lambda: all(each.status != psutil.CONN_LISTEN for each in connections()))
     assert [punch["staff"] for punch in payroll.punches()] == ["acme007"]
+
+
+def test_the_diagnostics_rotate(tmp_path, capsys):
+    with diagnostics(DataFolder(tmp_path), SystemDisk(), file_bytes=1000):
+        for number in range(500):
+            logging.getLogger("punchlog.test").info("message %d", number)
+    files = sorted((tmp_path / "diagnostics").iterdir())
+    assert [file.stat().st_size <= 1000 for file in files] == [True] * 5
+    assert files[0].read_text().endswith("message 499\n")
+    assert capsys.readouterr().err.count("message") == 500

@@ -1,0 +1,65 @@
+"""The service's own messages, on the console and in files that rotate."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from logging.handlers import RotatingFileHandler
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.events.ports import Disk
+
+FILE_BYTES = 1024 * 1024
+OLD_FILES = 4
+WAITING_MAX = 10_000
+WRITE_SECONDS = 0.5
+
+
+class _Later(logging.Handler):
+    """A console can block for hours, as Windows' does while text is selected in it.
+
+    So messages are written by a thread of their own, and in lots, so that no reply waits for one.
+    """
+
+    def __init__(self, *targets: logging.Handler) -> None:
+        super().__init__()
+        self._targets = targets
+        self._waiting: deque[logging.LogRecord] = deque(maxlen=WAITING_MAX)
+        self.is_ending = threading.Event()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._waiting.append(record)
+
+    def keep_writing(self) -> None:
+        is_ending = False
+        while not is_ending:
+            is_ending = self.is_ending.wait(WRITE_SECONDS)
+            while self._waiting:
+                record = self._waiting.popleft()
+                for target in self._targets:
+                    target.handle(record)
+
+
+@contextmanager
+def diagnostics(folder: DataFolder, disk: Disk, file_bytes: int = FILE_BYTES) -> Iterator[None]:
+    disk.make_folder(place := folder.root / "diagnostics")
+    file = RotatingFileHandler(place / "punchlog.log", "a", file_bytes, OLD_FILES, "utf-8")
+    console = logging.StreamHandler()
+    for target in (file, console):
+        target.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    # A full disk is reported once, and not again by each line that it cannot take.
+    logging.raiseExceptions = False
+    later, logger = _Later(file, console), logging.getLogger("punchlog")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(later)
+    writing = threading.Thread(target=later.keep_writing, daemon=True)
+    writing.start()
+    try:
+        yield
+    finally:
+        logger.removeHandler(later)
+        later.is_ending.set()
+        writing.join(2)
+        with suppress(OSError):
+            file.close()
