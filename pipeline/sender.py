@@ -36,6 +36,8 @@ from punchlog.stages.state import State
 if TYPE_CHECKING:
     from punchlog.pipeline.app import App
 
+# A burst of pushes goes in one batch, and does not wait behind the sending of its first punch.
+GATHER_SECONDS = 0.1
 BATCHES_PER_TURN = 5
 PUNCHES_PER_TICK = BATCHES_PER_TURN * send.BATCH_PUNCHES_MAX
 
@@ -62,6 +64,7 @@ class Sender:
 
     async def wait_until_woken(self) -> None:
         await self._woken.wait()
+        await anyio.sleep(GATHER_SECONDS)
         # An upload that was under way may have passed this machine already.
         async with self._lock:
             self._woken = anyio.Event()

@@ -13,7 +13,7 @@ from punchlog.events.ports import Disk
 FILE_BYTES = 1024 * 1024
 OLD_FILES = 4
 WAITING_MAX = 10_000
-WRITE_SECONDS = 0.5
+WRITE_SECONDS = 1
 
 
 class _Later(logging.Handler):

@@ -37,7 +37,7 @@ Listen = Callable[[App, Inbox, str, str, int], Coroutine[Any, Any, None]]
 
 class Service:
     def __init__(
-        self, app: App, *, settings_seconds: float = 0.5, listen: Listen = relays.keep_listening
+        self, app: App, *, settings_seconds: float = 1, listen: Listen = relays.keep_listening
     ) -> None:
         self._app = app
         self._listen = listen

@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,7 +19,6 @@ from tests.support.cli import Punchlog, until, webhook
 
 SERIAL = "BENCH0001"
 PUSHES = 100
-# Each push meets a server that has finished with the last, as pushes from a real machine do.
 PAUSE_SECONDS = 0.03
 _staff = count(1)
 
@@ -48,9 +47,19 @@ def greets(port):
 def push(port, punches):
     now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
     body = "".join(f"{next(_staff)}\t{now}\t0\t1\t0\t0\t0\n" for _ in range(punches)).encode()
-    timing = call(port, "POST", "table=ATTLOG&Stamp=9999", body, b"OK:%d" % punches)
-    time.sleep(PAUSE_SECONDS)
-    return timing
+    return call(port, "POST", "table=ATTLOG&Stamp=9999", body, b"OK:%d" % punches)
+
+
+def milliseconds(ports, punches, pause):
+    """The servers take turns, ten pushes each, so that both meet the same noise."""
+    times = {port: [] for port in ports}
+    for _ in range(PUSHES // 10):
+        for port in ports:
+            for _ in range(10):
+                times[port].append(1000 * push(port, punches)[1])
+                time.sleep(pause)
+            time.sleep(PAUSE_SECONDS)
+    return [median(times[port]) for port in ports]
 
 
 def run():
@@ -76,12 +85,12 @@ def run():
             began, _ = push(ours, 1)
             until(lambda done=done: len(arrivals) == done)
             delays.append(arrivals[-1] - began)
-        for punches in (1, 128):
-            pairs = [(push(ours, punches)[1], push(theirs, punches)[1]) for _ in range(PUSHES)]
-            mine, its = (1000 * median(times) for times in zip(*pairs, strict=True))
-            yield Figure(f"{punches} a push: the peer", its, "ms")
-            yield Figure("  punchlog's service, with fsync", mine, "ms")
+        for punches, pause in product((1, 128), (0, PAUSE_SECONDS)):
+            mine, its = milliseconds((ours, theirs), punches, pause)
+            pace = "each to an idle server" if pause else "back to back"
+            yield Figure(f"{punches} a push, {pace}: the peer", its, "ms")
+            yield Figure("  punchlog's service, with fsync, and delivering too", mine, "ms")
             yield Figure("  faster by", its / mine, "times", at_least=5)
-        assert punchlog.machine()["recorded"] == 30 + PUSHES * 129
+        assert punchlog.machine()["recorded"] == 30 + 2 * PUSHES * 129
     yield Figure("from a push to the webhook: median of 30", median(delays), "s")
     yield Figure("  longest", max(delays), "s", at_most=1)
