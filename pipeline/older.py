@@ -10,7 +10,8 @@ from punchlog.events.punch import Punch
 from punchlog.events.reading import Reading, ReadRequest
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
-from punchlog.stages.decisions.admit import admit_older, days_needed, split_by_asking
+from punchlog.stages.decisions.admit import admit_older, days_needed
+from punchlog.stages.decisions.history import split_by_asking
 from punchlog.stages.decisions.novelty import Days, sift
 from punchlog.stages.decisions.recording import by_day, recorded_in
 from punchlog.stages.state import State

@@ -14,7 +14,7 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.older import Between
 from punchlog.pipeline.reading import read_machine
 from punchlog.pipeline.settings import find_machine
-from punchlog.stages.decisions.admit import ask_for_older
+from punchlog.stages.decisions.history import ask_for_older
 from punchlog.stages.views.findings import findings
 
 # Told after every command that sends, as the person may never run `status`.

@@ -6,8 +6,9 @@ from punchlog.events.clock import Now, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.punch import key_of
 from punchlog.events.reading import Reading, ReadRequest
-from punchlog.stages.decisions.admit import record_read, split_by_asking, split_history
+from punchlog.stages.decisions.admit import record_read
 from punchlog.stages.decisions.doubts import expect_live, expect_older
+from punchlog.stages.decisions.history import split_by_asking, split_history
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.decisions.waiting import Selection

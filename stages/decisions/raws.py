@@ -6,8 +6,8 @@ from punchlog.events import facts
 from punchlog.events.clock import Now, wall_text
 from punchlog.events.facts import ROWS_MAX, Event, Hold
 from punchlog.events.punch import Punch, RawRecord
-from punchlog.stages.decisions.admit import split_by_asking
 from punchlog.stages.decisions.doubts import expect_live, judge
+from punchlog.stages.decisions.history import split_by_asking
 from punchlog.stages.decisions.novelty import Days, sift
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.projectors.seen import UNDATED, Day
