@@ -5,7 +5,6 @@ queued; new and held; or no punch yet, and kept raw.
 """
 
 from collections.abc import Iterable
-from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -35,11 +34,9 @@ from punchlog.stages.decisions.history import (
 from punchlog.stages.decisions.novelty import Days, sift, to_the_minute
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.projectors.seen import UNDATED
-from punchlog.stages.projectors.watermarks import SILENCE
+from punchlog.stages.projectors.watermarks import PUSH_START_GRACE, SILENCE
 from punchlog.stages.state import State
 
-# The punch with which a person tries out a machine that they have only just pointed at us.
-PUSH_START_GRACE = timedelta(minutes=15)
 PUSHED_RAWS_MAX = 10_000
 
 

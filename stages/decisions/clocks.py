@@ -7,9 +7,12 @@ from zoneinfo import ZoneInfo
 from punchlog.events import facts
 from punchlog.events.clock import DAY, EARLIEST, Correction, Now, seconds_between, wall, wall_text
 from punchlog.events.facts import Event, Hold
+from punchlog.events.settings import PUSHING_BRANDS
+from punchlog.events.spans import spans_of
 from punchlog.stages.decisions.reads import rewind
 from punchlog.stages.projectors.clocks import OUT_SECONDS
-from punchlog.stages.runs import spans_of_runs
+from punchlog.stages.projectors.watermarks import PUSH_START_GRACE
+from punchlog.stages.runs import Run, numbered
 from punchlog.stages.state import State
 
 SET_OVER_SECONDS = 60
@@ -90,12 +93,38 @@ def lift_holds(state: State, skew: int | None, now: Now) -> list[Event]:
     """Queue the punches whose times were right all along, now that ours is."""
     zone, lifted = state.profile.zone, []
     for run in state.ledger.held:
-        hold = run.hold
-        if hold and hold.agreed and _were_we_wrong(state, run.since, hold, skew, now):
-            floor, ceiling = wall_text(hold.agreed - DAY, zone), wall_text(now.utc + _HOUR, zone)
-            if all(floor <= punch.time <= ceiling for punch in run.punches):
-                lifted.append(run)
-    return [facts.PunchesRequeued(spans_of_runs(lifted), "our_clock_put_right")] if lifted else []
+        if earliest := _earliest_to_lift(state, run, skew, now):
+            floor, ceiling = wall_text(earliest, zone), wall_text(now.utc + _HOUR, zone)
+            lifted += [n for n, punch in numbered([run]) if floor <= punch.time <= ceiling]
+    return [facts.PunchesRequeued(spans_of(lifted), "our_clock_put_right")] if lifted else []
+
+
+def _earliest_to_lift(state: State, run: Run, skew: int | None, now: Now) -> datetime | None:
+    """None when our own clock is not what these punches are held for."""
+    hold = run.hold
+    assert hold
+    if hold.reason == "history":
+        # We were ahead when the machine was added, so live punches seemed to predate it.
+        error = _error_at(run.since, now)
+        return _true_start(state, now) if error < -_HALF_DAY else None
+    if hold.agreed is None or not _were_we_wrong(state, run.since, hold, skew, now):
+        return None
+    if state.profile.brand in PUSHING_BRANDS:
+        # We were behind, so the history that it pushed was held for its clock along with the rest.
+        return max(hold.agreed - DAY, _true_start(state, now))
+    return hold.agreed - DAY
+
+
+def _error_at(at: datetime, now: Now) -> timedelta:
+    return next((c.error for c in now.corrections if c.first <= at <= c.last), timedelta())
+
+
+def _true_start(state: State, now: Now) -> datetime:
+    """When the machine was added, by the time that we have now."""
+    marks = state.watermarks
+    error = _error_at(marks.added_at or now.utc, now)
+    start = marks.added_at + error if marks.added_at and error else marks.start or now.utc
+    return start - PUSH_START_GRACE
 
 
 def last_skew(state: State, skew: int | None, now: Now) -> int:

@@ -12,10 +12,13 @@ from punchlog.events.line import Line
 SETTLING = timedelta(minutes=30)
 SILENCE = timedelta(minutes=15)
 LIVE_PUSH_PUNCHES_MAX = 5
+# The punch with which a person tries out a machine that they have only just pointed at us.
+PUSH_START_GRACE = timedelta(minutes=15)
 
 
 class Watermarks(Struct):
-    # Our own time when we first saw the machine.
+    # Our own time when we first saw the machine; and that, as far as it can be believed.
+    added_at: datetime | None = None
     start: datetime | None = None
     # The machine's clock has borne our time out, so no later jump of ours moves the start.
     is_start_sure: bool = False
@@ -40,6 +43,7 @@ class Watermarks(Struct):
     older_due: list[facts.Days] = []
 
     def on_machine_configured(self, event: facts.Event, line: Line) -> None:
+        self.added_at = self.added_at or line.at
         # A start taken from a wrong PC clock gives way once that is put right.
         if not self.is_start_sure and line.at >= EARLIEST:
             self.start = min(self.start or line.at, line.at)

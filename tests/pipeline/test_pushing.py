@@ -190,3 +190,20 @@ async def test_an_order_that_the_machine_never_heard_outlives_a_restart(pc):
         await pushing(pc, adms.Device(machine), 700)
         assert app.journals[machine.serial].state.watermarks.older_due == []
     assert received(pc) == ["old"]
+
+
+@pytest.mark.parametrize("days", [-9000, -3, 3])
+@on_a_pc
+async def test_a_machine_added_under_a_wrong_pc_clock_is_sorted_out_later(pc, days):
+    pc.clock.error = timedelta(days=days)
+    machine = pc.install("adms")
+    machine.faults = {"ignores_date"}
+    machine.punch("old", pc.ago(days=1.5))
+    device = adms.Device(machine)
+    async with pc.running():
+        await pushing(pc, device, 60)
+        machine.punch("live")
+        await pushing(pc, device, HOUR)
+        pc.clock.error = timedelta()
+        await pushing(pc, device, 120)
+        assert await states(pc, machine) == {"old": "held", "live": "delivered"}
