@@ -112,8 +112,8 @@ class App:
         """A zone that is left out is the PC's when the machine was first seen, and stays so."""
         if machine.zone:
             return machine
-        recorded = self.journals[machine.serial].state.profile.configured
-        return replace(machine, zone=recorded.zone if recorded else self.world.clock.zone())
+        recorded = self.journals[machine.serial].state.profile.known_zone
+        return replace(machine, zone=recorded or self.world.clock.zone())
 
     async def _record_settings(self, by: str) -> None:
         with suppress(StorageError):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from punchlog.adapters.host.disk import SystemDisk
@@ -17,6 +18,9 @@ from punchlog.events.failures import UsageError
 from punchlog.events.ports import Disk
 from punchlog.pipeline.evidence.opening import OPENING, read_opening
 from punchlog.stages.state import State, decode_state
+
+if TYPE_CHECKING:
+    from punchlog.adapters.evidence.manifest import Manifest
 
 # What a file manager leaves in any folder that it shows.
 LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
@@ -88,6 +92,16 @@ def open_logs(path: Path) -> Iterator[list[LogSource]]:
     """The PC's own log comes first, if it is there. Raises `UsageError`, also during a scan."""
     with open_place(path) as place:
         yield [_source(place.disk, *each) for each in place.log_folders().items()]
+
+
+def manifest_of(path: Path) -> "Manifest | None":
+    """None when it is not an export. It is not verified."""
+    from punchlog.adapters.evidence.manifest import MANIFEST, decode_manifest
+
+    with open_place(path) as place:
+        if MANIFEST not in place.disk.names(place.root):
+            return None
+        return decode_manifest(place.disk.read(place.root / MANIFEST))
 
 
 def _source(disk: Disk, serial: str, folder: Path) -> LogSource:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import orjson
 
@@ -10,8 +11,10 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.skim import Skim
 from punchlog.events import facts
 from punchlog.events.clock import DAY
+from punchlog.events.failures import UsageError
 from punchlog.pipeline.replica import Replica
 from punchlog.pipeline.sources import LogSource
+from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.ledger import Ledger
 from punchlog.stages.projectors.seen import Day
 from punchlog.stages.runs import Run
@@ -20,7 +23,26 @@ from punchlog.stages.views.status import Json
 from punchlog.stages.views.trace import Traced, trace
 from punchlog.stages.views.tracer import Question, Tracer, suggested_time
 
+if TYPE_CHECKING:
+    from punchlog.adapters.evidence.manifest import Manifest
+
 _MOVES = [b'"type":"punches_%b"' % name for name in (b"requeued", b"dismissed", b"restored")]
+
+
+def caveats(question: Question, manifest: "Manifest | None") -> list[str]:
+    """What an export cannot tell. Raises `UsageError` where that is all of the question."""
+    if manifest is None:
+        return []
+    found = []
+    days = Selection(first_day=manifest.first_day, last_day=manifest.last_day)
+    if days != Selection():
+        first, last = days.first_day or "the first day", days.last_day or "the day it was made"
+        found.append(f"This export covers only {first} to {last}.")
+        if question.day and not days.has_day(question.day):
+            raise UsageError(f"{found[0]} Ask for one that has {question.day}.")
+    if manifest.anonymised:
+        found.append("This export is anonymised, so it has no real staff number.")
+    return found
 
 
 def trace_sources(question: Question, sources: list[LogSource]) -> Json:
@@ -31,8 +53,9 @@ def trace_sources(question: Question, sources: list[LogSource]) -> Json:
         state = source.opening()
         tracer, line = Tracer(question, state.ledger), None
         apply = folder(state, tracer)
-        for line in source.scan():
+        for line in (scan := source.scan()):
             apply(line)
+        tracer.has_gaps = bool(scan.gaps)
         now = max(now, line.at) if line else now
         if source.serial:
             machines.append((source.serial, state, tracer))
@@ -43,6 +66,7 @@ def trace_own(question: Question, data: DataFolder, replicas: list[Replica], now
     machines = []
     for replica in replicas:
         tracer = _trace_own(question, Skim(SystemDisk(), data.log_of(replica.serial)), replica)
+        tracer.has_gaps = bool(replica.gaps)
         machines.append((replica.serial, replica.state, tracer))
     return trace(question, machines, now)
 
@@ -61,7 +85,7 @@ def _trace_own(question: Question, skim: Skim, replica: Replica) -> Tracer:
     }
     if start and not found.issuperset(_numbers(question, day, replica.state.ledger)):
         tracer = _skim(question, skim, 0)
-    tracer.history = len(day.history)
+    tracer.has_history = bool(day.history)
     return tracer
 
 

@@ -99,7 +99,7 @@ def log_faults(view: Json) -> Iterator[str]:
     for log in view["logs"]:
         for first, last in log["damaged"][:ROWS_SHOWN_MAX]:
             lines = f"line {first}" if first == last else f"lines {first} to {last}"
-            yield f"The log of {log['name']} is damaged at {lines}. What they held is not replayed."
+            yield f"The log of {log['name']} is damaged at {lines}. The rest is replayed."
         if size := log["unfinished_bytes"]:
             yield (
                 f"The log of {log['name']} ends with {count(size, 'byte')} of a write that was "

@@ -163,8 +163,10 @@ def trace(
     question = Question(staff.strip(), date or "")
     if path:
         from punchlog.pipeline.replaying import only_machine
-        from punchlog.pipeline.sources import open_logs
+        from punchlog.pipeline.sources import manifest_of, open_logs
 
+        for caveat in tracing.caveats(question, manifest_of(path)):
+            warn(caveat)
         with open_logs(path) as sources:
             chosen = only_machine(sources, machine) if machine else sources
             view = tracing.trace_sources(question, chosen)

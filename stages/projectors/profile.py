@@ -11,14 +11,13 @@ class Profile(Struct):
     removed: facts.MachineRemoved | None = None
     # People who have left keep their names, for the months in which they punched.
     names: dict[str, str] = {}
-
-    @property
-    def name(self) -> str:
-        return self.configured.name if self.configured else ""
+    # Each batch repeats these two, so they outlive damage to the line that set them.
+    name: str = ""
+    known_zone: str = ""
 
     @property
     def zone(self) -> str:
-        return self.configured.zone if self.configured else "UTC"
+        return self.known_zone or "UTC"
 
     @property
     def brand(self) -> str:
@@ -27,6 +26,10 @@ class Profile(Struct):
     def on_machine_configured(self, event: facts.MachineConfigured, line: Line) -> None:
         self.configured = event
         self.removed = None
+        self.name, self.known_zone = event.name, event.zone
+
+    def on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
+        self.name, self.known_zone = event.name, event.zone
 
     def on_machine_removed(self, event: facts.MachineRemoved, line: Line) -> None:
         self.removed = event

@@ -37,7 +37,12 @@ class Office(Struct, kw_only=True):
 
     def shown(self) -> dict[str, State]:
         """The machines in use, and then those that were removed and left punches behind."""
-        serials = sorted(self.machines, key=lambda serial: not self.is_active(serial))
+        logged = self.pc.pc.configured.settings["machines"] if self.pc.pc.configured else []
+        listed = logged if self.listed is None else [each.serial for each in self.listed]
+        places = {serial: place for place, serial in enumerate(listed)}
+        serials = sorted(
+            self.machines, key=lambda serial: (places.get(serial, len(places)), serial)
+        )
         return {
             serial: self.machines[serial]
             for serial in serials

@@ -59,7 +59,7 @@ def _punch(serial: str, state: State, story: Story) -> Json:
         "machine_name": state.profile.name,
         "number": story.number,
         "state": story.state,
-        "why": _why(serial, state, story),
+        "why": _why(serial, state, story) + _other_day(story),
         "path": recorded.path if recorded else None,
         "clock_skew": clock.skew if clock else None,
         "suggested_time": story.suggested_time() or None,
@@ -113,6 +113,12 @@ def _why(serial: str, state: State, story: Story) -> str:
     return "It is safe. The service, or `punchlog sync`, will send it."
 
 
+def _other_day(story: Story) -> str:
+    if story.hold or story.probable_time[:10] in ("", story.punch.time[:10]):
+        return ""
+    return f" It has a wrong clock's date, and was probably made at {spaced(story.probable_time)}."
+
+
 def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
     profile, day = state.profile, tracer.question.day
     reading: list[Stretch] = []
@@ -122,12 +128,14 @@ def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
         end = midnight + DAY
         if profile.brand not in ("file", "sintech"):
             first = max(midnight, state.watermarks.start or midnight)
-            reading = list(stretches(tracer.attempts, first, min(end, now), longest_wait(profile)))
+            tried = filter(None, (state.health.last_read, state.health.failed_at))
+            last = min(end, max(tried, default=first) if profile.removed else now)
+            reading = list(stretches(tracer.attempts, first, last, longest_wait(profile)))
     return {
         "serial": serial,
         "name": profile.name,
         "reading": [_stretch(each, state) for each in reading],
-        "notes": [*_history(serial, state, tracer), *_doubts(state, tracer.question, end)],
+        "notes": [*_history(serial, state, tracer), *_doubts(state, tracer, end)],
     }
 
 
@@ -139,9 +147,12 @@ def _stretch(stretch: Stretch, state: State) -> Json:
         times = count(stretch.attempts, "time")
         kind, text = "read", f"was heard from {times}" if is_pushing else f"was read {times}"
     elif is_pushing:
-        kind, text = "unread", "was not heard from: it was off, or punchlog was not running"
+        kind, text = "unread", "has no call on record, as when it or punchlog is not running"
     else:
-        kind, text = "unread", "was not being read: the PC was off, or punchlog was not running"
+        kind, text = (
+            "unread",
+            "has no read on record, as when the PC is off or punchlog is not running",
+        )
     first, last = (wall_text(at, state.profile.zone) for at in (stretch.first, stretch.last))
     return {"from": first, "to": last, "state": kind, "text": text}
 
@@ -155,24 +166,27 @@ def _history(serial: str, state: State, tracer: Tracer) -> Iterator[str]:
     is_due = any(first <= day <= last for first, last in marks.older_due)
     # A ZKTeco's whole log is noted at the first read, so there we know which days it has.
     is_known = marks.history_noted and state.profile.brand == "zkteco"
-    may_have = tracer.history or (day <= start[:10] and not is_known) if day else marks.older_left
+    may_have = (
+        tracer.has_history or (day <= start[:10] and not is_known) if day else marks.older_left
+    )
     if is_due:
         yield "That day is to be fetched from it again, which has not happened yet."
     elif may_have and not is_asked:
-        held = f" It held {count(tracer.history)} of that day." if tracer.history else ""
+        held = " It held punches of that day." if tracer.has_history else ""
         days = f"--from {day} --to {day}" if day else "--from DATE"
+        first = "Once it is added again, " if state.profile.removed else ""
         yield (
             f"It was added at {spaced(start)}. What it held then is history, which is not sent "
-            f"unasked.{held} `punchlog backfill {serial} {days}` brings that in."
+            f"unasked.{held} {first}`punchlog backfill {serial} {days}` brings that in."
         )
 
 
-def _doubts(state: State, question: Question, end: datetime) -> Iterator[str]:
+def _doubts(state: State, tracer: Tracer, end: datetime) -> Iterator[str]:
     """Whether the log can be taken to have all that the machine got before `end`."""
-    profile, health = state.profile, state.health
+    profile, health, question = state.profile, state.health, tracer.question
     last = health.last_read and spaced(wall_text(health.last_read, profile.zone))
     if profile.removed:
-        yield "It has been removed from the settings."
+        yield "It has been removed from the settings. To read it, add it again."
     if profile.brand == "file":
         yield "Its punches come only from imported files. Import one that covers that time."
     elif not health.last_read:
@@ -183,11 +197,11 @@ def _doubts(state: State, question: Question, end: datetime) -> Iterator[str]:
         yield f"It has been read since (last at {last}), so no new punch was left on it."
     else:
         yield f"It was last read at {last}. A punch made after that is still on it."
-    if health.kind and not (health.last_read and health.last_read >= end):
+    if health.kind and not profile.removed and not (health.last_read and health.last_read >= end):
         yield f"It cannot be read. {because(health.kind, health.message)}"
     if profile.names and not any(map(question.is_about, profile.names)):
         yield f"It has listed no user with the number {question.staff}."
     if unreadable := state.ledger.unreadable:
         yield f"It gave {count(unreadable, 'record')} that could not be read, of any day or person."
-    if health.damage:
+    if health.damage or tracer.has_gaps:
         yield "Lines of its log were lost. `punchlog reconcile` shows whether a punch was too."

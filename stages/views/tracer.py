@@ -10,7 +10,7 @@ from punchlog.events import facts
 from punchlog.events.clock import shifted
 from punchlog.events.facts import Hold
 from punchlog.events.line import Line
-from punchlog.events.punch import FINGERPRINT_BYTES, Punch
+from punchlog.events.punch import Punch
 from punchlog.events.spans import Spans
 from punchlog.stages.projectors.ledger import Ledger
 from punchlog.stages.views.coverage import Attempt
@@ -39,12 +39,14 @@ class Story(Struct):
     # The measure of the machine's clock that was in force when it was recorded.
     clock: facts.ClockMeasured | None
     lines: list[Line]
+    # When it was really made, if a wrong clock stamped it and nobody has corrected that.
+    probable_time: str = ""
 
     def suggested_time(self) -> str:
         return suggested_time(self.punch, self.hold)
 
     def is_on(self, day: str) -> bool:
-        times = (self.punch.time, self.punch.original_time, self.suggested_time())
+        times = (self.punch.time, self.punch.original_time, self.probable_time)
         return any(time.startswith(day) for time in times)
 
 
@@ -58,8 +60,9 @@ class Tracer:
     def __init__(self, question: Question, opening: Ledger) -> None:
         self.question = question
         self.attempts: list[Attempt] = []
-        # How many records of the day the machine held at the first read.
-        self.history = 0
+        # Whether the machine held records of the day at the first read.
+        self.has_history = False
+        self.has_gaps = False
         self._window = question.window() if question.day else None
         self._clock: facts.ClockMeasured | None = None
         self._stories: SortedDict[int, Story] = SortedDict()
@@ -77,14 +80,18 @@ class Tracer:
     def states(self) -> set[str]:
         return {story.state for story in self._stories.values()}
 
-    def _begin(self, first: int, punches: list[Punch], state: str, hold: Hold | None) -> None:
-        day = self.question.day
+    def _begin(
+        self, first: int, punches: list[Punch], state: str, hold: Hold | None, skew: int = 0
+    ) -> None:
         for number, punch in enumerate(punches, first):
+            if not self.question.is_about(punch.staff):
+                continue
+            probable = suggested_time(punch, hold) or (shifted(punch.time, -skew) if skew else "")
+            story = Story(number, punch, state, hold, self._clock, [], probable)
             # A doubted punch may yet be moved to the day in question.
-            if self.question.is_about(punch.staff) and (hold or punch.time.startswith(day)):
-                story = Story(number, punch, state, hold, self._clock, [])
-                if self._stories.setdefault(number, story).state == "queued":
-                    self._queued[number] = self._stories[number]
+            is_wanted = hold or story.is_on(self.question.day)
+            if is_wanted and self._stories.setdefault(number, story).state == "queued":
+                self._queued[number] = self._stories[number]
 
     def _named(self, spans: Spans) -> Iterator[Story]:
         for first, last in spans if self._stories else ():
@@ -101,7 +108,8 @@ class Tracer:
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         state = "held" if event.hold else "queued"
-        self._begin(event.first, event.punches, state, event.hold)
+        skew = self._clock.skew if self._clock and not event.older else 0
+        self._begin(event.first, event.punches, state, event.hold, skew)
         self._move([(event.first, event.first + len(event.punches) - 1)], line, state)
 
     def on_punches_resent(
@@ -111,11 +119,15 @@ class Tracer:
         self._begin(event.first, event.punches, "queued", None)
         for story in self._named(spans):
             story.punch = event.punches[story.number - event.first]
+            story.probable_time = "" if story.punch.original_time else story.probable_time
         self._move(spans, line, "queued")
 
     on_punches_shifted = on_punches_resent
 
     def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        if event.reason == "our_clock_put_right":
+            for story in self._named(event.spans):
+                story.probable_time = ""
         self._move(event.spans, line, "queued")
 
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
@@ -152,7 +164,7 @@ class Tracer:
         self._clock = event
 
     def on_history_noted(self, event: facts.HistoryNoted, line: Line) -> None:
-        self.history = len(event.days.get(self.question.day, b"")) // FINGERPRINT_BYTES
+        self.has_history = self.question.day in event.days
 
     def on_machine_read(self, event: facts.MachineRead | facts.ReadFailed, line: Line) -> None:
         if self._window and self._window[0] <= line.at <= self._window[1]:

@@ -108,7 +108,7 @@ def test_with_no_punch_it_says_what_the_machine_was_doing(root):
     failing = machine("42", DAYS[4])
     assert {each["state"] for each in failing["reading"]} == {"read", "unread", "failing"}
     assert "has been read since" in failing["notes"][0]
-    assert "It held 2 punches of that day" in machine("42", "2027-02-28")["notes"][0]
+    assert "It held punches of that day" in machine("42", "2027-02-28")["notes"][0]
     assert "history" not in str(machine("42", "2027-02-27"))
     assert "is still on it" in str(machine("42", "2027-03-20"))
     assert "no user with the number 999" in str(machine("999", ""))
@@ -120,3 +120,53 @@ def test_the_command(root):
     assert "Staff C (118) has 1 punch on 2027-03-10" in said
     assert "DISMISSED" in said
     assert "staff number" in punchlog("trace", "", status=2).stderr
+
+
+def dumped(tmp_path, story):
+    async def main():
+        pc, machine = stories.office()
+        await pc.ask(Sync())
+        await story(pc, machine)
+        return pc
+
+    pc = run_virtually(main)
+    pc.disk.dump(pc.folder.root, tmp_path)
+    return Punchlog(tmp_path)
+
+
+@pytest.mark.parametrize("hours", [20, 24 * 9000])
+def test_a_punch_that_went_out_with_a_wrong_clocks_date_is_found_on_its_real_day(tmp_path, hours):
+    async def story(pc, machine):
+        pc.payroll.tells_time = False
+        machine.clock_error = timedelta(hours=-hours)
+        machine.punch("7")
+        await pc.ask(Sync())
+        await pc.ask(Move("held", Selection()))
+        await pc.ask(Sync())
+
+    (punch,) = dumped(tmp_path, story).json("trace", "7", "--date", DAYS[0])["punches"]
+    assert (punch["state"], punch["time"][:10] < DAYS[0]) == ("delivered", True)
+    assert f"probably made at {DAYS[0]}" in punch["why"]
+
+
+def test_damage_is_mentioned_at_once_and_does_not_change_the_zone(tmp_path):
+    async def story(pc, machine):
+        machine.punch("7")
+        await pc.ask(Sync())
+
+    punchlog = dumped(tmp_path, story)
+    segment = next(path for path in tmp_path.glob("logs/*/*1.jsonl") if path.parent.name != "_pc")
+    segment.write_bytes(segment.read_bytes().replace(b"machine_configured", b"x" * 18, 1))
+    view = punchlog.json("trace", "7", "--date", DAYS[0])
+    assert view["punches"][0]["time"].endswith("+05:30")
+    assert any("were lost" in note for note in view["machines"][0]["notes"])
+
+
+def test_an_export_says_what_it_cannot_tell(root, tmp_path):
+    punchlog, export = Punchlog(root), tmp_path / "day.zip"
+    punchlog("export", "--out", export, "--from", DAYS[3], "--to", DAYS[3], "--anonymise")
+    assert (
+        "covers only"
+        in punchlog("trace", "7", "--path", export, "--date", DAYS[0], status=2).stderr
+    )
+    assert "anonymised" in punchlog("trace", "7", "--path", export, "--date", DAYS[3]).stderr
