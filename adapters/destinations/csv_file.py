@@ -56,6 +56,7 @@ class CsvDestination:
         self._seal_path = folder.cache / "csv.seal"
         self._seal: _Seal | None = None
         self._is_seal_saved = True
+        self._has_just_appended = False
 
     async def send(self, batch: Batch) -> None:
         await self._on_disk(lambda: self._append(batch))
@@ -95,8 +96,10 @@ class CsvDestination:
             with suppress(msgspec.DecodeError):
                 stored = read_checked(self._disk, self._seal_path) or b""
                 self._seal = msgspec.json.decode(stored, type=_Seal)
-        self._save_seal()
-        seal = self._seal
+        # A seal may hold many ids, so it is not saved again and again in the middle of a backlog.
+        if not self._has_just_appended:
+            self._save_seal()
+        self._has_just_appended, seal = False, self._seal
         found = (str(self._path), self._disk.stat(self._path), totals)
         return seal is not None and (seal.path, seal.stat, seal.totals) == found
 
@@ -123,7 +126,7 @@ class CsvDestination:
         seal.stat = self._disk.stat(self._path)
         if batch.punches:
             seal.totals[batch.serial] = seal.totals.get(batch.serial, 0) + len(batch.punches)
-        self._seal, self._is_seal_saved = seal, False
+        self._seal, self._is_seal_saved, self._has_just_appended = seal, False, True
 
     def _sound_rows(self, unsettled: list[Batch]) -> tuple[bytes, list[bytes], set[str]]:
         """The file as it is; its rows, less what a crash left half written; and their ids."""

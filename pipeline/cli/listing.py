@@ -68,7 +68,10 @@ def _as_jsonl(months: Iterator[Listed]) -> None:
     import orjson
 
     for month in months:
-        sys.stdout.buffer.write(b"\n".join(map(orjson.dumps, _json_rows(month))) + b"\n")
+        text = bytearray()
+        for row in _json_rows(month):
+            text += orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+        sys.stdout.buffer.write(text)
 
 
 def _as_csv(months: Iterator[Listed]) -> None:

@@ -14,7 +14,7 @@ from tests.bench.measuring import Figure, cost_of
 from tests.support.cli import Punchlog, until, webhook
 
 MACHINES = 50
-QUIET_SECONDS = 120
+QUIET_SECONDS = 60
 
 
 def run():
@@ -52,6 +52,11 @@ def one_office(stack, delivered):
         share = 100 * (sum(service.cpu_times()[:2]) - before) / QUIET_SECONDS
         resident = service.memory_info().rss / 2**20
         seconds = median(cost_of(punchlog.command("status")).seconds for _ in range(5))
+        # This reads each whole log again, as the service does once a day.
+        for machine in machines:
+            punchlog("backfill", machine.serial, "--from", "2000-01-01")
+        after_full_reads = service.memory_info().rss / 2**20
     yield Figure(f"{delivered:,} delivered: resident memory", resident, "MiB", at_most=70)
+    yield Figure("  after a full read of each machine", after_full_reads, "MiB", at_most=70)
     yield Figure("  CPU when quiet, of one core", share, "%", at_most=1)
     yield Figure("  `status` beside it", seconds, "s", at_most=0.5)
