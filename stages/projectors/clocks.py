@@ -16,6 +16,7 @@ class Clocks(Struct):
     measured_at: datetime | None = None
     # When the machine's clock and ours were last seen within a day of each other.
     agreed_at: datetime = EARLIEST
+    is_agreeing: bool = False
     set_tried_at: datetime | None = None
     set_failure: str = ""
     # The last measure no longer describes the clock.
@@ -25,10 +26,12 @@ class Clocks(Struct):
         self.measure = event
         self.measured_at = line.at
         self.was_set = False
+        # A jump of either clock is measured at the next read, before that read is logged.
+        self.is_agreeing = abs(event.skew) <= OUT_SECONDS and line.at >= EARLIEST
 
     def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
-        if event.path == "read" and self.measure and abs(self.measure.skew) <= OUT_SECONDS:
-            self.agreed_at = max(line.at, EARLIEST)
+        if self.is_agreeing and event.path == "read":
+            self.agreed_at = line.at
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         # A machine that pushes shows its clock only in its punches.
