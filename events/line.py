@@ -6,12 +6,13 @@
 the `sum` of the line before. When several lines are written at once, each also has
 `"write":[first,last]`, so that a write cut short is dropped as a whole.
 
-Every later format will keep `v` first and `sum` last. That is how a newer log is told from a
-damaged one.
+Every later format will keep `v` first. That is how a newer log is told from a damaged one.
 """
 
+import re
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import reduce
 from hashlib import sha256
@@ -25,6 +26,7 @@ from punchlog.events.failures import Kind, StorageError
 
 FORMAT_VERSION = 1
 LINE_START = b'{"v":'
+_LATER_VERSION = re.compile(rb'\{"v":([2-9]|[1-9]\d{1,3}),(?="[a-z]+":)')
 _SUM_START = b',"sum":"'
 _SUM_SIZE = 43
 _ENDING_SIZE = len(_SUM_START) + _SUM_SIZE + len(b'"}')
@@ -99,17 +101,29 @@ def decode_chain(data: bytes, first: int, prev: str) -> list[Line] | None:
     return lines if is_sound else None
 
 
+def _is_sound(text: bytes) -> bool:
+    return text[-_ENDING_SIZE:] == b',"sum":"%b"}' % checksum(text[:-_ENDING_SIZE])
+
+
+def _claims_later_version(text: bytes) -> bool:
+    """A later format may sum its lines another way. One flipped bit in ours is only damage."""
+    found = _LATER_VERSION.match(text)
+    if found is None:
+        return False
+    is_one_bit_off = found[1] in (b"3", b"5", b"9")
+    return not (is_one_bit_off and _is_sound(LINE_START + b"1," + text[found.end() :]))
+
+
 def decode_line(text: bytes) -> Line | None:
     """None when the line, given without its newline, is damaged."""
-    if text[-_ENDING_SIZE:] != b',"sum":"%b"}' % checksum(text[:-_ENDING_SIZE]):
+    if _is_sound(text):
+        with suppress(msgspec.DecodeError):
+            line = _decode(text)
+            if line.v == FORMAT_VERSION:
+                return line
+    elif not _claims_later_version(text):
         return None
-    try:
-        line = _decode(text)
-        if line.v == FORMAT_VERSION:
-            return line
-    except msgspec.DecodeError:
-        pass
-    # The line is as it was written, and skipping what we do not understand could lose a punch.
+    # Skipping what we do not understand could lose a punch.
     raise StorageError(
         Kind.NEWER_FORMAT,
         "The log was written by a newer punchlog, and has been left untouched. "

@@ -101,4 +101,6 @@ def test_a_planted_fault_is_caught_and_leaves_a_folder_that_replays(
     office.leave_evidence(tmp_path)
     story = Punchlog(tmp_path)("replay", tmp_path, "--check", "--timeline", status=None).stdout
     assert "Door 1" in story
+    # The other three show only at the machine or the receiver, and not in the log.
+    assert ("breaks the rule" in story) == (plant is no_fsync_before_the_watermark)
     assert re.search(finding, (tmp_path / "story.txt").read_text())

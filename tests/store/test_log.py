@@ -205,6 +205,13 @@ def test_a_sound_line_that_we_do_not_understand_is_a_newer_format(log, change):
     assert caught.value.kind == Kind.NEWER_FORMAT
 
 
+def test_a_later_version_is_not_taken_for_damage_however_it_sums_its_lines(log):
+    data, _ = log.fill()
+    log.put(data + b'{"v":2,"n":8,"mac":"of another kind"}\n')
+    with pytest.raises(StorageError, match="newer punchlog"):
+        log.scan()
+
+
 @pytest.mark.parametrize("failing", [{"sync"}, {"sync", "truncate"}])
 def test_after_a_failed_fsync_the_log_goes_on_in_a_fresh_segment(log, failing):
     log.append(1)
