@@ -1,5 +1,7 @@
 """When a machine may be read, what to ask it for, and the one way to move a watermark back."""
 
+from datetime import timedelta
+
 from punchlog.events import facts
 from punchlog.events.clock import DAY, Now, seconds_left, wall_text
 from punchlog.events.facts import Event
@@ -56,7 +58,9 @@ def succeed(predecessor: str, its_state: State, state: State, now: Now) -> list[
     ended = its_state.health.last_read
     if ended is None or state.watermarks.history_noted:
         return []
-    return [facts.StartMoved(min(max(ended, now.utc - SUCCESSION_MAX), now.utc), predecessor)]
+    # Punches have whole seconds, and the second of that read was still the old machine's.
+    start = max(min(ended, now.utc) + timedelta(seconds=1), now.utc - SUCCESSION_MAX)
+    return [facts.StartMoved(start, predecessor)]
 
 
 def note_users(state: State, users: list[User]) -> list[Event]:

@@ -198,6 +198,7 @@ def test_a_replaced_machine_keeps_its_name_and_settings_and_gets_its_own_log(pun
     punchlog("sync")
     assert "already" in punchlog("machine", "replace", "Front door", status=2).stderr
     door.serial = "DOOR0002"
+    door.clear()
     punchlog("machine", "replace", "Front door")
     door.punch("0042")
     punchlog("sync")
