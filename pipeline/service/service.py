@@ -28,6 +28,7 @@ KEEP_TIME_SECONDS = 60
 ASK_TIME_SECONDS = 600
 SILENCE_CHECK_SECONDS = 300
 RETRY_SAVING_SECONDS = 120
+RETRY_SETTINGS_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class Service:
         self._listen = listen
         self._settings_seconds = settings_seconds
         self._settled_stamp = app.settings_stamp
+        self._refused = 0, 0.0
         self._asleep = app.world.clock.asleep()
         self._time_asked_at: float | None = None
         self._tasks: TaskGroup | None = None
@@ -88,9 +90,13 @@ class Service:
         stamp = settings_stamp(self._app.folder, self._app.world.disk)
         # Half of a file that is being saved may be valid too, so it has to stand still first.
         is_settled, self._settled_stamp = stamp == self._settled_stamp, stamp
-        if is_settled:
-            with suppress(UsageError):
+        refused, retry_at = self._refused
+        if is_settled and (stamp != refused or anyio.current_time() > retry_at):
+            try:
                 await self.apply_settings()
+            except UsageError:
+                # It may only have been unreadable for a moment.
+                self._refused = stamp, anyio.current_time() + RETRY_SETTINGS_SECONDS
         # Logged at once, or each machine would be reported as overdue after a night's sleep.
         slept = self._app.world.clock.asleep() - self._asleep
         if slept > KEEP_TIME_SECONDS:

@@ -41,26 +41,33 @@ class Watermarks(Struct):
     older_left: int = 0
     older_asked: list[facts.Days] = []
     older_due: list[facts.Days] = []
+    # Nothing is ever due from a machine that cannot be asked to give a punch again.
+    can_be_asked: bool = True
 
-    def on_machine_configured(self, event: facts.Event, line: Line) -> None:
+    def on_machine_configured(self, event: facts.MachineConfigured, line: Line) -> None:
+        self.can_be_asked = event.brand not in ("sintech", "file")
+        self._note_start(line)
+
+    def on_read_failed(self, event: facts.ReadFailed, line: Line) -> None:
+        self._note_start(line)
+
+    def _note_start(self, line: Line) -> None:
         self.added_at = self.added_at or line.at
         # A start taken from a wrong PC clock gives way once that is put right.
         if not self.is_start_sure and line.at >= EARLIEST:
             self.start = min(self.start or line.at, line.at)
-
-    on_read_failed = on_machine_configured
 
     def on_start_moved(self, event: facts.StartMoved, line: Line) -> None:
         self.start = event.to
         self.has_predecessor = True
 
     def on_clock_measured(self, event: facts.ClockMeasured, line: Line) -> None:
-        self.on_machine_configured(event, line)
+        self._note_start(line)
         self.is_start_sure |= bool(self.start) and abs(event.skew) < DAY.total_seconds()
 
     def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
         if not self.is_start_sure:
-            self.on_machine_configured(event, line)
+            self._note_start(line)
         if event.path == "push":
             self._on_call(event, line.at)
             return
@@ -101,9 +108,10 @@ class Watermarks(Struct):
         self.older_left = event.left
 
     def on_older_asked(self, event: facts.OlderAsked, line: Line) -> None:
-        for ranges in (self.older_asked, self.older_due):
-            if event.days not in ranges:
-                ranges.append(event.days)
+        if event.days not in self.older_asked:
+            self.older_asked.append(event.days)
+        if self.can_be_asked and event.days not in self.older_due:
+            self.older_due.append(event.days)
 
     def on_older_fetched(self, event: facts.OlderFetched, line: Line) -> None:
         self.older_due = [days for days in self.older_due if days not in event.ranges]
@@ -112,11 +120,11 @@ class Watermarks(Struct):
             self.older_left = event.left
 
     def on_log_damaged(self, event: facts.Event, line: Line) -> None:
-        self.is_refilling = True
+        self.is_refilling = self.can_be_asked
         self.on_tail_set_aside(event, line)
 
     def on_tail_set_aside(self, event: facts.Event, line: Line) -> None:
         """What the lost lines held is unknown, so all that we ever took is owed again."""
         start = self.start or line.at
         ours = (str((start - DAY).date()), str((line.at + DAY).date()))
-        self.older_due = [*self.older_asked, ours]
+        self.older_due = [*self.older_asked, ours] if self.can_be_asked else []

@@ -6,7 +6,7 @@ from itertools import pairwise
 import anyio
 import pytest
 
-from punchlog.adapters.simulators import adms
+from punchlog.adapters.simulators import adms, sintech
 from punchlog.pipeline.actions.requests import Backfill, Sync
 from punchlog.pipeline.service.inbox import LogInbox
 from tests.support.virtual import on_a_pc, problems, received, states, watch_reads
@@ -207,3 +207,17 @@ async def test_a_machine_added_under_a_wrong_pc_clock_is_sorted_out_later(pc, da
         pc.clock.error = timedelta()
         await pushing(pc, device, 120)
         assert await states(pc, machine) == {"old": "held", "live": "delivered"}
+
+
+@on_a_pc
+async def test_a_backfill_leaves_no_standing_excuse_on_a_machine_that_cannot_be_asked(pc):
+    machine = pc.install("sintech")
+    device = sintech.Device(machine)
+    await pc.ask(Backfill(machine.serial, "2026-01-01", ""))
+    async with pc.running():
+        for staff, time in (("1", None), ("2", datetime(2026, 1, 1, 0, 5))):
+            machine.punch(staff, time)
+            now = anyio.current_time()
+            device.take(await pc.push("sintech", device.next_request(now)), now)
+            await anyio.sleep(HOUR)
+        assert await states(pc, machine) == {"1": "delivered", "2": "held"}
