@@ -78,6 +78,8 @@ def _syntax_advice(text: str, error: str) -> str:
     line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
     if "overwrite" in error or "twice" in error:
         return "Something is set twice. Each machine needs a line [[machine]] of its own."
+    if "\N{NO-BREAK SPACE}" in line:
+        return "That line has a no-break space, as text copied from a web page may. Type it again."
     key = re.match(r"\s*([a-z_]{1,20})\s*=", line)
     name = key[1] if key else "name"
     if "\\" in line:

@@ -48,6 +48,7 @@ def test_numbers_quoted_or_not_and_stray_capitals_or_spaces_mean_the_same():
         (MACHINE + 'password = "hunter2"', "password in machine 'Entrée' must be the comm key"),
         (MACHINE + "password = hunter2", 'Write each setting as password = "value"'),
         (MACHINE + "username = \u201chunter2\u201d", "straight quotes"),
+        (MACHINE + "port =\N{NO-BREAK SPACE}4370", "has a no-break space"),
         (MACHINE + 'host = "b"', "Each machine needs a line [[machine]]"),
         (MACHINE.replace("zkteco", "zk"), "brand in machine 'Entrée' must be one of zkteco"),
         (MACHINE.replace('serial = "A1"\n', ""), "machine 'Entrée' needs the key serial"),
