@@ -5,6 +5,7 @@ per machine, when it is recorded; later events name punches by spans of those nu
 """
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
@@ -21,6 +22,10 @@ ROWS_MAX = 1000
 Path = Literal["read", "push", "file", "raw"]
 # First and last day, both included.
 Days = tuple[str, str]
+
+
+def covers(ranges: Iterable[Days], day: str) -> bool:
+    return any(first <= day <= last for first, last in ranges)
 
 
 def _snake_case(name: str) -> str:

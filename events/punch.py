@@ -79,6 +79,10 @@ def fingerprint(time: str, origin: str) -> bytes:
     return blake2b(f"{time}\n{origin}".encode(), digest_size=FINGERPRINT_BYTES).digest()
 
 
+def record_of(punch: Punch) -> tuple[str, str]:
+    """Its time and origin: the record as the machine holds it."""
+    return punch.time, punch.origin or plain_origin(punch.staff, punch.status, punch.verify)
+
+
 def fingerprint_of(punch: Punch) -> bytes:
-    origin = punch.origin or plain_origin(punch.staff, punch.status, punch.verify)
-    return fingerprint(punch.time, origin)
+    return fingerprint(*record_of(punch))

@@ -1,6 +1,6 @@
 """One log's state, from its snapshot and the lines after it. It blocks, and writes nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
@@ -78,10 +78,6 @@ class Replica:
         entries = self._entries(month, days)
         register = Register(self.state.ledger)
         return [row for day in sorted(entries) for row in register.rows(entries[day])]
-
-    def rows(self, selection: Selection) -> Iterator[list[Row]]:
-        """The recorded punches in order of time, a month at a time."""
-        return (self.month_rows(month, selection) for month in self.months(selection))
 
     def _entries(self, month: str, days: set[str]) -> dict[str, list[Entry]]:
         entries: dict[str, list[Entry]] = {}

@@ -116,9 +116,9 @@ def list_(as_json: bool) -> None:
     seen = look()
     rows = []
     for machine in seen.settings.machines:
-        recorded = seen.replica(machine.serial).state.profile.configured
+        first_seen_in = seen.replica(machine.serial).state.profile.known_zone
         row = {key: getattr(machine, key) for key in ("name", "serial", "brand", "host", "port")}
-        rows.append(row | {"zone": machine.zone or (recorded.zone if recorded else None)})
+        rows.append(row | {"zone": machine.zone or first_seen_in or None})
     if as_json:
         say_json({"machines": rows})
     elif rows:
@@ -159,9 +159,9 @@ def replace(machine: str, **options: Any) -> None:
 
     seen = look()
     old, changes = find_machine(machine, seen.settings), _given(options)
-    recorded = seen.replica(old.serial).state.profile.configured
-    if recorded and not old.zone:
-        changes["zone"] = recorded.zone
+    first_seen_in = seen.replica(old.serial).state.profile.known_zone
+    if first_seen_in and not old.zone:
+        changes["zone"] = first_seen_in
     inherited = {key: value for key, value in to_builtins(old).items() if value and key != "serial"}
     serial = _with_serial(inherited | changes)["serial"]
     _edit(change_machine, old.serial, changes | {"name": old.name, "serial": serial})

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import click
 
+from punchlog.adapters.simulators.registry import BRANDS, simulator
 from punchlog.pipeline.cli.output import say, table, warn
 
 _RELAY_PORTS = {"adms": 8085, "sintech": 5055}
@@ -21,7 +22,7 @@ def demo() -> None:
 
 
 @click.command()
-@click.argument("brand", type=click.Choice(["zkteco", "hikvision", "dahua", "adms", "sintech"]))
+@click.argument("brand", type=click.Choice(BRANDS))
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -50,7 +51,6 @@ def simulate(
     list_faults: bool,
 ) -> None:
     """Run a simulated machine on this PC, until Ctrl-C."""
-    from punchlog.adapters.simulators.registry import simulator
     from punchlog.pipeline.demo.people import staffed_machine
 
     imitation = simulator(brand)

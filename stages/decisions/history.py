@@ -137,7 +137,7 @@ def pushed_history(
         return set(early)
     if not is_replaying(state, now):
         due = state.watermarks.older_due
-        dated = [p for p in dated if any(first <= p.time[:10] <= last for first, last in due)]
+        dated = [p for p in dated if facts.covers(due, p.time[:10])]
     return {*dated, *_split_by_fingerprint(early, days)[0]}
 
 
@@ -147,14 +147,14 @@ def split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], li
     if not state.watermarks.older_asked:
         return wanted, history
     for day, punches in by_day(history).items():
-        is_asked = any(first <= day <= last for first, last in state.watermarks.older_asked)
+        is_asked = facts.covers(state.watermarks.older_asked, day)
         (wanted if is_asked else unwanted).extend(punches)
     return wanted, unwanted
 
 
 def ask_for_older(state: State, days: facts.Days, by: str) -> list[Event]:
     """History that was pushed is here already, and only has to be released."""
-    asked = [n for n, punch in held_history(state) if days[0] <= punch.time[:10] <= days[1]]
+    asked = [n for n, punch in held_history(state) if facts.covers([days], punch.time[:10])]
     released = [facts.PunchesRequeued(spans_of(asked), "asked_for", by)] if asked else []
     return [facts.OlderAsked(days, by), *released]
 

@@ -16,7 +16,7 @@ from punchlog.events.punch import (
     Punch,
     RawRecord,
     key_of,
-    plain_origin,
+    record_of,
 )
 
 # Records with no date are filed as if this were their day.
@@ -31,10 +31,6 @@ Entry = (
     | facts.RawsKept
     | facts.RawsRead
 )
-
-
-def _origin(punch: Punch) -> tuple[str, str]:
-    return punch.time, punch.origin or plain_origin(punch.staff, punch.status, punch.verify)
 
 
 class Day:
@@ -59,7 +55,7 @@ class Day:
                 self.keys.update(map(key_of, entry.punches))
                 self.has_file_rows |= entry.path == "file"
                 if "_origins" in vars(self):
-                    self._origins.update(map(_origin, entry.punches))
+                    self._origins.update(map(record_of, entry.punches))
             case facts.PunchesShifted():
                 self.shifted.append(entry)
             case facts.PunchesMatched():
@@ -76,7 +72,7 @@ class Day:
 
     def has_record(self, punch: Punch) -> bool:
         """Whether this very record was recorded, perhaps read another way by other settings."""
-        return _origin(punch) in self._origins
+        return record_of(punch) in self._origins
 
     @cached_property
     def history(self) -> set[bytes]:
@@ -86,7 +82,7 @@ class Day:
 
     @cached_property
     def _origins(self) -> set[tuple[str, str]]:
-        return {_origin(punch) for entry in self.recorded for punch in entry.punches}
+        return {record_of(punch) for entry in self.recorded for punch in entry.punches}
 
 
 class SeenKeys:

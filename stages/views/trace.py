@@ -162,8 +162,8 @@ def _history(serial: str, state: State, tracer: Tracer) -> Iterator[str]:
     if not marks.start or state.profile.brand == "file":
         return
     start = wall_text(marks.start, state.profile.zone)
-    is_asked = any(first <= day <= last for first, last in marks.older_asked)
-    is_due = any(first <= day <= last for first, last in marks.older_due)
+    is_asked = facts.covers(marks.older_asked, day)
+    is_due = facts.covers(marks.older_due, day)
     # A ZKTeco's whole log is noted at the first read, so there we know which days it has.
     is_known = marks.history_noted and state.profile.brand == "zkteco"
     may_have = (

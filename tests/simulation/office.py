@@ -112,7 +112,8 @@ class Office:
         replica = Replica(self.pc.disk, self.pc.folder, journal.serial)
         replica.load(use_cache=False)
         require(replica.state == journal.state, "the snapshot and its tail differ from a replay")
-        rows = [row for month in replica.rows(Selection()) for row in month]
+        months = replica.months(Selection())
+        rows = [row for month in months for row in replica.month_rows(month, Selection())]
         self.model.process_began(journal.serial, [(punch, state) for _, punch, state in rows])
 
     def leave_evidence(self, target):
