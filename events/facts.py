@@ -1,4 +1,4 @@
-"""Every event that a log can hold.
+"""The events of reading and sending. `catalogue` lists every event that a log can hold.
 
 An event carries its outcome, so a replay never decides again. Each punch gets a number, counted
 per machine, when it is recorded; later events name punches by spans of those numbers.
@@ -7,7 +7,7 @@ per machine, when it is recorded; later events name punches by spans of those nu
 import re
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -34,6 +34,18 @@ def _snake_case(name: str) -> str:
 
 class Event(Struct, frozen=True, omit_defaults=True, tag_field="type", tag=_snake_case):
     pass
+
+
+class Told(Event, frozen=True):
+    """An event that words itself, for the timeline and the activity lines."""
+
+    # The fields that an anonymous export keeps, as they never hold a person or an address.
+    PLAIN: ClassVar[str] = ""
+    IS_ACTIVITY: ClassVar[bool] = True
+
+    def told(self, name: str) -> str:
+        """`name` is the machine's, or "this PC". It may leave the PC: no address or person."""
+        raise NotImplementedError
 
 
 def type_name(event_type: type[Event]) -> str:
@@ -357,6 +369,3 @@ class CallerNoticed(Event, frozen=True):
     sender: str
     serial: str
     advice: str = ""
-
-
-EVENT_TYPES = tuple(Event.__subclasses__())

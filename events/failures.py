@@ -18,12 +18,16 @@ class Kind(StrEnum):
     CONNECT_REFUSED = "connect_refused"
     CONNECT_RESET = "connect_reset"
     PROXY_AUTH = "proxy_auth"
+    TLS_INSPECTED = "tls_inspected"
     TLS_OTHER = "tls_other"
     HTTP_BLOCKED = "http_blocked"
     SERVER_ERROR = "server_error"
     DENIED = "denied"
     REFUSED = "refused"
     FILE_BUSY = "file_busy"
+    MISSING_ROLE = "missing_role"
+    UNCONFIRMED = "unconfirmed"
+    REVOKED = "revoked"
 
     WRONG_PASSWORD = "wrong_password"
     LOCKED_OUT = "locked_out"
@@ -47,12 +51,16 @@ PHRASES = {
     Kind.CONNECT_REFUSED: "it refused the connection",
     Kind.CONNECT_RESET: "the connection was cut",
     Kind.PROXY_AUTH: "the proxy wants a password",
+    Kind.TLS_INSPECTED: "something on this network opens secure connections",
     Kind.TLS_OTHER: "the secure connection failed",
     Kind.HTTP_BLOCKED: "a redirect or a web page answered in its place",
     Kind.SERVER_ERROR: "it is busy or has a fault",
     Kind.DENIED: "it did not accept our secret",
     Kind.REFUSED: "it refused the request",
     Kind.FILE_BUSY: "the file cannot be written",
+    Kind.MISSING_ROLE: "it stored another time than the one we sent",
+    Kind.UNCONFIRMED: "nobody has confirmed this PC there yet",
+    Kind.REVOKED: "it no longer accepts this PC",
     Kind.WRONG_PASSWORD: "it did not accept the password",
     Kind.LOCKED_OUT: "it is locked after wrong passwords",
     Kind.WRONG_SERIAL: "another machine answers at its address",

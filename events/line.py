@@ -21,7 +21,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from punchlog.events.facts import EVENT_TYPES, Event
+from punchlog.events.catalogue import EVENT_TYPES
+from punchlog.events.facts import Event
 from punchlog.events.failures import Kind, StorageError
 
 FORMAT_VERSION = 1

@@ -71,6 +71,22 @@ class Webhook(Section, frozen=True, tag="webhook", tag_field="kind"):
         return f"webhook {urlsplit(self.url).netloc} #{sha256(self.url.encode()).hexdigest()[:6]}"
 
 
+class Platform(Section, frozen=True, tag="platform", tag_field="kind"):
+    """Takes the destination's place while the PC is paired. It is never in punchlog.toml."""
+
+    url: str
+    connector: str
+
+    @property
+    def label(self) -> str:
+        return f"platform {urlsplit(self.url).netloc}"
+
+
+# What a person can choose, on a PC or for a company on the hub.
+Chosen = CsvFile | Webhook
+AnyDestination = Chosen | Platform
+
+
 class Relays(Section, frozen=True):
     bind: str = "0.0.0.0"
     adms_port: Port = 8085
@@ -85,11 +101,24 @@ class Heartbeat(Section, frozen=True):
     every: Interval = 60
 
 
+class Handover(Section, frozen=True):
+    """Where an old agent is. Left empty, each is as its installer makes it."""
+
+    file: str = ""
+    service: str = ""
+
+
+class Updates(Section, frozen=True):
+    enabled: bool = False
+
+
 class Settings(Section, frozen=True, rename={"machines": "machine"}):
-    destination: CsvFile | Webhook = CsvFile()
+    destination: AnyDestination = CsvFile()
     relays: Relays = Relays()
     heartbeat: Heartbeat | None = None
     machines: tuple[Machine, ...] = ()
+    handover: Handover = Handover()
+    updates: Updates = Updates()
 
     def machine(self, serial: str) -> Machine | None:
         return next((machine for machine in self.machines if machine.serial == serial), None)

@@ -36,6 +36,10 @@ class World:
     limits: Limits = field(default_factory=Limits)
 
 
+def real_world(folder: DataFolder) -> World:
+    return World(network=SystemNetwork(folder))
+
+
 class App:
     def __init__(self, folder: DataFolder, world: World) -> None:
         self.folder = folder

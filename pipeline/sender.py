@@ -24,7 +24,7 @@ from punchlog.events.delivery import (
 )
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, StorageError
-from punchlog.events.settings import CsvFile, Webhook
+from punchlog.events.settings import AnyDestination
 from punchlog.events.spans import has, size
 from punchlog.events.words import count
 from punchlog.pipeline.journal import Journal
@@ -48,7 +48,7 @@ class Sender:
     def __init__(self, app: App) -> None:
         self._app = app
         self._lock = anyio.Lock()
-        self._settings: CsvFile | Webhook | None = None
+        self._settings: AnyDestination | None = None
         self._destination: Destination | None = None
         self.remote = Remote(app.world.clock, app.world.random)
         self._woken = anyio.Event()
@@ -119,6 +119,8 @@ class Sender:
             return False
         assert self._settings
         label = self._settings.label
+        if self._app.pc.state.handover.holds_back(label):
+            return False
         journals = [journal for journal in self._app.journals.values() if journal.is_open]
         # A batch that the destination chokes on must not keep the other machines waiting.
         journals.sort(key=lambda journal: self._failed_at.get(journal.serial, 0))

@@ -6,16 +6,22 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from punchlog.events.facts import EVENT_TYPES, type_name
+from punchlog.events.catalogue import EVENT_TYPES
+from punchlog.events.facts import Told, type_name
 from punchlog.events.line import Line
 from punchlog.stages.projectors.activity import Activity
 from punchlog.stages.projectors.clocks import Clocks
+from punchlog.stages.projectors.handover import Handover
 from punchlog.stages.projectors.health import Health
 from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.projectors.pairing import Pairing
 from punchlog.stages.projectors.pc import Pc
 from punchlog.stages.projectors.profile import Profile
+from punchlog.stages.projectors.shifts import Shifts
+from punchlog.stages.projectors.updates import Updates
 from punchlog.stages.projectors.uploads import Uploads
 from punchlog.stages.projectors.watermarks import Watermarks
+from punchlog.stages.projectors.whereabouts import Whereabouts
 from punchlog.stages.runs import Run, Runs
 
 _HANDLER_NAMES = {event_type: f"on_{type_name(event_type)}" for event_type in EVENT_TYPES}
@@ -32,6 +38,11 @@ class State(Struct):
     health: Health = field(default_factory=Health)
     activity: Activity = field(default_factory=Activity)
     pc: Pc = field(default_factory=Pc)
+    whereabouts: Whereabouts = field(default_factory=Whereabouts)
+    handover: Handover = field(default_factory=Handover)
+    shifts: Shifts = field(default_factory=Shifts)
+    updates: Updates = field(default_factory=Updates)
+    pairing: Pairing = field(default_factory=Pairing)
 
 
 def folder(state: State, *more_projectors: object) -> Callable[[Line], None]:
@@ -47,8 +58,8 @@ def applier(*projectors: object) -> Callable[[Line], None]:
         try:
             found = handlers[type(event)]
         except KeyError:
-            name = _HANDLER_NAMES[type(event)]
-            found = [getattr(each, name) for each in projectors if hasattr(each, name)]
+            names = [_HANDLER_NAMES[type(event)], *(["on_told"] * isinstance(event, Told))]
+            found = [getattr(each, n) for each in projectors for n in names if hasattr(each, n)]
             handlers[type(event)] = found
         for handle in found:
             handle(event, line)

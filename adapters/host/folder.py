@@ -37,6 +37,9 @@ class DataFolder:
         """Locks and requests, which mean nothing once the processes are gone."""
         return self.root / "run"
 
+    def sealed(self, name: str) -> Path:
+        return self.root / "sealed" / name
+
     def log_of(self, serial: str | None) -> Path:
         """None is the PC's own."""
         return self.logs / _log_name(serial)

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.events.failures import PunchlogError
+from punchlog.events.ports import Disk
 
 KEY_FILE = "identity.key"
 
@@ -21,13 +22,18 @@ def pc_key(folder: DataFolder) -> Ed25519PrivateKey:
         _make(folder, path)
     elif sys.platform != "win32" and path.stat().st_mode & 0o077:
         path.chmod(0o600)
+    return read_key(folder, SystemDisk())
+
+
+def read_key(folder: DataFolder, disk: Disk) -> Ed25519PrivateKey:
+    path = folder.root / KEY_FILE
     try:
-        key = serialization.load_pem_private_key(_unseal(path.read_bytes()), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = serialization.load_pem_private_key(_unseal(disk.read(path)), password=None)
+    except (FileNotFoundError, ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
         raise PunchlogError(
-            f"{path} is damaged, or was made on another PC. Put it back from a backup. "
+            f"{path} is missing or damaged, or was made on another PC. Put it back from a backup. "
             "Or move it away to get a new key, and tell whoever knows the old fingerprint."
         )
     return key

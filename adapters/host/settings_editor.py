@@ -1,4 +1,4 @@
-"""Changes the machines in punchlog.toml, and keeps the rest as its owner wrote it."""
+"""Changes a part of punchlog.toml, and keeps the rest as its owner wrote it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +10,7 @@ from tomlkit.items import AoT
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.settings_file import decode_settings, parse_settings
 from punchlog.events.ports import Disk
+from punchlog.events.settings import Settings
 
 # An empty file is what an editor leaves in the middle of saving, so ours never is.
 _HEADING = "# punchlog's settings. Changes apply without a restart.\n"
@@ -27,15 +28,16 @@ def remove_machine(folder: DataFolder, disk: Disk, serial: str) -> None:
     _edit(folder, disk, serial, lambda tables, index: tables.pop(index))
 
 
+def set_section(folder: DataFolder, disk: Disk, heading: str, table: dict[str, Any]) -> None:
+    _rewrite(folder, disk, lambda document, settings: document.update({heading: table}))
+
+
 def _edit(
     folder: DataFolder, disk: Disk, serial: str | None, change: Callable[[AoT, int], object]
 ) -> None:
-    with FileLock(folder.run / "settings.lock"):
-        before = decode_settings(disk.read(folder.settings)) if disk.stat(folder.settings) else ""
-        machines = parse_settings(before).machines
+    def change_machines(document: tomlkit.TOMLDocument, settings: Settings) -> None:
+        machines = settings.machines
         index = [m.has_serial(serial) for m in machines].index(True) if serial else len(machines)
-        text = before.replace("\r\n", "\n").strip() or _HEADING
-        document = tomlkit.parse(text.rstrip() + "\n\n")
         if not machines:
             document.pop("machine", None)
             document.add("machine", tomlkit.aot())
@@ -43,6 +45,19 @@ def _edit(
         # Left as `machine = []`, it would forbid the next [[machine]].
         if not document["machine"]:
             del document["machine"]
+
+    _rewrite(folder, disk, change_machines)
+
+
+def _rewrite(
+    folder: DataFolder, disk: Disk, change: Callable[[tomlkit.TOMLDocument, Settings], None]
+) -> None:
+    with FileLock(folder.run / "settings.lock"):
+        before = decode_settings(disk.read(folder.settings)) if disk.stat(folder.settings) else ""
+        settings = parse_settings(before)
+        text = before.replace("\r\n", "\n").strip() or _HEADING
+        document = tomlkit.parse(text.rstrip() + "\n\n")
+        change(document, settings)
         after = (tomlkit.dumps(document).strip() or _HEADING).rstrip() + "\n"
         parse_settings(after)
         # The draft holds secrets, so it is made in a folder that only we can read.

@@ -18,19 +18,23 @@ from punchlog.events.failures import UsageError
 from punchlog.events.settings import (
     PULLED_BRANDS,
     Brand,
+    Chosen,
     CsvFile,
+    Handover,
     Heartbeat,
     Machine,
     Relays,
     Section,
     Settings,
+    Updates,
     Webhook,
 )
 
 S = TypeVar("S", bound=Section)
 
 SIZE_MAX = 1024 * 1024
-_DESTINATIONS: dict[str, type[CsvFile | Webhook]] = {"csv": CsvFile, "webhook": Webhook}
+_DESTINATIONS: dict[str, type[Chosen]] = {"csv": CsvFile, "webhook": Webhook}
+_HEADINGS = ("destination", "relays", "heartbeat", "machine", "handover", "updates")
 _PORT = "a number from 1 to 65535"
 _SECONDS = "a number of seconds from 1 to 86400"
 _EXPECTED = {
@@ -59,17 +63,19 @@ def parse_settings(text: str) -> Settings:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"punchlog.toml: {error}. {_syntax_advice(text, str(error))}") from None
-    _check_keys(document, ("destination", "relays", "heartbeat", "machine"), "the top of the file")
+    _check_keys(document, _HEADINGS, "the top of the file")
     tables = document.get("machine", [])
     if not isinstance(tables, list):
         raise _mistake("[machine]", "must be written [[machine]], with two brackets")
     machines = tuple(parse_machine(table, f"machine {n}") for n, table in enumerate(tables, 1))
     _check_distinct(machines)
     return Settings(
-        _destination(document.get("destination", {})),
+        parse_destination(document.get("destination", {})),
         _relays(document.get("relays", {})),
         _heartbeat(document["heartbeat"]) if "heartbeat" in document else None,
         machines,
+        _section(Handover, document.get("handover", {}), "[handover]"),
+        _section(Updates, document.get("updates", {}), "[updates]"),
     )
 
 
@@ -183,7 +189,7 @@ def _check_distinct(machines: Iterable[Machine]) -> None:
         taken.update(mine)
 
 
-def _destination(table: object) -> CsvFile | Webhook:
+def parse_destination(table: object) -> Chosen:
     where = "[destination]"
     if not isinstance(table, dict):
         raise _mistake("destination", f"must be written once, as the heading {where}")
@@ -191,9 +197,9 @@ def _destination(table: object) -> CsvFile | Webhook:
     kind = str(table.pop("kind", "" if "url" in table else "csv")).strip().lower()
     if kind not in _DESTINATIONS:
         raise _mistake(f"kind in {where}", f"must be one of {', '.join(_DESTINATIONS)}")
-    destination: CsvFile | Webhook = _section(_DESTINATIONS[kind], table, where)
+    destination: Chosen = _section(_DESTINATIONS[kind], table, where)
     if isinstance(destination, Webhook):
-        _check_url(destination.url, f"url in {where}")
+        check_url(destination.url, f"url in {where}")
         _check_secret(destination.secret, where)
     elif not destination.path:
         raise _mistake(f"path in {where}", 'must name a file, such as "punches.csv"')
@@ -211,9 +217,9 @@ def _relays(table: object) -> Relays:
 
 def _heartbeat(table: object) -> Heartbeat:
     heartbeat = _section(Heartbeat, table, "[heartbeat]")
-    _check_url(heartbeat.url, "url in [heartbeat]")
+    check_url(heartbeat.url, "url in [heartbeat]")
     if heartbeat.failure_url:
-        _check_url(heartbeat.failure_url, "failure_url in [heartbeat]")
+        check_url(heartbeat.failure_url, "failure_url in [heartbeat]")
     if heartbeat.secret:
         _check_secret(heartbeat.secret, "[heartbeat]")
     return heartbeat
@@ -234,7 +240,7 @@ def _is_host(host: str) -> bool:
     return False
 
 
-def _check_url(url: str, where: str) -> None:
+def check_url(url: str, where: str) -> None:
     try:
         parts = urlsplit(url)
         host = parts.hostname if parts.port != 0 and " " not in url else None

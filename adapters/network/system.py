@@ -13,10 +13,16 @@ import anyio
 if TYPE_CHECKING:
     import httpx
 
+    from punchlog.adapters.host.folder import DataFolder
+
 T = TypeVar("T")
 
 
 class SystemNetwork:
+    def __init__(self, folder: DataFolder | None = None) -> None:
+        """The proxy is a setting of `folder`."""
+        self._folder = folder
+
     def dial(self, host: str, port: int, *, udp: bool, timeout: float) -> socket.socket:
         connection = socket.socket(type=socket.SOCK_DGRAM if udp else socket.SOCK_STREAM)
         try:

@@ -1,14 +1,20 @@
 """Carries out a request, for the command line and the service alike."""
 
-from collections.abc import Awaitable, Callable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from punchlog.events.failures import Failure, UsageError
 from punchlog.pipeline.actions import importing, machines, moving, reconciling, requests, syncing
-from punchlog.pipeline.actions.requests import Progress, Request, Result
+from punchlog.pipeline.actions.requests import Actions, Progress, Request, Result
 from punchlog.pipeline.app import App
+from punchlog.pipeline.doctor import actions as doctor
+from punchlog.pipeline.handover import actions as handover
+from punchlog.pipeline.pairing import actions as pairing
+from punchlog.pipeline.updates import actions as updates
+from punchlog.pipeline.whereabouts import actions as whereabouts
 
-_ACTIONS: dict[type[Request], Callable[[App, Any, Progress], Awaitable[Result]]] = {
+_ACTIONS: Actions = {
     requests.Sync: syncing.sync,
     requests.Backfill: syncing.backfill,
     requests.Import: importing.import_file,
@@ -19,7 +25,13 @@ _ACTIONS: dict[type[Request], Callable[[App, Any, Progress], Awaitable[Result]]]
     requests.Move: moving.move,
     requests.Resend: moving.resend,
     requests.Reconcile: reconciling.reconcile,
+    **pairing.ACTIONS,
+    **whereabouts.ACTIONS,
+    **doctor.ACTIONS,
+    **handover.ACTIONS,
+    **updates.ACTIONS,
 }
+AnyRequest: Any = reduce(or_, _ACTIONS)
 
 
 async def perform(

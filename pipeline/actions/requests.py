@@ -1,6 +1,6 @@
 """What a person can ask of the one process that writes, and what they are told."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -73,20 +73,6 @@ class Reconcile(Request, frozen=True):
     fix: bool = False
 
 
-AnyRequest = (
-    Sync
-    | Backfill
-    | Import
-    | Welcome
-    | ApplySettings
-    | ListUsers
-    | SetClock
-    | Move
-    | Resend
-    | Reconcile
-)
-
-
 class Result(Struct):
     lines: list[str] = []
     # Each of these means that work is left.
@@ -95,3 +81,7 @@ class Result(Struct):
     # Set in place of all the rest when the request itself was wrong.
     usage_error: str = ""
     data: dict[str, Any] = {}
+
+
+# Each takes the application, its own kind of request, and a `Progress`.
+Actions = dict[type[Request], Callable[[Any, Any, Progress], Awaitable[Result]]]

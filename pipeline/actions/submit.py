@@ -70,10 +70,10 @@ def _perform_here(folder: DataFolder, request: Request, progress: Progress) -> R
     import anyio
 
     from punchlog.pipeline.actions.perform import perform
-    from punchlog.pipeline.app import World, open_app
+    from punchlog.pipeline.app import open_app, real_world
 
     async def once() -> Result:
-        async with open_app(folder, World(), by=request.by) as app:
+        async with open_app(folder, real_world(folder), by=request.by) as app:
             return await perform(app, request, progress)
 
     return anyio.run(once)

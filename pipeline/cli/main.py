@@ -10,13 +10,21 @@ import click
 
 from punchlog.events import VERSION
 from punchlog.pipeline.cli import (
+    doctor,
     evidence,
+    handover,
+    hub,
+    installing,
     listing,
     machines,
+    pairing,
+    searching,
+    setup,
     simulating,
     status,
     support,
     syncing,
+    updating,
     waiting,
 )
 
@@ -48,7 +56,24 @@ def completion(shell: str) -> None:
     click.echo(completer(punchlog, {}, "punchlog", "_PUNCHLOG_COMPLETE").source())
 
 
-for module in (machines, syncing, status, listing, waiting, support, evidence, simulating):
+for module in (
+    machines,
+    syncing,
+    status,
+    listing,
+    waiting,
+    support,
+    evidence,
+    simulating,
+    searching,
+    doctor,
+    handover,
+    installing,
+    updating,
+    setup,
+    pairing,
+    hub,
+):
     for command in module.COMMANDS:
         punchlog.add_command(command)
 

@@ -40,7 +40,8 @@ def _moment(text: str, of_day: time) -> datetime:
 
 def _event_types(typed: tuple[str, ...]) -> frozenset[Any]:
     """A name stands for all the types that have it in theirs."""
-    from punchlog.events.facts import EVENT_TYPES, type_name
+    from punchlog.events.catalogue import EVENT_TYPES
+    from punchlog.events.facts import type_name
 
     chosen = set()
     for name in (each.strip().lower() for text in typed for each in text.split(",")):

@@ -1,8 +1,10 @@
 """A loop that cannot die or stall in silence."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import anyio
 
@@ -14,7 +16,18 @@ from punchlog.events.words import roughly
 from punchlog.pipeline.app import App
 from punchlog.stages.state import State
 
+# A pass that is cut short loses nothing: the log says where the next one takes up.
+STALL_SECONDS = 900
+
 log = logging.getLogger(__name__)
+
+Task = Callable[[], Coroutine[Any, Any, None]]
+# Each task is keyed by the settings that it runs on, so a change restarts just that one.
+Chores = dict[Hashable, Task]
+
+
+def loop(app: App, subject: str, seconds: float, work: Task, stall: float = STALL_SECONDS) -> Task:
+    return partial(every, app, subject, seconds, work, stall_seconds=stall)
 
 
 def jittered(app: App, seconds: float) -> float:

@@ -15,10 +15,10 @@ from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.events import VERSION
 from punchlog.events.failures import PunchlogError, Unsaved, UsageError
 from punchlog.events.words import count
-from punchlog.pipeline.actions.perform import perform
-from punchlog.pipeline.actions.requests import AnyRequest, Result
+from punchlog.pipeline.actions.perform import AnyRequest, perform
+from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
-from punchlog.pipeline.app import App, World, open_app
+from punchlog.pipeline.app import App, World, open_app, real_world
 from punchlog.pipeline.service.service import Service
 
 DESK_SECONDS = 0.2
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def run_service(folder: DataFolder) -> None:
     """Returns after SIGTERM or Ctrl-C."""
-    world = World()
+    world = real_world(folder)
     protect(folder, world.disk)
     # A command may hold the writer's lock for a while, so services have one of their own too.
     only_service, writer = FileLock(folder.run / "service.lock"), writer_lock(folder)

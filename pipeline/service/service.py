@@ -15,15 +15,26 @@ from punchlog.events.failures import Failure, StorageError, UsageError
 from punchlog.events.pushing import Inbox
 from punchlog.events.settings import PUSHING_BRANDS, Machine
 from punchlog.pipeline.app import App
+from punchlog.pipeline.handover import chores as handover
+from punchlog.pipeline.pairing import chores as pairing
 from punchlog.pipeline.reading import VISIT_SECONDS_MAX, read_machine
 from punchlog.pipeline.service import heartbeat, relays
 from punchlog.pipeline.service.inbox import LogInbox
-from punchlog.pipeline.service.loops import every, guarded, jittered, report
+from punchlog.pipeline.service.loops import (
+    STALL_SECONDS,
+    Chores,
+    Task,
+    guarded,
+    jittered,
+    loop,
+    report,
+)
 from punchlog.pipeline.settings import settings_stamp
+from punchlog.pipeline.shifts import chores as shifts
+from punchlog.pipeline.updates import chores as updates
+from punchlog.pipeline.whereabouts import chores as whereabouts
 
 SEND_SECONDS = 15
-# A pass that is cut short loses nothing: the log says where the next one takes up.
-STALL_SECONDS = 900
 KEEP_TIME_SECONDS = 60
 ASK_TIME_SECONDS = 600
 SILENCE_CHECK_SECONDS = 300
@@ -32,7 +43,6 @@ RETRY_SETTINGS_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
-Task = Callable[[], Coroutine[Any, Any, None]]
 Listen = Callable[[App, Inbox, str, str, int], Coroutine[Any, Any, None]]
 
 
@@ -48,7 +58,6 @@ class Service:
         self._asleep = app.world.clock.asleep()
         self._time_asked_at: float | None = None
         self._tasks: TaskGroup | None = None
-        # Each task is keyed by the settings that it runs on, so a change restarts just that one.
         self._running: dict[Hashable, anyio.CancelScope] = {}
         self.inbox = LogInbox(app)
 
@@ -121,17 +130,15 @@ class Service:
 
     def _chore(self, subject: str, seconds: float, work: Task) -> None:
         assert self._tasks
-        self._tasks.start_soon(self._loop(subject, seconds, work))
+        self._tasks.start_soon(loop(self._app, subject, seconds, work))
 
-    def _loop(self, subject: str, seconds: float, work: Task, stall: float = STALL_SECONDS) -> Task:
-        return partial(every, self._app, subject, seconds, work, stall_seconds=stall)
-
-    def _wanted_tasks(self) -> dict[Hashable, Task]:
+    def _wanted_tasks(self) -> Chores:
         app, settings = self._app, self._app.settings
-        wanted: dict[Hashable, Task] = {}
+        wanted: Chores = {}
         for machine in settings.machines:
             if machine.is_read:
-                wanted[machine.serial, machine.read_seconds] = self._loop(
+                wanted[machine.serial, machine.read_seconds] = loop(
+                    app,
                     f"reading {machine.serial}",
                     machine.read_seconds,
                     partial(self._read, machine.serial),
@@ -142,11 +149,13 @@ class Service:
                 wanted[machine.brand, *address] = partial(
                     self._listen, app, self.inbox, machine.brand, *address
                 )
-                wanted["silence"] = self._loop(
-                    "watching for silence", SILENCE_CHECK_SECONDS, self.inbox.note_silence
+                wanted["silence"] = loop(
+                    app, "watching for silence", SILENCE_CHECK_SECONDS, self.inbox.note_silence
                 )
         if settings.heartbeat:
             wanted[settings.heartbeat] = partial(heartbeat.keep_beating, app, settings.heartbeat)
+        for area in (pairing, whereabouts, shifts, handover, updates):
+            wanted |= area.chores(app)
         return wanted
 
     def _match_tasks_to_settings(self) -> None:

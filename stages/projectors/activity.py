@@ -49,6 +49,10 @@ class Activity(Struct):
         self.reported_through = event.through
         del self.notes[: -max(len(self.waiting()), SHOWN_MAX)]
 
+    def on_told(self, event: facts.Told, line: Line) -> None:
+        if event.IS_ACTIVITY:
+            self._say(line, event.told(self.name))
+
     def on_machine_configured(self, event: facts.MachineConfigured, line: Line) -> None:
         if self.name == _UNNAMED:
             self._say(line, f"Added {event.name}")

@@ -10,9 +10,10 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from punchlog.events import facts
+from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.delivery import UNKNOWN_STAFF
 from punchlog.events.failures import PunchlogError
 from punchlog.events.punch import FINGERPRINT_BYTES, Punch, RawRecord
@@ -82,6 +83,11 @@ TREATMENTS: dict[type[Struct], dict[str, str]] = {
     facts.TroubleEnded: _fields("subject"),
     facts.CallerNoticed: _fields("brand serial", sender="opaque", advice="text"),
 }
+TREATMENTS |= {
+    kind: dict.fromkeys(kind.__struct_fields__, "hidden") | _fields(kind.PLAIN)
+    for kind in EVENT_TYPES
+    if issubclass(kind, facts.Told)
+}
 
 
 class Anonymiser:
@@ -117,6 +123,16 @@ class Anonymiser:
     def opaque(self, text: str) -> str:
         """Hex, as a raw record's data is, and a punch's origin must still equal that."""
         return self._digest(text.encode(), 12).hex()
+
+    def hidden(self, value: Any) -> Any:
+        """All the text in it, however deep."""
+        if isinstance(value, Struct):
+            return replace(value, **{name: self.hidden(v) for name, v in asdict(value).items()})
+        if isinstance(value, dict):
+            return {self.hidden(key): self.hidden(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.hidden, value))
+        return self.opaque(value) if type(value) is str and value else value
 
     def opaques(self, texts: list[str]) -> list[str]:
         return list(map(self.opaque, texts))

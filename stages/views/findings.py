@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from msgspec import Struct
-
 from punchlog.events.clock import DAY, EARLIEST
 from punchlog.events.failures import PHRASES
 from punchlog.events.settings import PULLED_BRANDS
@@ -12,6 +10,8 @@ from punchlog.events.spans import size
 from punchlog.events.words import count, fast_or_slow, roughly
 from punchlog.stages.decisions.clocks import diagnose
 from punchlog.stages.state import State
+from punchlog.stages.views import handover, pairing, shifts, updates, whereabouts
+from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
 
 # A full read of a large log takes a real machine up to ten minutes.
@@ -19,22 +19,6 @@ OVERDUE_AFTER = timedelta(minutes=15)
 # Longer than any cool-down that another machine's batch can have caused.
 STUCK_AFTER = timedelta(minutes=75)
 SKEW_TOLERATED_SECONDS = 300
-
-
-class Finding(Struct, frozen=True):
-    kind: str
-    # Fit to leave the PC: no address, and no error's own text.
-    summary: str
-    # The cause and the fix, for the person at the PC.
-    advice: str = ""
-    serial: str = ""
-    needs_person: bool = True
-
-    @property
-    def message(self) -> str:
-        lead, _, cause = self.summary.rpartition(": ")
-        # An error's own text often gives the cause in the same words.
-        return f"{lead if lead and cause in self.advice else self.summary}. {self.advice}".strip()
 
 
 def findings(office: Office) -> list[Finding]:
@@ -47,6 +31,8 @@ def findings(office: Office) -> list[Finding]:
             found += _of_clock(office, serial, name, state)
         found += _of_sending(office, serial, name, state)
         found += _of_waiting(serial, name, state)
+    for area in (pairing, whereabouts, handover, shifts, updates):
+        found += area.findings(office)
     return found
 
 

@@ -19,8 +19,9 @@ from typing import Any
 from msgspec import Struct
 
 from punchlog.events import facts
+from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.clock import shifted, wall_text
-from punchlog.events.facts import EVENT_TYPES, type_name
+from punchlog.events.facts import type_name
 from punchlog.events.line import Line
 from punchlog.events.punch import key_of
 from punchlog.events.spans import Spans

@@ -29,7 +29,12 @@ _REQUEUED = {
 
 def sentence(event: Event) -> str:
     by = getattr(event, "by", "")
-    return SENTENCES[type(event)](event).rstrip(".") + (f" (by {by})." if by else ".")
+    text = (
+        event.told("the machine")
+        if isinstance(event, facts.Told)
+        else SENTENCES[type(event)](event)
+    )
+    return text.rstrip(".") + (f" (by {by})." if by else ".")
 
 
 def spaced(time: str) -> str:

@@ -7,7 +7,8 @@ from punchlog.events import VERSION
 from punchlog.events.clock import utc_text
 from punchlog.events.failures import PHRASES
 from punchlog.stages.projectors.activity import SHOWN_MAX, WAITING_MAX, Note
-from punchlog.stages.views.findings import Finding, findings
+from punchlog.stages.views.finding import Finding
+from punchlog.stages.views.findings import findings
 from punchlog.stages.views.office import Office
 
 Json = dict[str, Any]

@@ -5,7 +5,9 @@ import pytest
 from msgspec import inspect
 
 from punchlog.events import facts
+from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.failures import PunchlogError
+from punchlog.events.punch import Punch, RawRecord
 from punchlog.pipeline.evidence.verify import verify
 from punchlog.stages.views.anonymous import TREATMENTS, Anonymiser
 from tests.evidence.story import PRIVATE, SERIAL, exported, files_of, replayed, rows_of
@@ -26,7 +28,11 @@ def structs_in(kind):
 
 def test_every_field_of_every_event_has_its_treatment():
     """Add yours to TREATMENTS. Keep it only if it can never hold a person or an address."""
-    kinds = set(structs_in(inspect.multi_type_info(facts.EVENT_TYPES)))
+    kinds = set(structs_in(inspect.multi_type_info(EVENT_TYPES)))
+    kinds = {kind for kind in kinds if kind in EVENT_TYPES or kind.__module__ == facts.__name__} | {
+        Punch,
+        RawRecord,
+    }
     assert {kind: set(kind.__struct_fields__) for kind in kinds} == {
         kind: set(fields) for kind, fields in TREATMENTS.items()
     }

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from punchlog.events import facts, spans
+from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.clock import Now
 from punchlog.events.delivery import Refusal
 from punchlog.events.line import encode_write
@@ -176,7 +177,7 @@ def test_spans_behave_as_sets(these, those):
 
 
 def test_every_handler_is_for_an_event_that_exists():
-    names = {f"on_{facts.type_name(each)}" for each in facts.EVENT_TYPES}
+    names = {f"on_{facts.type_name(each)}" for each in EVENT_TYPES} | {"on_told"}
     for projector in (*(getattr(State(), name) for name in State.__struct_fields__), SeenKeys()):
         assert {name for name in dir(projector) if name.startswith("on_")} <= names
 

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from punchlog.events import facts
+from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.failures import Kind
 from punchlog.events.line import decode_line, encode_write
 from punchlog.events.punch import Punch, RawRecord, fingerprint_of, punch_ids
@@ -63,7 +64,9 @@ EVENTS = [
 
 
 def test_the_line_of_every_event(snapshot):
-    assert {type(event) for event in EVENTS} == set(facts.EVENT_TYPES)
+    assert {type(event) for event in EVENTS} == {
+        t for t in EVENT_TYPES if not issubclass(t, facts.Told)
+    }
     texts = [encode_write([event], AT, 1, "")[1].rstrip() for event in EVENTS]
     assert [decode_line(text).event for text in texts] == EVENTS
     assert b"\n".join(texts).decode() == snapshot

@@ -11,7 +11,8 @@ from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store import scan
 from punchlog.events import facts
-from punchlog.events.facts import EVENT_TYPES, Hold
+from punchlog.events.catalogue import EVENT_TYPES
+from punchlog.events.facts import Hold, Told
 from punchlog.events.failures import Kind
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.pipeline.replaying import LogReplay, timeline
@@ -60,7 +61,7 @@ def story(root, **chosen):
     return [(each.line.n, each.times) for each in timeline(list(logs), Filter(**chosen))]
 
 
-@pytest.mark.parametrize("event_type", EVENT_TYPES)
+@pytest.mark.parametrize("event_type", [t for t in EVENT_TYPES if not issubclass(t, Told)])
 def test_every_event_has_a_sentence(event_type):
     def values(field):
         if field.name in SAMPLES:

@@ -1,0 +1,1 @@
+"""The takeover from an old agent."""

@@ -1,0 +1,1 @@
+"""A PC and its platform."""

@@ -1,0 +1,1 @@
+"""How far a shift has been told that its punches are in."""

@@ -1,0 +1,5 @@
+"""`doctor` and `proxy`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`handover`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`hub`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

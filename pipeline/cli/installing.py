@@ -1,0 +1,5 @@
+"""`service`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`pair`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`search`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

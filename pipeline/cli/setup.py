@@ -1,0 +1,5 @@
+"""`setup`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`update`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,7 @@
+"""The state of pairing."""
+
+from msgspec import Struct
+
+
+class Pairing(Struct):
+    pass

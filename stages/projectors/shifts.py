@@ -1,0 +1,7 @@
+"""The state of shifts."""
+
+from msgspec import Struct
+
+
+class Shifts(Struct):
+    pass

@@ -1,0 +1,7 @@
+"""The state of updates."""
+
+from msgspec import Struct
+
+
+class Updates(Struct):
+    pass

@@ -1,0 +1,7 @@
+"""The state of whereabouts."""
+
+from msgspec import Struct
+
+
+class Whereabouts(Struct):
+    pass
