@@ -52,3 +52,7 @@ class Inbox(Protocol):
         `sender` is an IP address; `serial` may be empty. The inbox bounds the list, and never
         raises.
         """
+
+
+class FacesInternet:
+    """Marks an inbox whose machines call from outside any office network, as the hub's do."""
