@@ -4,6 +4,7 @@ PunchlogError        something is wrong, and the message names the cause and the
     UsageError       in what was typed, or in the settings
     Failure          in the world, with a `Kind`
         StorageError in our own disk or log
+        WrongClock   a sound certificate looks out of date to this PC
 """
 
 from datetime import datetime
@@ -43,6 +44,27 @@ class Kind(StrEnum):
     NEWER_FORMAT = "newer_format"
     INTERNAL = "internal"
 
+
+# What can befall a request on its way. All are retried alike.
+NETWORK_KINDS = (
+    Kind.DNS,
+    Kind.CONNECT_TIMEOUT,
+    Kind.CONNECT_REFUSED,
+    Kind.CONNECT_RESET,
+    Kind.PROXY_AUTH,
+    Kind.TLS_INSPECTED,
+    Kind.TLS_OTHER,
+    Kind.HTTP_BLOCKED,
+    Kind.SERVER_ERROR,
+)
+UPSTREAM_KINDS = (
+    *NETWORK_KINDS,
+    Kind.DENIED,
+    Kind.REFUSED,
+    Kind.MISSING_ROLE,
+    Kind.UNCONFIRMED,
+    Kind.REVOKED,
+)
 
 # What leaves the PC says this in place of an error's own text, which may hold an address.
 PHRASES = {
@@ -95,6 +117,10 @@ class Failure(PunchlogError):
 
 
 class StorageError(Failure):
+    pass
+
+
+class WrongClock(Failure):
     pass
 
 

@@ -7,6 +7,7 @@ from punchlog.events import VERSION
 from punchlog.events.clock import utc_text
 from punchlog.events.failures import PHRASES
 from punchlog.stages.projectors.activity import SHOWN_MAX, WAITING_MAX, Note
+from punchlog.stages.views.completeness import complete_to
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.findings import findings
 from punchlog.stages.views.office import Office
@@ -84,7 +85,7 @@ def _finding(finding: Finding, message: str) -> Json:
 
 
 def _machine(office: Office, serial: str, *, is_local: bool) -> Json:
-    state, error = office.machines[serial], None
+    state, listing, error = office.machines[serial], office.listing(serial), None
     health = state.health
     kind, message, since = health.kind, health.message, health.failing_since
     if unsaved := office.unsaved.get(serial):
@@ -95,6 +96,8 @@ def _machine(office: Office, serial: str, *, is_local: bool) -> Json:
     return {
         "serial": serial,
         "name": office.name(serial),
+        "brand": listing.brand if listing else state.profile.brand,
+        "zone": state.profile.zone,
         "active": office.is_active(serial),
         "recorded": state.ledger.recorded,
         **state.ledger.counts(),
@@ -105,6 +108,7 @@ def _machine(office: Office, serial: str, *, is_local: bool) -> Json:
         "failures": health.failures,
         "error": error,
         "clock_skew": state.clocks.measure.skew if state.clocks.measure else None,
+        "complete_to": _time(complete_to(state)),
     }
 
 

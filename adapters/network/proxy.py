@@ -1,0 +1,119 @@
+"""The proxy: a setting that is sealed, since it may hold a password."""
+
+import re
+import secrets
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+import msgspec
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.events.failures import PunchlogError, UsageError
+from punchlog.events.ports import Disk
+from punchlog.events.settings import Section
+from punchlog.events.upstream import ProxyMode
+
+FILE = "proxy"
+TEXT_LENGTH_MAX = 255
+
+_HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?|[0-9a-f]*:[0-9a-f:.]+")
+
+
+class Proxy(Section, frozen=True):
+    host: str
+    port: int
+    username: str = ""
+    password: str = ""
+    # Hosts that are reached directly, each with the names below it.
+    bypass: tuple[str, ...] = ()
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def serves(self, host: str) -> bool:
+        """To a proxy, loopback is its own computer. And only loopback is ever sent plain HTTP."""
+        return not is_loopback(host) and not any(
+            f".{host}".endswith(f".{each}") for each in self.bypass
+        )
+
+
+class SavedProxy(Section, frozen=True):
+    proxy: Proxy | None = None
+    edition: str = ""
+    by: str = ""
+
+    @property
+    def mode(self) -> ProxyMode:
+        return "fixed" if self.proxy else "direct"
+
+
+def parse_proxy(
+    address: str, username: str = "", password: str = "", bypass: Iterable[str] = ()
+) -> Proxy:
+    """Raises `UsageError`, which repeats nothing that was typed: it may hold a password."""
+    address, username = address.strip(), username.strip()
+    if "@" in address:
+        raise UsageError("Leave the user and the password out of the address; give them apart.")
+    try:
+        url = urlsplit(address if "://" in address else f"http://{address}")
+        host, port = url.hostname or "", url.port
+    except ValueError:
+        raise _not_an_address() from None
+    if url.scheme != "http":
+        raise UsageError("Only an HTTP proxy can be used, such as http://proxy.office:8080.")
+    if not (_is_host(host) and port) or url.path.strip("/") or url.query or url.fragment:
+        raise _not_an_address()
+    if ":" in username or (password and not username):
+        raise UsageError("A proxy's password needs a user name, and that cannot hold a colon.")
+    if any(len(text) > TEXT_LENGTH_MAX or not text.isprintable() for text in (username, password)):
+        raise UsageError(f"A user or password is up to {TEXT_LENGTH_MAX} printable characters.")
+    typed = (name for names in bypass for name in re.findall(r"[^,;\s]+", names.lower()))
+    hosts = tuple(dict.fromkeys(name.lstrip("*.") for name in typed))
+    if not all(map(_is_host, hosts)):
+        raise UsageError("A host to bypass is a name or an address, such as hr.office, no more.")
+    return Proxy(host, port, username, password, hosts)
+
+
+def _is_host(text: str) -> bool:
+    if len(text) > TEXT_LENGTH_MAX or not _HOST.fullmatch(text):
+        return False
+    import httpx
+
+    try:
+        return bool(httpx.URL(scheme="http", host=text).host)
+    except (httpx.InvalidURL, UnicodeError):
+        return False
+
+
+def _not_an_address() -> UsageError:
+    return UsageError(
+        "A proxy's address is a host and a port, such as proxy.office:8080. "
+        "An auto-config script (.pac) cannot be used; ask for the fixed address."
+    )
+
+
+def load_proxy(folder: DataFolder, disk: Disk) -> SavedProxy:
+    """Raises `UsageError`. Going direct instead might be what the office forbids."""
+    try:
+        if not disk.stat(folder.sealed(FILE)):
+            return SavedProxy()
+        from punchlog.adapters.host.sealed import read_sealed
+
+        return msgspec.json.decode(read_sealed(folder, disk, FILE) or b"{}", type=SavedProxy)
+    except PermissionError as error:
+        raise UsageError("Only an administrator may read the saved proxy.") from error
+    except (PunchlogError, OSError, msgspec.DecodeError) as error:
+        raise UsageError(
+            "The saved proxy cannot be read. Set it again with `punchlog proxy set`, "
+            "or run `punchlog proxy direct`."
+        ) from error
+
+
+def save_proxy(folder: DataFolder, disk: Disk, proxy: Proxy | None, by: str = "") -> None:
+    """None is direct. It holds from the next request on; `ApplyProxy` puts it in the log."""
+    from punchlog.adapters.host.sealed import write_sealed
+
+    saved = SavedProxy(proxy, secrets.token_hex(4), by)
+    write_sealed(folder, disk, FILE, msgspec.json.encode(saved))

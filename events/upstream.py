@@ -1,0 +1,22 @@
+"""How this PC reaches remote services."""
+
+from typing import ClassVar, Literal
+
+from punchlog.events.facts import Told
+
+ProxyMode = Literal["direct", "fixed"]
+
+
+class ProxyChanged(Told, frozen=True):
+    """The proxy's address and credentials stay in their sealed file."""
+
+    PLAIN: ClassVar[str] = "mode edition"
+
+    mode: ProxyMode
+    # Random, and new at each save, so that a change of address or password is an event too.
+    edition: str
+    by: str = ""
+
+    def told(self, name: str) -> str:
+        way = "directly" if self.mode == "direct" else "through a proxy"
+        return f"Set {name} to reach the internet {way}"

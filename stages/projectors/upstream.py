@@ -1,0 +1,28 @@
+"""The proxy's mode, and the last failure of a remote service.
+
+The failure outlives its end: a heartbeat can tell of an outage only once that is over.
+"""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events import facts
+from punchlog.events.failures import UPSTREAM_KINDS, Kind
+from punchlog.events.line import Line
+from punchlog.events.upstream import ProxyChanged, ProxyMode
+
+
+class Upstream(Struct):
+    proxy: ProxyMode = "direct"
+    proxy_edition: str = ""
+    last_error: tuple[datetime, Kind] | None = None
+
+    def on_proxy_changed(self, event: ProxyChanged, line: Line) -> None:
+        self.proxy, self.proxy_edition = event.mode, event.edition
+
+    def on_batch_failed(self, event: facts.BatchFailed | facts.TroubleBegan, line: Line) -> None:
+        if event.kind in UPSTREAM_KINDS:
+            self.last_error = line.at, event.kind
+
+    on_trouble_began = on_batch_failed
