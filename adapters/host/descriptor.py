@@ -1,0 +1,81 @@
+"""Who a Windows security descriptor lets in. Pure functions of its SDDL text.
+
+They err on the side of distrust: a denial is not taken to undo a grant, a condition is taken to
+be met, and text that cannot be read lets everyone in.
+"""
+
+import re
+from collections.abc import Collection
+from enum import Enum
+from functools import reduce
+from operator import or_
+
+SYSTEM = "S-1-5-18"
+ADMINISTRATORS = "S-1-5-32-544"
+EVERYONE = "S-1-1-0"
+# Windows' own servicing account, which owns C:\ and Program Files.
+_TRUSTED_INSTALLER = "S-1-5-80-956008885-3418522649-1831038044-1853292631-2271478464"
+_ALIASES = {"SY": SYSTEM, "BA": ADMINISTRATORS, "WD": EVERYONE}
+# These stand for the owner, who is judged apart, and for the maker of a new file.
+_STAND_INS = ("OW", "CO", "S-1-3-4", "S-1-3-0")
+
+_RIGHTS = {
+    "GA": 0x10000000, "GX": 0x20000000, "GW": 0x40000000, "GR": 0x80000000,
+    "SD": 0x10000, "RC": 0x20000, "WD": 0x40000, "WO": 0x80000,
+    "FA": 0x1F01FF, "FR": 0x120089, "FW": 0x120116, "FX": 0x1200A0,
+    # SDDL spells a file's rights with the names of a registry key's or a directory object's.
+    "KA": 0xF003F, "KR": 0x20019, "KW": 0x20006, "KX": 0x20019,
+    "CC": 0x1, "DC": 0x2, "LC": 0x4, "SW": 0x8, "RP": 0x10, "WP": 0x20, "DT": 0x40, "LO": 0x80,
+    "CR": 0x100,
+}  # fmt: skip
+_READ_DATA, _WRITE_DATA, _APPEND, _DELETE_CHILD, _WRITE_ATTRIBUTES = 0x1, 0x2, 0x4, 0x40, 0x100
+_TAKE_OVER = _RIGHTS["GA"] | _RIGHTS["WD"] | _RIGHTS["WO"]
+
+_DESCRIPTOR = re.compile(r"O:(S-[\d-]+|\w\w)(?:G:(?:S-[\d-]+|\w\w))?D:(?:P|AI|AR)*(\(.*\))?")
+_ENTRY = re.compile(r"\((\w+);(\w*);(\w*);[\w-]*;[\w-]*;([\w-]+)(?:;[^;]*?)?\)(?=\(\w+;|$)")
+_DENIALS = ("D", "OD", "XD")
+
+
+class Act(Enum):
+    """What a stranger must not be able to do, as a mask of rights."""
+
+    # To a drive's root. Adding a name of one's own beside ours does no harm.
+    REPLACE_CONTENTS = _TAKE_OVER | _DELETE_CHILD
+    # To any other folder on the way.
+    REPLACE = REPLACE_CONTENTS | _RIGHTS["SD"]
+    # To the file or folder itself. Writing attributes can turn an empty folder into a link.
+    WRITE = REPLACE | _RIGHTS["GW"] | _WRITE_DATA | _APPEND | _WRITE_ATTRIBUTES
+    READ = _TAKE_OVER | _RIGHTS["GR"] | _READ_DATA
+
+
+def owner(sddl: str) -> str:
+    found = re.match(r"O:(S-[\d-]+|\w\w)", sddl)
+    return _ALIASES.get(found[1], found[1]) if found else EVERYONE
+
+
+def strangers(sddl: str, act: Act, friends: Collection[str] = ()) -> list[str]:
+    """The accounts that can do it, other than SYSTEM, Administrators and `friends`.
+
+    The owner is first, as an owner can grant itself anything.
+    """
+    found = _DESCRIPTOR.fullmatch(sddl)
+    if not found or _ENTRY.sub("", found[2] or ""):
+        return [EVERYONE]
+    accounts = [owner(sddl)]
+    for kind, flags, rights, account in _ENTRY.findall(found[2] or ""):
+        # What a folder only hands down reaches the files in it, but not a folder on the way.
+        applies = "IO" not in _pairs(flags) or act in (Act.WRITE, Act.READ)
+        if kind not in _DENIALS and applies and _mask(rights) & act.value:
+            accounts.append(_ALIASES.get(account, account))
+    known = {SYSTEM, ADMINISTRATORS, _TRUSTED_INSTALLER, *_STAND_INS, *friends}
+    return [account for account in dict.fromkeys(accounts) if account not in known]
+
+
+def _mask(rights: str) -> int:
+    if rights.startswith("0x"):
+        return int(rights, 16)
+    return reduce(or_, (_RIGHTS.get(name, -1) for name in _pairs(rights)), 0)
+
+
+def _pairs(text: str) -> list[str]:
+    return re.findall("..", text)

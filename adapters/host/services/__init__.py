@@ -1,0 +1,23 @@
+"""The system's services: Windows' Service Control Manager, systemd and launchd behind one face."""
+
+import sys
+
+from punchlog.adapters.host.services.base import (
+    SERVICE_NAME,
+    Definition,
+    ServiceError,
+    Services,
+    State,
+)
+
+__all__ = ["SERVICE_NAME", "Definition", "ServiceError", "Services", "State", "system_services"]
+
+
+def system_services() -> Services:
+    if sys.platform == "win32":
+        from punchlog.adapters.host.services.windows import WindowsServices as Ours
+    elif sys.platform == "darwin":
+        from punchlog.adapters.host.services.launchd import Launchd as Ours
+    else:
+        from punchlog.adapters.host.services.systemd import Systemd as Ours
+    return Ours()

@@ -1,0 +1,64 @@
+"""macOS's launchd, and our daemon for it."""
+
+import plistlib
+from contextlib import suppress
+from pathlib import Path
+from xml.parsers.expat import ExpatError
+
+from punchlog.adapters.host.services.base import (
+    RESTART_SECONDS,
+    SERVICE_NAME,
+    Definition,
+    Services,
+    State,
+)
+from punchlog.adapters.host.services.posix import control, write_definition
+
+_NO_SUCH_PROCESS, _IN_PROGRESS, _NOT_LOADED = 3, 36, 113
+
+
+class Launchd(Services):
+    """A daemon that is kept alive stops only by being unloaded, so its file says if it exists."""
+
+    def __init__(self, root: Path = Path("/")) -> None:
+        self._daemons = root / "Library/LaunchDaemons"
+
+    def state(self, name: str) -> State:
+        if shown := control("launchctl", "print", f"system/{name}", harmless=(_NOT_LOADED,)):
+            return State.RUNNING if "state = running" in shown else State.STARTING
+        return State.STOPPED if self._file(name).exists() else State.NOT_INSTALLED
+
+    def disable(self, name: str) -> None:
+        if self.state(name) is not State.NOT_INSTALLED:
+            control("launchctl", "disable", f"system/{name}")
+
+    def installed(self) -> Definition | None:
+        with suppress(OSError, ValueError, KeyError, ExpatError):
+            daemon = plistlib.loads(self._file(SERVICE_NAME).read_bytes())
+            return Definition.of(daemon["ProgramArguments"])
+        return None
+
+    def install(self, definition: Definition) -> None:
+        daemon = {
+            "Label": SERVICE_NAME,
+            "ProgramArguments": definition.command,
+            "RunAtLoad": True,
+            "KeepAlive": True,
+            "ThrottleInterval": RESTART_SECONDS,
+            "ExitTimeOut": 45,
+        }
+        write_definition(self._file(SERVICE_NAME), plistlib.dumps(daemon))
+        control("launchctl", "enable", f"system/{SERVICE_NAME}")
+
+    def uninstall(self) -> None:
+        self._file(SERVICE_NAME).unlink(missing_ok=True)
+
+    def _ask_to_start(self, name: str) -> None:
+        control("launchctl", "bootstrap", "system", str(self._file(name)))
+
+    def _ask_to_stop(self, name: str) -> None:
+        harmless = (_NO_SUCH_PROCESS, _IN_PROGRESS, _NOT_LOADED)
+        control("launchctl", "bootout", f"system/{name}", harmless=harmless)
+
+    def _file(self, name: str) -> Path:
+        return self._daemons / f"{name}.plist"

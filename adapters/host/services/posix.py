@@ -1,0 +1,40 @@
+"""What systemd and launchd share: a control program, and a file that defines the service."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.services.base import ServiceError
+
+_ANSWER_SECONDS = 60
+
+
+def control(*command: str, harmless: tuple[int, ...] = ()) -> str:
+    """The program's output, or nothing if it ends with a harmless status."""
+    # A child must not speak to systemd in our name.
+    environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_ANSWER_SECONDS,
+            env=environment,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ServiceError(f"Cannot run {command[0]}: {error}.") from error
+    if done.returncode and done.returncode not in harmless:
+        raise ServiceError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
+    return "" if done.returncode else done.stdout
+
+
+def write_definition(path: Path, data: bytes) -> None:
+    """Whole or not at all. All may read it, as it says where the data folder is."""
+    disk, draft = SystemDisk(), path.with_suffix(".new")
+    disk.write(draft, 0, data, sync=True)
+    draft.chmod(0o644)
+    disk.replace(draft, path)
+    disk.sync_folder(path.parent)

@@ -1,0 +1,153 @@
+"""systemd, and our unit for it."""
+
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from punchlog.adapters.host.services.base import (
+    DESCRIPTION,
+    RESTART_SECONDS,
+    SERVICE_NAME,
+    START_SECONDS,
+    WATCHDOG_SECONDS,
+    Definition,
+    ServiceError,
+    Services,
+    State,
+)
+
+_UNIT = """\
+# Written by `punchlog service install`. Put changes in `systemctl edit punchlog`.
+[Unit]
+Description={description}
+After=network.target remote-fs.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+ExecStart={command}
+Restart=always
+RestartSec={restart_seconds}
+TimeoutStartSec={start_seconds}
+TimeoutStopSec=45
+WatchdogSec={watchdog_seconds}
+LimitCORE=0
+SyslogIdentifier=punchlog
+
+# Files are for a CSV file in someone's own folder. The network is for relays on low ports, and
+# for a second address.
+CapabilityBoundingSet=CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER CAP_NET_ADMIN CAP_NET_BIND_SERVICE
+NoNewPrivileges=yes
+# Not "strict", and with no PrivateTmp or ProtectHome: the CSV file can be anywhere, and in a
+# private /tmp it would be lost.
+ProtectSystem=full
+ReadWritePaths={data}
+PrivateDevices=yes
+ProtectControlGroups=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+LockPersonality=yes
+RestrictAddressFamilies=AF_INET AF_INET6 AF_NETLINK AF_UNIX
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+SystemCallArchitectures=native
+# These two ask whether the clock is synchronised. Setting it needs a capability that we lack.
+SystemCallFilter=@system-service adjtimex clock_adjtime clock_adjtime64
+SystemCallErrorNumber=EPERM
+
+[Install]
+WantedBy=multi-user.target
+"""
+_STATES = {
+    "inactive": State.STOPPED,
+    "failed": State.STOPPED,
+    "activating": State.STARTING,
+    "deactivating": State.STOPPING,
+}
+
+
+def unit_text(definition: Definition) -> str:
+    if re.search(r"""[\x00-\x1f"'\\$]""", f"{definition.python}{definition.data}"):
+        raise ServiceError(
+            f"systemd cannot take {definition.python} or {definition.data}. "
+            "Choose a path with no quote, backslash or dollar sign."
+        )
+    return _UNIT.format(
+        description=DESCRIPTION,
+        command=" ".join(map(_quoted, definition.command)),
+        data=_quoted(str(definition.data)),
+        restart_seconds=RESTART_SECONDS,
+        start_seconds=START_SECONDS,
+        watchdog_seconds=WATCHDOG_SECONDS,
+    )
+
+
+def _quoted(word: str) -> str:
+    return shlex.quote(word).replace("%", "%%")
+
+
+class Systemd(Services):
+    def __init__(self, root: Path = Path("/")) -> None:
+        self._is_booted = (root / "run/systemd/system").is_dir
+        self._unit = root / f"etc/systemd/system/{SERVICE_NAME}.service"
+
+    def state(self, name: str) -> State:
+        if not self._is_booted():
+            return State.NOT_INSTALLED
+        shown = _systemctl("show", name, "--property=LoadState,ActiveState,SubState,Job")
+        facts = dict(line.partition("=")[::2] for line in shown.splitlines())
+        state = _STATES.get(facts.get("ActiveState", ""), State.RUNNING)
+        if state is State.STOPPED and facts.get("LoadState") == "not-found":
+            return State.NOT_INSTALLED
+        if state is State.STOPPED and facts.get("Job"):
+            return State.STARTING
+        return State.STOPPED if facts.get("SubState") == "auto-restart" else state
+
+    def disable(self, name: str) -> None:
+        if self.state(name) is not State.NOT_INSTALLED:
+            _systemctl("disable", name)
+
+    def installed(self) -> Definition | None:
+        with suppress(OSError, ValueError):
+            if found := re.search("^ExecStart=(.*)", self._unit.read_text("utf-8"), re.MULTILINE):
+                return Definition.of(shlex.split(found[1].replace("%%", "%")))
+        return None
+
+    def install(self, definition: Definition) -> None:
+        from punchlog.adapters.host.services.posix import control, write_definition
+
+        if not self._is_booted():
+            raise ServiceError(
+                "This system does not run systemd. Have its own init start `punchlog run`."
+            )
+        write_definition(self._unit, unit_text(definition).encode())
+        control("systemctl", "daemon-reload")
+        _systemctl("enable", SERVICE_NAME)
+
+    def uninstall(self) -> None:
+        from punchlog.adapters.host.services.posix import control
+
+        self.disable(SERVICE_NAME)
+        self._unit.unlink(missing_ok=True)
+        if self._is_booted():
+            control("systemctl", "daemon-reload")
+
+    def _ask_to_start(self, name: str) -> None:
+        _systemctl("start", name, "--no-block")
+
+    def _ask_to_stop(self, name: str) -> None:
+        _systemctl("stop", name, "--no-block")
+
+
+def _systemctl(verb: str, name: str, *options: str) -> str:
+    # Not loaded for `installed`, which each command calls.
+    from punchlog.adapters.host.services.posix import control
+
+    # The name may come from the settings. It must be one service, and no pattern or target.
+    if not re.fullmatch(r"\w[\w:.@-]*", name):
+        raise ServiceError(f"{name!r} is not the name of a systemd service.")
+    unit = f"{name.removesuffix('.service')}.service"
+    return control("systemctl", "--no-ask-password", *options, verb, unit)

@@ -1,0 +1,82 @@
+"""Whether anyone but an administrator could have written a file, or put another in its place."""
+
+import os
+import stat
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+from punchlog.adapters.host.descriptor import Act, owner, strangers
+
+_LINKS_MAX = 16
+# On macOS, wheel and admin are the administrators. Elsewhere no group is.
+_ADMIN_GROUPS = (0, 80) if sys.platform == "darwin" else ()
+
+
+def distrust(path: Path, *, or_us: bool = False) -> str:
+    """Why the file or folder cannot be trusted, as a sentence. Empty if it can.
+
+    It can when only SYSTEM, Administrators or root could have written it, or replaced it or any
+    folder on the way to it. `or_us` is for punchlog's own files: it adds the account that we run
+    as, which for the service is no addition, and the members of Windows' Administrators group.
+    """
+    try:
+        return _walk(path.absolute(), Act.WRITE, or_us, _LINKS_MAX)
+    except OSError as error:
+        return f"{error.filename or path} cannot be checked: {error.strerror}."
+
+
+def distrust_mode(
+    uid: int, gid: int, mode: int, act: Act, friends: Collection[int] = ()
+) -> str | None:
+    """The rule on Linux and macOS: what is wrong, to follow a path in a sentence, or None."""
+    if uid != 0 and uid not in friends:
+        return "belongs to another user"
+    # In a sticky folder, such as /tmp, others can add names but cannot touch ours.
+    if stat.S_ISLNK(mode) or (act is not Act.WRITE and mode & stat.S_ISVTX):
+        return None
+    if mode & stat.S_IWOTH or (mode & stat.S_IWGRP and gid not in _ADMIN_GROUPS):
+        return "can be changed by other users"
+    return None
+
+
+def _walk(path: Path, act: Act, or_us: bool, links_left: int) -> str:
+    for each in (*reversed(path.parents), path):
+        here = act if each == path else Act.REPLACE if each.parents else Act.REPLACE_CONTENTS
+        if why := distrust_one(each, here, or_us=or_us):
+            return why
+        if each.is_symlink():
+            if not links_left:
+                return f"{each} is a link in a loop."
+            if why := _walk(each.parent / each.readlink(), here, or_us, links_left - 1):
+                return why
+    return ""
+
+
+if sys.platform == "win32":
+
+    def distrust_one(path: Path, act: Act, *, or_us: bool) -> str:
+        """Like `distrust`, but blind to the folders on the way. It may raise `OSError`."""
+        from punchlog.adapters.host import windows_security as security
+
+        # Any user can make a junction, and it wears its target's permissions.
+        links = (stat.IO_REPARSE_TAG_MOUNT_POINT, stat.IO_REPARSE_TAG_SYMLINK)
+        if path.parents and os.lstat(path).st_reparse_tag in links:
+            return f"{path} is a link to another place."
+        sddl = security.sddl_of(path)
+        friends = security.own_accounts() if or_us else set()
+        if or_us and strangers(sddl, act, friends):
+            friends |= security.administrators()
+        if not (found := strangers(sddl, act, friends)):
+            return ""
+        verb = "can be read by" if act is Act.READ else "can be changed by"
+        verb = "belongs to" if found[0] == owner(sddl) else verb
+        return f"{path} {verb} {security.name_of(found[0])}."
+
+else:
+
+    def distrust_one(path: Path, act: Act, *, or_us: bool) -> str:
+        """Like `distrust`, but blind to the folders on the way. It may raise `OSError`."""
+        found, friends = path.lstat(), [os.geteuid()] if or_us else []
+        why = distrust_mode(found.st_uid, found.st_gid, found.st_mode, act, friends)
+        return f"{path} {why}." if why else ""

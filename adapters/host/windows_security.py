@@ -1,0 +1,98 @@
+"""Owners and access lists, through Windows' own API."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pywintypes
+import win32api
+import win32file
+import win32security
+
+from punchlog.adapters.host.descriptor import ADMINISTRATORS
+
+assert sys.platform == "win32"
+
+# The stubs lack much of this module.
+_api: Any = win32security
+_OWNER_AND_LIST = _api.OWNER_SECURITY_INFORMATION | _api.DACL_SECURITY_INFORMATION
+
+
+def sddl_of(path: Path) -> str:
+    try:
+        found = _api.GetNamedSecurityInfo(str(path), _api.SE_FILE_OBJECT, _OWNER_AND_LIST)
+    except pywintypes.error as error:
+        raise _os_error(error, path) from error
+    return _text(found, _OWNER_AND_LIST)
+
+
+def own_accounts() -> set[str]:
+    """This process's account, as SDDL spells it."""
+    token = _api.OpenProcessToken(win32api.GetCurrentProcess(), _api.TOKEN_QUERY)
+    return {_spelt(_api.GetTokenInformation(token, _api.TokenUser)[0])}
+
+
+def administrators() -> set[str]:
+    """The group's members. Explorer adds one to a folder's list when they only look into it."""
+    import win32net
+
+    with suppress(pywintypes.error):
+        group = _api.LookupAccountSid(None, _api.ConvertStringSidToSid(ADMINISTRATORS))[0]
+        members: Any = win32net.NetLocalGroupGetMembers(None, group, 0)  # type: ignore[arg-type]
+        return {_spelt(member["sid"]) for member in members[0]}
+    return set()
+
+
+def name_of(account: str) -> str:
+    with suppress(pywintypes.error):
+        sid = _parsed(f"O:{account}").GetSecurityDescriptorOwner()
+        return str(_api.LookupAccountSid(None, sid)[0])
+    return account
+
+
+def make_private(folder: Path, sddl: str) -> None:
+    """A new folder that has its list from its first moment. It fails if the name is taken."""
+    attributes = _api.SECURITY_ATTRIBUTES()
+    attributes.SECURITY_DESCRIPTOR = _parsed(sddl)
+    try:
+        win32file.CreateDirectory(str(folder), attributes)
+    except pywintypes.error as error:
+        raise _os_error(error, folder) from error
+
+
+def restrict(path: Path, sddl: str) -> None:
+    """Replace the owner and the list, also in what inherits from it."""
+    wanted = _parsed(sddl)
+    try:
+        _api.SetNamedSecurityInfo(
+            str(path),
+            _api.SE_FILE_OBJECT,
+            _OWNER_AND_LIST | _api.PROTECTED_DACL_SECURITY_INFORMATION,
+            wanted.GetSecurityDescriptorOwner(),
+            None,
+            wanted.GetSecurityDescriptorDacl(),
+            None,
+        )
+    except pywintypes.error as error:
+        raise _os_error(error, path) from error
+
+
+def _spelt(sid: object) -> str:
+    """Some accounts have a short form, such as LA for the built-in Administrator."""
+    holder = _api.SECURITY_DESCRIPTOR()
+    holder.SetSecurityDescriptorOwner(sid, False)
+    return _text(holder, _api.OWNER_SECURITY_INFORMATION).removeprefix("O:")
+
+
+def _text(descriptor: object, parts: int) -> str:
+    convert = _api.ConvertSecurityDescriptorToStringSecurityDescriptor
+    return str(convert(descriptor, _api.SDDL_REVISION_1, parts))
+
+
+def _parsed(sddl: str) -> Any:
+    return _api.ConvertStringSecurityDescriptorToSecurityDescriptor(sddl, _api.SDDL_REVISION_1)
+
+
+def _os_error(error: pywintypes.error, path: Path) -> OSError:
+    return OSError(None, error.strerror, str(path), error.winerror)
