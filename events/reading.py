@@ -19,6 +19,12 @@ class User(Struct, frozen=True):
     name: str
 
 
+class LogFill(Struct, frozen=True):
+    records: int
+    # 0 where the machine does not tell.
+    capacity: int = 0
+
+
 class ReadRequest(Struct, frozen=True, kw_only=True):
     # The last reading's cursor; empty at the first read.
     cursor: str = ""
@@ -62,6 +68,12 @@ class Reader(Protocol):
 class ProvesSerial(Protocol):
     async def serial(self) -> str:
         """Cheaper than `info`."""
+
+
+@runtime_checkable
+class TellsFill(Protocol):
+    async def fill(self) -> LogFill | None:
+        """How full its log is, where this firmware tells. No read relies on it."""
 
 
 @runtime_checkable

@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.guard.switch import guard
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -10,6 +12,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+_REFUSALS = pytest.StashKey()
+
+
+def pytest_configure(config):
+    guarding = guard()
+    config.stash[_REFUSALS] = guarding.__enter__()
+    config.add_cleanup(lambda: guarding.__exit__(None, None, None))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    yield
+    if refused := item.config.stash[_REFUSALS]():
+        pytest.fail(f"The guard refused to:\n{refused}", pytrace=False)
 
 
 @pytest.fixture

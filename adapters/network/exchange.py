@@ -1,6 +1,9 @@
 """One remote service over HTTP: a kept connection, a deadline, and what any answer can mean."""
 
 import re
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
@@ -9,16 +12,24 @@ import anyio
 import httpx
 
 from punchlog.adapters.host.settings_file import is_loopback
-from punchlog.adapters.network.failures import network_failure
+from punchlog.adapters.network.failures import causes, kind_of, network_failure
+from punchlog.adapters.network.proxy import Proxy
+from punchlog.adapters.network.transport import ServiceTransport, Stranger, handshake
 from punchlog.events import VERSION
 from punchlog.events.clock import EARLIEST
 from punchlog.events.delivery import TimeSource
-from punchlog.events.failures import Failure, Kind
+from punchlog.events.failures import Failure, Kind, UsageError
 from punchlog.events.ports import Network
 
 TIMEOUT_SECONDS = 30
 ANSWER_BYTES_MAX = 16 * 1024
+# For the second look at a certificate that failed.
+SECOND_LOOK_SECONDS = 3
+# With its jitter, the wait after any 403: what we call a refusal does not change the retry.
+FORBIDDEN_SECONDS = 27 * 60
 
+_NETWORK_ERRORS = (httpx.TransportError, OSError, UnicodeError)
+_CHECK_PROXY = "Check its address with `punchlog proxy`; off its network, `punchlog proxy direct`."
 _WEB_PAGE = re.compile(rb"<(?:!doctype\s+html|html|head|body|meta|form|script)[\s>]", re.IGNORECASE)
 
 
@@ -57,23 +68,32 @@ class Exchange:
         headers = headers | {"user-agent": f"punchlog/{VERSION}", "accept-encoding": "identity"}
         request = httpx.Request(method, url, headers=headers, content=body)
         answer = bytearray()
-        try:
-            with anyio.fail_after(seconds):
-                response = await self._transport.handle_async_request(request)
-                assert isinstance(response.stream, httpx.AsyncByteStream)
-                try:
-                    async for chunk in response.stream:
-                        answer += chunk
-                        if len(answer) > bytes_max:
-                            break
-                finally:
-                    await response.aclose()
-        except (httpx.TransportError, OSError) as error:
-            raise network_failure(error, self.where) from error
+        async with self._naming_failures(url, seconds):
+            response = await self._transport.handle_async_request(request)
+            assert isinstance(response.stream, httpx.AsyncByteStream)
+            try:
+                async for chunk in response.stream:
+                    answer += chunk
+                    if len(answer) > bytes_max:
+                        break
+            finally:
+                await response.aclose()
         date = _http_date(response.headers.get("date", "")) if self.tells_time else None
         if date and date >= EARLIEST:
             self._time.learn(date)
         return Answer(response.status_code, response.headers, bytes(answer))
+
+    async def handshake(self, seconds: float = TIMEOUT_SECONDS) -> bytes:
+        """Connects, and asks nothing. Returns the checked certificate, or raises `Failure`."""
+        async with self._naming_failures(self.url, seconds):
+            return await handshake(self._transport, self.url)
+
+    def proxy_for(self, url: httpx.URL) -> Proxy | None:
+        transport = self._transport
+        try:
+            return transport.proxy_for(url) if isinstance(transport, ServiceTransport) else None
+        except UsageError as error:
+            raise Failure(Kind.PROXY_AUTH, str(error)) from None
 
     def check(self, answer: Answer) -> None:
         """Raises `Failure` for an answer that settles nothing, whichever service it is."""
@@ -86,8 +106,22 @@ class Exchange:
                 f"{said} {what}, which is not a receipt. Check the url, and whether this "
                 "network wants someone to sign in.",
             )
+        if status in (403, 451) and answer.is_web_page:
+            raise Failure(
+                Kind.HTTP_BLOCKED,
+                f"{said} with a web page, as a web filter does. Ask whoever runs this network to "
+                f"allow {self.url.host}. If the page is the service's own, check the secret.",
+                wait_seconds=FORBIDDEN_SECONDS,
+            )
+        if status == 511:
+            fix = "Open any web site on this PC, and sign in."
+            raise Failure(Kind.HTTP_BLOCKED, f"This network wants someone to sign in. {fix}")
         if status == 407:
-            raise Failure(Kind.PROXY_AUTH, f"{said}: a proxy on the way wants a password.")
+            raise Failure(
+                Kind.PROXY_AUTH,
+                f"{said}: a proxy on the way wants a password. Ask whoever runs this network for "
+                "its address and a user, and give them to `punchlog proxy set`.",
+            )
         if status >= 500 or status in (408, 429):
             raise self.try_again(answer)
 
@@ -98,12 +132,64 @@ class Exchange:
     async def close(self) -> None:
         await self._transport.aclose()
 
+    @asynccontextmanager
+    async def _naming_failures(self, url: httpx.URL, seconds: float) -> AsyncIterator[None]:
+        try:
+            with anyio.fail_after(seconds):
+                yield
+        except (*_NETWORK_ERRORS, UsageError) as error:
+            # The error's own text can quote the reply, so it is not chained.
+            raise await self._failure(error, url) from None
+
+    async def _failure(self, error: Exception, url: httpx.URL) -> Failure:
+        where, proxy = url.netloc.decode(), self.proxy_for(url)
+        for cause in causes(error):
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                return await self._certificate_failure(cause, Stranger(url, proxy))
+        if proxy is None:
+            return network_failure(error, where)
+        if isinstance(error, httpx.ProxyError):
+            return _proxy_refusal(str(error)[:3], proxy, url.host)
+        # The proxy looks the service up and connects to it, so these two can only be its own.
+        if kind_of(error) in (Kind.DNS, Kind.CONNECT_REFUSED):
+            return network_failure(error, f"the proxy {proxy.address}", _CHECK_PROXY)
+        return network_failure(error, f"{where} through the proxy {proxy.address}")
+
+    async def _certificate_failure(
+        self, error: ssl.SSLCertVerificationError, stranger: Stranger
+    ) -> Failure:
+        from punchlog.adapters.network import tls
+
+        certificate, pc_time, ours = b"", datetime.now(UTC), self._time.utc()
+        other_time = None if tls.is_same_time(ours, pc_time) else ours
+        with anyio.move_on_after(SECOND_LOOK_SECONDS), suppress(*_NETWORK_ERRORS):
+            certificate = await stranger.certificate()
+            if tls.is_about_dates(error) and other_time is None:
+                other_time = _http_date(await stranger.date())
+        return tls.certificate_failure(error, certificate, stranger.url.host, pc_time, other_time)
+
     def _retry_after(self, answer: Answer) -> float:
         text = answer.headers.get("retry-after", "")
         if re.fullmatch(r"\d{1,12}(\.\d+)?", text, re.ASCII):
             return float(text)
         date = _http_date(text)
         return max((date - self._time.utc()).total_seconds(), 0) if date else 0
+
+
+def _proxy_refusal(status: str, proxy: Proxy, host: str) -> Failure:
+    it = f"The proxy {proxy.address}"
+    if status == "407":
+        what = "did not accept the user and password" if proxy.username else "wants a password"
+        return Failure(
+            Kind.PROXY_AUTH,
+            f"{it} {what}. Ask whoever runs this network for a user with Basic sign-in, then run "
+            f"`punchlog proxy set {proxy.address} --user NAME`.",
+        )
+    if status >= "500":
+        fix = "Check the address, and that the office is online."
+        return Failure(Kind.SERVER_ERROR, f"{it} could not reach {host} (HTTP {status}). {fix}")
+    fix = f"Ask whoever runs this network to allow {host}."
+    return Failure(Kind.HTTP_BLOCKED, f"{it} will not connect to {host} (HTTP {status}). {fix}")
 
 
 def _http_date(text: str) -> datetime | None:

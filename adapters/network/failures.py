@@ -3,6 +3,7 @@
 import errno
 import socket
 import ssl
+from collections.abc import Iterator
 
 from punchlog.events.failures import PHRASES, Failure, Kind
 
@@ -11,31 +12,38 @@ _FIXES = {
     Kind.CONNECT_TIMEOUT: "Check that it is on and connected, and that the address is right.",
     Kind.CONNECT_REFUSED: "Check the address and the port.",
     Kind.CONNECT_RESET: "If this goes on, check the cable, and that no other program is using it.",
-    Kind.TLS_OTHER: "Check this PC's date, and that the address is one for HTTPS.",
+    Kind.TLS_OTHER: "Check that the address and the port are those for HTTPS.",
 }
+_CUT_SHORT = (ssl.SSLWantReadError, ssl.SSLEOFError, ssl.SSLSyscallError)
+_NO_WAY_THERE = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EHOSTDOWN, errno.ENETDOWN)
 
 
-def network_failure(error: BaseException, where: str) -> Failure:
+def network_failure(error: BaseException, where: str, fix: str = "") -> Failure:
     """`where` is the other side as a person knows it, such as "192.168.1.201:4370"."""
-    kind = _kind_of(error)
-    return Failure(kind, f"Cannot reach {where}: {PHRASES[kind]}. {_FIXES[kind]}")
+    kind = kind_of(error)
+    return Failure(kind, f"Cannot reach {where}: {PHRASES[kind]}. {fix or _FIXES[kind]}")
 
 
-def _kind_of(error: BaseException | None) -> Kind:
-    # Libraries wrap the OS's error in their own, so the answer is down the chain of causes.
-    while error is not None:
-        if isinstance(error, socket.gaierror):
+def kind_of(error: BaseException) -> Kind:
+    for cause in causes(error):
+        if isinstance(cause, socket.gaierror | UnicodeError):
             return Kind.DNS
-        if isinstance(error, ConnectionRefusedError):
+        if isinstance(cause, ConnectionRefusedError):
             return Kind.CONNECT_REFUSED
-        if isinstance(error, TimeoutError) or type(error).__name__.endswith("Timeout"):
+        if isinstance(cause, TimeoutError) or type(cause).__name__.endswith("Timeout"):
             return Kind.CONNECT_TIMEOUT
-        if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLWantReadError):
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CUT_SHORT):
             return Kind.TLS_OTHER
-        if isinstance(error, OSError) and error.errno in (errno.EHOSTUNREACH, errno.ENETUNREACH):
+        if isinstance(cause, OSError) and cause.errno in _NO_WAY_THERE:
             return Kind.CONNECT_TIMEOUT
+    return Kind.CONNECT_RESET
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Libraries wrap the OS's error in their own, so the answer is down the chain of causes."""
+    while error is not None:
+        yield error
         if isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         else:
             error = error.__cause__ or error.__context__
-    return Kind.CONNECT_RESET

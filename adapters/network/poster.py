@@ -41,11 +41,12 @@ class Poster:
             headers["webhook-timestamp"] = str(timestamp)
             headers["webhook-signature"] = sign(self._key, message_id, timestamp, body)
         answer = await exchange.request("POST", exchange.url, headers, body)
+        is_stale = abs((self._time.utc() - signed_at).total_seconds()) > STALE_SIGNATURE_SECONDS
+        if is_stale and answer.status >= 400 and answer.status != 407:
+            raise exchange.try_again(answer)
         exchange.check(answer)
         if answer.status < 300:
             return None
-        if abs((self._time.utc() - signed_at).total_seconds()) > STALE_SIGNATURE_SECONDS:
-            raise exchange.try_again(answer)
         if answer.status in (401, 403):
             said = f"{self.where} answered {answer.status}"
             raise Failure(Kind.DENIED, f"{said}. Check the secret, and this PC's clock.")

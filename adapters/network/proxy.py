@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 import msgspec
 
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.host.settings_file import is_loopback
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.ports import Disk
 from punchlog.events.settings import Section
@@ -32,11 +31,8 @@ class Proxy(Section, frozen=True):
     def address(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def serves(self, host: str) -> bool:
-        """To a proxy, loopback is its own computer. And only loopback is ever sent plain HTTP."""
-        return not is_loopback(host) and not any(
-            f".{host}".endswith(f".{each}") for each in self.bypass
-        )
+    def is_bypassed_for(self, host: str) -> bool:
+        return any(f".{host}".endswith(f".{each}") for each in self.bypass)
 
 
 class SavedProxy(Section, frozen=True):

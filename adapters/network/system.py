@@ -44,10 +44,9 @@ class SystemNetwork:
         return httpx.AsyncHTTPTransport(verify=_machine_tls())
 
     def service_transport(self) -> httpx.AsyncBaseTransport:
-        import httpx
-        import truststore
+        from punchlog.adapters.network.transport import ServiceTransport
 
-        return httpx.AsyncHTTPTransport(verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        return ServiceTransport(self._folder)
 
 
 @cache

@@ -65,6 +65,12 @@ def _route(machine: SimulatedMachine, request: Request) -> Response:
             return _xml(200, "ResponseStatus", statusCode=1, statusString="OK")
         case "GET", "AccessControl/AcsEvent/capabilities" if "old_firmware" not in machine.faults:
             return _json(200, {"AcsEvent": {"AcsEventCond": _limits(machine)}})
+        case "POST", "AccessControl/AcsEventTotalNum":
+            return _json(200, {"AcsEventTotalNum": {"totalNum": 2 * len(machine.records)}})
+        case "GET", "AccessControl/AcsEventTotalNum/capabilities" if (
+            "old_firmware" not in machine.faults
+        ):
+            return _json(200, {"AcsEvent": {"totalNum": {"@max": 2 * machine.capacity}}})
         case "POST", "AccessControl/AcsEvent":
             return _search_events(machine, json.loads(request.body)["AcsEventCond"])
         case "POST", "AccessControl/UserInfo/Search":

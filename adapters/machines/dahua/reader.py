@@ -6,13 +6,13 @@ import msgspec
 from msgspec import Struct
 
 from punchlog.adapters.machines.dahua.cgi import Cgi
-from punchlog.adapters.machines.dahua.log import DahuaCursor, DahuaLog
+from punchlog.adapters.machines.dahua.log import LOG, DahuaCursor, DahuaLog
 from punchlog.adapters.machines.digest_http import Declined, bad_reply
 from punchlog.adapters.machines.numbered.checks import machine_info, require_clock_set
 from punchlog.adapters.machines.numbered.paging import Page, page_through
-from punchlog.adapters.machines.numbered.rows import is_legible
+from punchlog.adapters.machines.numbered.rows import is_legible, whole_number
 from punchlog.events.ports import Network
-from punchlog.events.reading import MachineInfo, Reading, ReadRequest, User
+from punchlog.events.reading import LogFill, MachineInfo, Reading, ReadRequest, User
 from punchlog.events.settings import Machine
 
 USER_PAGE_ROWS = 50
@@ -94,6 +94,11 @@ class DahuaReader:
             return Page(cards, len(cards) > 1)
 
         return [user for user, _ in await page_through(fetch, await fetch(0))]
+
+    async def fill(self) -> LogFill | None:
+        fields = await self._cgi.optional("recordFinder", "getQuerySize", name=LOG)
+        records = whole_number(fields.get("count"))
+        return None if records is None else LogFill(records)
 
     async def clock(self) -> datetime:
         return await self._cgi.clock(fresh=True)

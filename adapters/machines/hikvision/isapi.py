@@ -35,6 +35,12 @@ class Isapi:
         reply = await self.session.ask("PUT", f"/ISAPI/{path}", xml.encode(), "application/xml")
         replies.answer(reply.status, reply.body, "ResponseStatus")
 
+    async def post(self, path: str, root: str, condition: Fields) -> Fields:
+        body = orjson.dumps({f"{root}Cond": condition})
+        target = f"/ISAPI/AccessControl/{path}?format=json"
+        reply = await self.session.ask("POST", target, body, "application/json")
+        return replies.answer(reply.status, reply.body, root)
+
     async def clock(self, *, fresh: bool) -> Clock:
         if fresh or self._clock is None:
             self._clock = replies.clock(await self.get("System/time", "Time"))
@@ -45,9 +51,7 @@ class Isapi:
         condition = {"searchID": str(next(self._search_ids))} | condition
 
         async def fetch(position: int) -> Listing:
-            body = orjson.dumps({f"{root}Cond": condition | {"searchResultPosition": position}})
-            target = f"/ISAPI/AccessControl/{path}?format=json"
-            reply = await self.session.ask("POST", target, body, "application/json")
-            return replies.listing(replies.answer(reply.status, reply.body, root), key, position)
+            fields = await self.post(path, root, condition | {"searchResultPosition": position})
+            return replies.listing(fields, key, position)
 
         return fetch

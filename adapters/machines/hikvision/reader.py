@@ -1,16 +1,18 @@
 """One visit to a Hikvision terminal."""
 
+from contextlib import suppress
 from datetime import datetime
 from html import escape
 
+from punchlog.adapters.machines.digest_http import Declined
 from punchlog.adapters.machines.hikvision import replies
 from punchlog.adapters.machines.hikvision.isapi import PLAIN_PAGE_ROWS, Isapi
 from punchlog.adapters.machines.hikvision.log import read_log
 from punchlog.adapters.machines.numbered.checks import machine_info, require_clock_set
 from punchlog.adapters.machines.numbered.paging import Page, page_through
-from punchlog.adapters.machines.numbered.rows import is_legible
+from punchlog.adapters.machines.numbered.rows import is_legible, whole_number
 from punchlog.events.ports import Network
-from punchlog.events.reading import MachineInfo, Reading, ReadRequest, User
+from punchlog.events.reading import LogFill, MachineInfo, Reading, ReadRequest, User
 from punchlog.events.settings import Machine
 
 
@@ -41,6 +43,18 @@ class HikvisionReader:
 
         users = await page_through(fetch, await fetch(0))
         return [user for user in users if is_legible(user.staff)]
+
+    async def fill(self) -> LogFill | None:
+        records, capacity = None, 0
+        with suppress(Declined):
+            every_kind = {"major": 0, "minor": 0}
+            total = await self._isapi.post("AcsEventTotalNum", "AcsEventTotalNum", every_kind)
+            records = whole_number(total.get("totalNum"))
+            path = "AccessControl/AcsEventTotalNum/capabilities?format=json"
+            limits = replies.section(await self._isapi.get(path, "AcsEvent"), "totalNum")
+            capacity = whole_number(limits.get("@max")) or 0
+        # A limit that the count refutes is not believed.
+        return None if records is None else LogFill(records, capacity * (capacity >= records))
 
     async def clock(self) -> datetime:
         return (await self._isapi.clock(fresh=True)).wall

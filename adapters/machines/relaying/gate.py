@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import anyio
 
 from punchlog.adapters.machines.relaying.allowance import Allowance
-from punchlog.events.pushing import Inbox
+from punchlog.events.pushing import FacesInternet, Inbox
 from punchlog.events.settings import Machine
 
 SERIAL_LENGTH_MAX = 64
@@ -52,7 +52,7 @@ class Gate:
     async def admit(self, sender: str, serial: str) -> Machine | None:
         """Our machine of that serial, if `sender` may speak for it. A refusal is reported."""
         machine = next((m for m in self._inbox.machines(self._brand) if m.serial == serial), None)
-        if not is_in_office(sender):
+        if not (is_in_office(sender) or isinstance(self._inbox, FacesInternet)):
             advice = (
                 f"{sender} is outside the office network, and was refused. "
                 "Check that the router does not forward the relay's port."

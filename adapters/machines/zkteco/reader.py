@@ -29,7 +29,7 @@ from punchlog.adapters.machines.zkteco.users import decode_users
 from punchlog.adapters.machines.zkteco.visit import Visit
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.ports import Network
-from punchlog.events.reading import MachineInfo, Reading, ReadRequest, User
+from punchlog.events.reading import LogFill, MachineInfo, Reading, ReadRequest, User
 from punchlog.events.settings import Machine
 
 T = TypeVar("T")
@@ -60,6 +60,10 @@ class ZktecoReader:
 
     async def users(self) -> list[User]:
         return list((await self._run(self._users)).values())
+
+    async def fill(self) -> LogFill | None:
+        counters = await self._run(read_counters)
+        return LogFill(counters.punches, counters.capacity) if any(counters) else None
 
     async def close(self) -> None:
         try:

@@ -33,13 +33,14 @@ class Counters(NamedTuple):
 
     users: int = 0
     punches: int = 0
+    capacity: int = 0
 
 
 def read_counters(session: Session) -> Counters:
     code, body = session.ask(READ_COUNTERS)
     if code != DONE or len(body) < 36:
         return Counters()
-    return Counters(*struct.unpack_from("<16xI12xI", body))
+    return Counters(*struct.unpack_from("<16xI12xI28xI", body.ljust(68, b"\0")))
 
 
 class PreparedTable:

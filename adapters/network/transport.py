@@ -1,0 +1,110 @@
+"""The way to remote services: direct or by the saved proxy, and always with checked certificates.
+
+The environment's proxy variables are never read. A service does not see a person's, so a command
+that used them would work where the service fails.
+"""
+
+import ssl
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import httpx
+import truststore
+
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.network.proxy import Proxy, load_proxy
+
+
+class ServiceTransport(httpx.AsyncBaseTransport):
+    def __init__(self, folder: DataFolder | None) -> None:
+        self._folder = folder
+        self._direct = _transport(None, _checking())
+        self._proxied: tuple[Proxy, httpx.AsyncHTTPTransport] | None = None
+
+    def proxy_for(self, url: httpx.URL) -> Proxy | None:
+        """Read each time, so that a change needs no restart. Raises `UsageError`."""
+        # To a proxy, loopback is its own computer. And only loopback is ever sent plain HTTP.
+        if self._folder is None or is_loopback(url.host):
+            return None
+        proxy = load_proxy(self._folder, SystemDisk()).proxy
+        return None if proxy is None or proxy.is_bypassed_for(url.host) else proxy
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if not (proxy := self.proxy_for(request.url)):
+            return await self._direct.handle_async_request(request)
+        earlier = current = self._proxied
+        if current is None or current[0] != proxy:
+            current = self._proxied = proxy, _transport(proxy, _checking())
+            if earlier:
+                await earlier[1].aclose()
+        return await current[1].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._direct.aclose()
+        if self._proxied:
+            await self._proxied[1].aclose()
+
+
+class _Connected(Exception):
+    pass
+
+
+async def handshake(transport: httpx.AsyncBaseTransport, url: httpx.URL) -> bytes:
+    """Connects, and hangs up before any request. Returns the certificate, if there is one."""
+    certificate = b""
+
+    async def watch(step: str, details: dict[str, Any]) -> None:
+        nonlocal certificate
+        if step.endswith("start_tls.complete"):
+            certificate = details["return_value"].get_extra_info("ssl_object").getpeercert(True)
+        elif step.endswith("headers.started") and details["request"].method != b"CONNECT":
+            raise _Connected
+
+    with suppress(_Connected):
+        response = await transport.handle_async_request(_bare_head(url, trace=watch))
+        await response.aclose()
+    return certificate
+
+
+class Stranger(NamedTuple):
+    """Whoever showed a certificate that failed its check. What it says only words our message.
+
+    It is sent no path, header or body of ours.
+    """
+
+    url: httpx.URL
+    proxy: Proxy | None
+
+    async def certificate(self) -> bytes:
+        async with self._transport() as transport:
+            return await handshake(transport, self.url)
+
+    async def date(self) -> str:
+        async with self._transport() as transport:
+            response = await transport.handle_async_request(_bare_head(self.url))
+            await response.aclose()
+            return str(response.headers.get("date", ""))
+
+    def _transport(self) -> httpx.AsyncHTTPTransport:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return _transport(self.proxy, context)
+
+
+def _bare_head(url: httpx.URL, **extensions: object) -> httpx.Request:
+    origin = httpx.URL(scheme=url.scheme, host=url.host, port=url.port, path="/")
+    return httpx.Request("HEAD", origin, extensions=extensions)
+
+
+def _checking() -> ssl.SSLContext:
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _transport(proxy: Proxy | None, context: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
+    if proxy is None:
+        return httpx.AsyncHTTPTransport(verify=context)
+    credentials = (proxy.username, proxy.password) if proxy.username else None
+    way = httpx.Proxy(f"http://{proxy.address}", auth=credentials)
+    return httpx.AsyncHTTPTransport(verify=context, proxy=way)
