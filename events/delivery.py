@@ -47,6 +47,8 @@ class Batch(Struct, frozen=True):
     name: str
     historical: bool
     punches: list[PublicPunch]
+    # Status -> IN, OUT or nothing, for a destination that takes a direction.
+    directions: dict[int, str] = {}
 
 
 class Refusal(Struct, frozen=True):
@@ -77,6 +79,12 @@ class TellsTime(Protocol):
         """Teach the `TimeSource`, if it can. Never raises."""
 
 
+@runtime_checkable
+class ChecksAccess(Protocol):
+    async def check_access(self) -> None:
+        """Tries the address and the credentials, and writes nothing. Raises `Failure`."""
+
+
 class StoredPunch(Struct, frozen=True, gc=False):
     """A punch as a destination has it now, which may not be as it was sent."""
 
@@ -91,6 +99,33 @@ class StoredPunch(Struct, frozen=True, gc=False):
 class ReadsBack(Protocol):
     async def read_back(self) -> list[StoredPunch]:
         """All that it holds, repeats too. Raises `Failure`."""
+
+
+@runtime_checkable
+class LooksUp(Protocol):
+    """A destination that keeps no punch's id, so it has to be told what to look for."""
+
+    async def look_up(self, batches: Sequence[Batch]) -> list[StoredPunch]:
+        """What it holds of these, repeats too, and strangers among them. Raises `Failure`."""
+
+
+class ShiftMark(Struct, frozen=True):
+    """A shift's promise that every punch up to `through`, on the site's clock, has arrived."""
+
+    through: str
+    # The site moves it by the clock, whatever has arrived.
+    is_automatic: bool
+
+
+@runtime_checkable
+class KeepsShifts(Protocol):
+    """Each method raises `Failure`."""
+
+    async def zone(self) -> str: ...
+
+    async def shift_mark(self, shift: str) -> ShiftMark: ...
+
+    async def mark_shift(self, shift: str, through: str) -> None: ...
 
 
 @runtime_checkable

@@ -1,5 +1,6 @@
 """The values of punchlog.toml, once checked."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -13,6 +14,8 @@ BACKSTOP_SECONDS = 1800
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Interval = Annotated[float, Meta(ge=1, le=86400)]
+Statuses = tuple[Annotated[int, Meta(ge=0, le=255)], ...]
+Direction = Literal["in", "out", "status", "none"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -71,6 +74,65 @@ class Webhook(Section, frozen=True, tag="webhook", tag_field="kind"):
         return f"webhook {urlsplit(self.url).netloc} #{sha256(self.url.encode()).hexdigest()[:6]}"
 
 
+class FrappeMachine(Section, frozen=True, omit_defaults=True):
+    """How one machine's punches become check-ins."""
+
+    # Where nobody presses the machine's keys, every status says "in". So none is the safe default.
+    direction: Direction = "none"
+    in_statuses: Statuses = (0, 4)
+    out_statuses: Statuses = (1, 5)
+    # Left empty, it is the serial.
+    device_id: str = ""
+    latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
+    longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    staff_prefix: str = ""
+    # Staff number -> Attendance Device ID. It outranks the prefix.
+    staff_map: dict[str, str] = {}
+    # Left out, it is the site's.
+    double_tap_seconds: Annotated[int, Meta(ge=0, le=3600)] | None = None
+
+    def log_type(self, status: int) -> str:
+        if self.direction != "status":
+            return "" if self.direction == "none" else self.direction.upper()
+        return "OUT" if status in self.out_statuses else "IN" if status in self.in_statuses else ""
+
+    def person(self, staff: str) -> str:
+        return self.staff_map.get(staff, self.staff_prefix + staff)
+
+
+class Frappe(Section, frozen=True, omit_defaults=True, tag="frappe", tag_field="kind"):
+    url: str
+    api_key: str
+    api_secret: str
+    # Up to 13, check-ins are ERPNext's and have another route.
+    version: Annotated[int, Meta(ge=12, le=999)] = 15
+    # False writes the machine's wall-clock digits, whatever the site's zone.
+    convert_times: bool = True
+    double_tap_seconds: Annotated[int, Meta(ge=0, le=3600)] = 0
+    # Both know a machine by its serial or its name.
+    machines: dict[str, FrappeMachine] = {}
+    # Shift Type -> every machine on which its people punch.
+    shifts: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def label(self) -> str:
+        return f"frappe {urlsplit(self.url).netloc.lower()}"
+
+    def machine(self, serial: str, name: str) -> FrappeMachine:
+        key = serial if serial in self.machines else key_for(serial, name, self.machines)
+        return self.machines[key] if key else FrappeMachine()
+
+    def tap_seconds(self, serial: str, name: str) -> int:
+        own = self.machine(serial, name).double_tap_seconds
+        return self.double_tap_seconds if own is None else own
+
+
+def key_for(serial: str, name: str, keys: Iterable[str]) -> str | None:
+    """Which of the keys that a person typed means this machine."""
+    folded = {key.casefold(): key for key in keys}
+    return folded.get(serial.casefold()) or folded.get(name.casefold())
+
+
 class Platform(Section, frozen=True, tag="platform", tag_field="kind"):
     """Takes the destination's place while the PC is paired. It is never in punchlog.toml."""
 
@@ -83,7 +145,7 @@ class Platform(Section, frozen=True, tag="platform", tag_field="kind"):
 
 
 # What a person can choose, on a PC or for a company on the hub.
-Chosen = CsvFile | Webhook
+Chosen = CsvFile | Webhook | Frappe
 AnyDestination = Chosen | Platform
 
 

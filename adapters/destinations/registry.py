@@ -5,11 +5,12 @@ from pkgutil import resolve_name
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events.delivery import Destination, TimeSource
 from punchlog.events.ports import Disk, Network
-from punchlog.events.settings import AnyDestination, CsvFile, Platform, Webhook
+from punchlog.events.settings import AnyDestination, CsvFile, Frappe, Platform, Webhook
 
 _DESTINATIONS = {
     CsvFile: "csv_file:CsvDestination",
     Webhook: "webhook:WebhookDestination",
+    Frappe: "frappe:FrappeDestination",
     Platform: "platform:PlatformDestination",
 }
 

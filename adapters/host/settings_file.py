@@ -20,6 +20,9 @@ from punchlog.events.settings import (
     Brand,
     Chosen,
     CsvFile,
+    Direction,
+    Frappe,
+    FrappeMachine,
     Handover,
     Heartbeat,
     Machine,
@@ -28,15 +31,17 @@ from punchlog.events.settings import (
     Settings,
     Updates,
     Webhook,
+    key_for,
 )
 
 S = TypeVar("S", bound=Section)
 
 SIZE_MAX = 1024 * 1024
-_DESTINATIONS: dict[str, type[Chosen]] = {"csv": CsvFile, "webhook": Webhook}
+_DESTINATIONS: dict[str, type[Chosen]] = {"csv": CsvFile, "webhook": Webhook, "frappe": Frappe}
 _HEADINGS = ("destination", "relays", "heartbeat", "machine", "handover", "updates")
 _PORT = "a number from 1 to 65535"
 _SECONDS = "a number of seconds from 1 to 86400"
+_STATUSES = "a list of numbers from 0 to 255, such as [0, 4]"
 _EXPECTED = {
     "brand": f"one of {', '.join(get_args(Brand))}",
     "port": _PORT,
@@ -44,6 +49,13 @@ _EXPECTED = {
     "sintech_port": _PORT,
     "read_every": _SECONDS,
     "every": _SECONDS,
+    "version": "the site's major version, such as 15",
+    "direction": f"one of {', '.join(get_args(Direction))}",
+    "in_statuses": _STATUSES,
+    "out_statuses": _STATUSES,
+    "latitude": "a number from -90 to 90, such as 12.9716",
+    "longitude": "a number from -180 to 180, such as 77.5946",
+    "double_tap_seconds": "a number of seconds from 0 to 3600",
 }
 
 
@@ -69,8 +81,11 @@ def parse_settings(text: str) -> Settings:
         raise _mistake("[machine]", "must be written [[machine]], with two brackets")
     machines = tuple(parse_machine(table, f"machine {n}") for n, table in enumerate(tables, 1))
     _check_distinct(machines)
+    destination = parse_destination(document.get("destination", {}))
+    if isinstance(destination, Frappe):
+        _check_rules_are_used(destination, machines)
     return Settings(
-        parse_destination(document.get("destination", {})),
+        destination,
         _relays(document.get("relays", {})),
         _heartbeat(document["heartbeat"]) if "heartbeat" in document else None,
         machines,
@@ -128,7 +143,7 @@ def _value(key: str, value: object, kind: Any, where: str) -> object:
     if kind is str and type(value) is int:
         value = str(value)
     if isinstance(value, str) and key != "password":
-        value = value.strip().lower() if key == "brand" else value.strip()
+        value = value.strip().lower() if key in ("brand", "direction") else value.strip()
     if isinstance(value, str) and re.search(r"[\x00-\x1f\x7f]", value):
         raise _mistake(
             f"{key} in {where}", "has a control character. Use single quotes around backslashes"
@@ -197,13 +212,94 @@ def parse_destination(table: object) -> Chosen:
     kind = str(table.pop("kind", "" if "url" in table else "csv")).strip().lower()
     if kind not in _DESTINATIONS:
         raise _mistake(f"kind in {where}", f"must be one of {', '.join(_DESTINATIONS)}")
+    if kind == "frappe":
+        return _frappe(table, where)
     destination: Chosen = _section(_DESTINATIONS[kind], table, where)
     if isinstance(destination, Webhook):
         check_url(destination.url, f"url in {where}")
         _check_secret(destination.secret, where)
-    elif not destination.path:
+    elif isinstance(destination, CsvFile) and not destination.path:
         raise _mistake(f"path in {where}", 'must name a file, such as "punches.csv"')
     return destination
+
+
+def _frappe(table: dict[str, Any], where: str) -> Frappe:
+    machines = _entries(table.get("machines", {}), "[destination.machines]")
+    shifts = _entries(table.get("shifts", {}), "[destination.shifts]")
+    site = _section(Frappe, table | {"machines": {}, "shifts": {}}, where)
+    check_url(site.url, f"url in {where}")
+    for key in ("api_key", "api_secret"):
+        if not re.fullmatch(r"[!-9;-~]+", getattr(site, key)):
+            raise _mistake(f"{key} in {where}", "must be as Frappe shows it, under API Access")
+    return msgspec.structs.replace(
+        site,
+        # People paste the address of whichever page they have open.
+        url=re.sub(r"(?<!/)/(app|desk|api|login)(/.*)?$", "", re.split("[?#]", site.url)[0]),
+        machines={key: _frappe_machine(each, key) for key, each in machines.items()},
+        shifts={name: _shift_machines(each, name) for name, each in shifts.items()},
+    )
+
+
+def _entries(table: object, where: str) -> dict[str, object]:
+    """A table whose keys are the user's own."""
+    if not isinstance(table, dict):
+        raise _mistake(where, "must be a heading in single brackets, with its entries under it")
+    entries = {key.strip(): value for key, value in table.items()}
+    if "" in entries or len({key.casefold() for key in entries}) < len(table):
+        raise _mistake(where, "has an entry with no name, or two with the same")
+    return entries
+
+
+def _frappe_machine(table: object, key: str) -> FrappeMachine:
+    where = f'[destination.machines."{key}"]'
+    if not isinstance(table, dict):
+        raise _mistake(f"{key} in [destination.machines]", f"must be the heading {where}")
+    rule = _section(FrappeMachine, table | {"staff_map": {}}, where)
+    if (rule.latitude is None) != (rule.longitude is None):
+        raise _mistake(where, "needs both latitude and longitude, or neither")
+    if rule.direction != "status" and rule != msgspec.structs.replace(
+        rule, in_statuses=FrappeMachine().in_statuses, out_statuses=FrappeMachine().out_statuses
+    ):
+        raise _mistake(where, 'lists statuses, which count only with direction = "status"')
+    inside = f"staff_map of {where}"
+    staff_map = {
+        staff: str(_value(repr(staff), person, str, inside))
+        for staff, person in _entries(table.get("staff_map", {}), inside).items()
+    }
+    if "" in staff_map.values():
+        raise _mistake(inside, "maps a staff number to nothing")
+    return msgspec.structs.replace(rule, staff_map=staff_map)
+
+
+def _shift_machines(value: object, name: str) -> tuple[str, ...]:
+    where = "[destination.shifts]"
+    listed = value if isinstance(value, list | tuple) else [value]
+    machines = tuple(str(_value(repr(name), each, str, where)) for each in listed)
+    if not machines or "" in machines:
+        raise _mistake(f"{name!r} in {where}", 'must list its machines, as ["Front door", "Gate"]')
+    return machines
+
+
+def _check_rules_are_used(site: Frappe, machines: tuple[Machine, ...]) -> None:
+    """A slip in a heading would send a machine's punches without its prefix, to other people.
+
+    A spare table does no harm while every machine has one: it may serve a removed one's queue.
+    """
+    keys = {
+        machine.name: key_for(machine.serial, machine.name, site.machines) for machine in machines
+    }
+    for machine in machines:
+        by_name = key_for("", machine.name, site.machines)
+        if by_name and by_name != keys[machine.name]:
+            raise _mistake(f"machine {machine.name!r}", "has two tables in [destination.machines]")
+    bare = [name for name, key in keys.items() if key is None]
+    spare = [key for key in site.machines if key not in keys.values()]
+    if bare and spare:
+        raise _mistake(
+            f'[destination.machines."{spare[0]}"]',
+            f"is not the serial or name of a machine, and {bare[0]!r} has no such table. "
+            "Correct that heading, or remove it",
+        )
 
 
 def _relays(table: object) -> Relays:
