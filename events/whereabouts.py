@@ -1,1 +1,130 @@
 """Where machines are on the network, and what this PC can see of it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from punchlog.events.facts import Told
+from punchlog.events.lan import Adapter
+from punchlog.events.words import count
+
+# What showed that a host was the machine, before any password went to it.
+Evidence = Literal["serial", "mac"]
+Obstacle = Literal["absent", "unsure", "password", "unproved", "out_of_range"]
+Removal = Literal["unneeded", "gone", "failed"]
+
+_OBSTACLES: dict[Obstacle, str] = {
+    "absent": "it is not on this PC's networks",
+    "unsure": "a host may be it, but a person must say so",
+    "password": "it is at a new address, and did not accept the password there",
+    "unproved": "the host that seemed to be it did not prove its serial",
+    "out_of_range": "it is in another range, which this PC could not join",
+}
+_REMOVALS: dict[Removal, str] = {
+    "unneeded": "Removed a second address that this PC no longer needs",
+    "gone": "A second address of this PC has gone, as after a restart",
+    "failed": "The second address could not be added",
+}
+
+
+# A machine's log
+
+
+class MacLearnt(Told, frozen=True):
+    """The network card that answered when the machine proved its serial."""
+
+    IS_ACTIVITY = False
+
+    mac: str
+
+    def told(self, name: str) -> str:
+        return f"Noted the network card of {name}"
+
+
+class MachineMoved(Told, frozen=True):
+    """It proved its serial at `host`, which holds for as long as the settings say `listed`."""
+
+    PLAIN = "evidence"
+
+    listed: str
+    host: str
+    evidence: Evidence
+    by: str = ""
+
+    def told(self, name: str) -> str:
+        return f"Found {name} at a new address"
+
+
+class MachineNotFound(Told, frozen=True):
+    PLAIN = "obstacle"
+
+    obstacle: Obstacle
+    # What to do about it. It may hold addresses.
+    advice: str = ""
+
+    def told(self, name: str) -> str:
+        return f"Searched for {name}: {_OBSTACLES[self.obstacle]}"
+
+
+# The PC's own log
+
+
+class Route(Struct, frozen=True, omit_defaults=True):
+    serial: str
+    # Empty when no adapter leads there.
+    adapter: str
+    # It leaves by a VPN, or past the adapter that is in the machine's range.
+    is_captured: bool = False
+
+
+class NetworksSeen(Told, frozen=True):
+    IS_ACTIVITY = False
+
+    adapters: tuple[Adapter, ...]
+    routes: tuple[Route, ...]
+
+    def told(self, name: str) -> str:
+        captured = sum(route.is_captured for route in self.routes)
+        by_vpn = f", and a VPN takes the route to {count(captured, 'machine')}" if captured else ""
+        return f"This PC is on {count(len(self.adapters), 'network')}{by_vpn}"
+
+
+class NetworkSearched(Told, frozen=True):
+    found: int
+    # Adapters on which only the router answered.
+    isolated: tuple[str, ...] = ()
+    further: bool = False
+    # For machines that could not be read, rather than for a person to see.
+    for_lost: bool = False
+    by: str = ""
+
+    def told(self, name: str) -> str:
+        alone = "; only the router answered" if self.isolated and not self.found else ""
+        return f"Searched the network, and found {count(self.found, 'machine')}{alone}"
+
+
+class SecondAddressAdded(Told, frozen=True):
+    """Logged before the adapter is changed, so that a crash cannot leave an address unknown."""
+
+    adapter: str
+    # With its prefix.
+    address: str
+    # The adapter's own range. On any other network, the evidence for the address is void.
+    beside: str
+    # Where the machine was heard.
+    host: str
+    # Set while a person is adding the machine, which is not yet in the settings.
+    is_for_adding: bool = False
+
+    def told(self, name: str) -> str:
+        return "Gave this PC a second address, to reach a machine in another range"
+
+
+class SecondAddressRemoved(Told, frozen=True):
+    PLAIN = "reason"
+
+    address: str
+    reason: Removal
+
+    def told(self, name: str) -> str:
+        return _REMOVALS[self.reason]

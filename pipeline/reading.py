@@ -14,16 +14,19 @@ from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
-from punchlog.events.reading import HasClock, ProvesSerial, Reader, Reading, ReadRequest, User
+from punchlog.events.reading import HasClock, Reader, Reading, ReadRequest, User
 from punchlog.events.settings import Machine
 from punchlog.events.words import roughly
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.older import Between, record_older
+from punchlog.pipeline.whereabouts import following, routes
+from punchlog.pipeline.whereabouts.proving import note_mac, prove
 from punchlog.stages.decisions import clocks, reads
 from punchlog.stages.decisions.admit import admit_reading, days_needed
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import recorded_in
+from punchlog.stages.decisions.whereabouts import located
 from punchlog.stages.state import State
 
 # Readers have deadlines of their own. This one is for a reader that fails to keep them.
@@ -40,14 +43,17 @@ async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Read
     stamp = app.settings_stamp
     async with app.visits[machine.serial]:
         journal = await app.journal_of(machine)
-        health = journal.state.health
-        if left := reads.pause_left(journal.state, app.time.now(), stamp):
+        machine, health = located(machine, journal.state), journal.state.health
+        left = reads.pause_left(journal.state, app.time.now(), stamp)
+        # A pause that a stranger at its old address caused is not the machine's.
+        if left and not journal.state.whereabouts.has_left_failure:
             assert health.kind
             raise Failure(health.kind, f"{health.message} The next try is in {roughly(left)}.")
         reader = open_reader(machine, app.world.network)
         try:
             with anyio.fail_after(VISIT_SECONDS_MAX):
-                await _prove(machine, reader)
+                await prove(machine, reader)
+                await note_mac(app, machine, journal)
                 yield journal, reader
         except StorageError:
             raise
@@ -69,24 +75,25 @@ def _as_failure(error: Exception, machine: Machine) -> Failure:
     return Failure(Kind.INTERNAL, f"Please report this {type(error).__name__} in punchlog.")
 
 
-async def _prove(machine: Machine, reader: Reader) -> None:
-    """Offices reuse addresses, and a machine swapped under warranty keeps its predecessor's."""
-    found = await reader.serial() if isinstance(reader, ProvesSerial) else None
-    found = (await reader.info()).serial if found is None else found
-    if not machine.has_serial(found):
-        raise Failure(
-            Kind.WRONG_SERIAL,
-            f"The machine at {machine.host} has the serial {found[:64]!r}, not {machine.serial}, "
-            "so nothing was read. If it took that one's place, run `punchlog machine replace`; "
-            "otherwise correct the host.",
-        )
-
-
 async def read_machine(app: App, machine: Machine, between: Between | None = None) -> int:
     """Returns how many punches were recorded. Raises `Failure`.
 
-    Older punches are recorded some days at a time, and `between` may send each lot.
+    Older punches are recorded some days at a time, and `between` may send each lot. A machine
+    that keeps failing is searched for, and read at once if it is found.
     """
+    if app.pc.state.whereabouts.second_addresses:
+        await routes.keep_watch(app)
+    try:
+        return await _read_where_it_is(app, machine, between)
+    except StorageError:
+        raise
+    except Failure:
+        if not await following.after_failure(app, machine):
+            raise
+    return await _read_where_it_is(app, machine, between)
+
+
+async def _read_where_it_is(app: App, machine: Machine, between: Between | None) -> int:
     async with visit(app, machine) as (journal, reader):
         request, reading, recorded = await _read(app, machine, journal, reader)
         if not request.older:

@@ -1,20 +1,143 @@
-"""Learns which machine is at an address, before it is in the settings."""
+"""Adds, replaces and removes machines in the settings. Every function here blocks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import anyio
+from msgspec import to_builtins
 from msgspec.structs import replace
 
-from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.host.settings_file import parse_machine
+from punchlog.adapters.host import settings_editor
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.host.settings_file import decode_settings, parse_machine, parse_settings
 from punchlog.adapters.machines.registry import open_reader
-from punchlog.events.failures import Failure, Kind, UsageError
+from punchlog.events.failures import Failure, Kind, PunchlogError, UsageError
+from punchlog.events.lan import is_private
 from punchlog.events.reading import MachineInfo
-from punchlog.events.settings import Machine
+from punchlog.events.settings import PULLED_BRANDS, Machine
 from punchlog.events.words import roughly
+from punchlog.pipeline.actions.requests import ApplySettings, Request, Result, Welcome
 from punchlog.pipeline.app import World
 from punchlog.pipeline.look import Look
+from punchlog.pipeline.settings import find_machine
+from punchlog.pipeline.whereabouts.requests import Reach
 from punchlog.stages.decisions.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
+from punchlog.stages.decisions.whereabouts import located
+
+# Gets a request carried out by whoever holds the folder's lock, as `submit` does.
+Ask = Callable[[Request], Result]
+# Keys of a [[machine]] table, as typed. Empty values are left out, and a host may end in a port.
+Typed = dict[str, Any]
+
+
+def add(folder: DataFolder, typed: Typed, ask: Ask) -> Result:
+    """Connect, learn the serial, save the machine and read it. Raises `PunchlogError`.
+
+    `data` has its `name` and `serial`. With `problems`, it is saved but its first read failed.
+    """
+    table = _with_serial(folder, _given(typed), ask)
+    serial = table["serial"]
+    table = {"name": serial, "brand": "", "serial": serial} | table
+    _edit(folder, settings_editor.add_machine, table)
+    result = ask(Welcome(serial))
+    result.lines.insert(0, f"Added {table['name']}, with the serial {serial}.")
+    result.data |= {"name": table["name"], "serial": serial}
+    return result
+
+
+def remove(folder: DataFolder, name: str, ask: Ask) -> Result:
+    machine = _in_our_file(folder, find_machine(name, Look(folder).settings), "Remove")
+    _edit(folder, settings_editor.remove_machine, machine.serial)
+    result = ask(ApplySettings())
+    if Look(folder).settings.machine(machine.serial):
+        result.problems.append(f"The platform lists {machine.name} too. Remove it there.")
+    else:
+        result.lines.insert(0, f"Removed {machine.name}. Its log stays.")
+    return result
+
+
+def succeed(folder: DataFolder, name: str, typed: Typed, ask: Ask) -> Result:
+    """Give a machine's name and settings to the one that took its place."""
+    seen, changes = Look(folder), _given(typed)
+    old = _in_our_file(folder, find_machine(name, seen.settings), "Replace")
+    state = seen.replica(old.serial).state
+    if state.profile.known_zone and not old.zone:
+        changes["zone"] = state.profile.known_zone
+    if (host := located(old, state).host) != old.host:
+        changes.setdefault("host", host)
+    inherited = {key: value for key, value in to_builtins(old).items() if value and key != "serial"}
+    serial = _with_serial(folder, inherited | changes, ask)["serial"]
+    changes |= {"name": old.name, "serial": serial}
+    _edit(folder, settings_editor.change_machine, old.serial, changes)
+    result = ask(Welcome(serial, replaces=old.serial))
+    result.lines.insert(
+        0, f"{old.name} is now the machine with the serial {serial}. The log of {old.serial} stays."
+    )
+    return result
+
+
+def _given(typed: Typed) -> Typed:
+    given = {key: value for key, value in typed.items() if value}
+    host, colon, port = given.get("host", "").partition(":")
+    return given | {"host": host, "port": int(port)} if colon and port.isdecimal() else given
+
+
+def _edit(folder: DataFolder, change: Callable[..., None], *arguments: object) -> None:
+    disk = SystemDisk()
+    protect(folder, disk)
+    change(folder, disk, *arguments)
+
+
+def _in_our_file(folder: DataFolder, machine: Machine, verb: str) -> Machine:
+    disk = SystemDisk()
+    text = decode_settings(disk.read(folder.settings)) if disk.stat(folder.settings) else ""
+    if not any(each.has_serial(machine.serial) for each in parse_settings(text).machines):
+        raise UsageError(
+            f"{machine.name} is listed by the platform that this PC is paired with. "
+            f"{verb} it there."
+        )
+    return machine
+
+
+def _with_serial(folder: DataFolder, table: Typed, ask: Ask) -> Typed:
+    """The table with the machine's serial: from itself, where it can be asked."""
+    machine, seen = checked(table), Look(folder)
+    caller = _serial_of_caller(seen, machine.brand, machine.host)
+    is_named = "serial" in table
+    if machine.brand in PULLED_BRANDS or (machine.is_read and not (is_named or caller)):
+        serial = _identify_in_any_range(machine, folder, ask).serial
+        if is_named and not machine.has_serial(serial):
+            raise PunchlogError(f"The machine at {machine.host} has the serial {serial}.")
+    elif is_named:
+        serial = machine.serial
+    elif not caller:
+        raise _serial_needed(seen, machine.brand)
+    else:
+        serial = caller
+        # It was only a way to point the machine out, and an address that DHCP gave may change.
+        table = {key: value for key, value in table.items() if key != "host"}
+    for known in seen.settings.machines:
+        if known.has_serial(serial):
+            raise UsageError(f"{serial} is in the settings already, as {known.name!r}.")
+    return table | {"serial": serial}
+
+
+def _identify_in_any_range(machine: Machine, folder: DataFolder, ask: Ask) -> MachineInfo:
+    try:
+        return identify(machine, folder)
+    except Failure as failure:
+        if failure.kind != Kind.CONNECT_TIMEOUT or not is_private(machine.host):
+            raise
+        reach = ask(Reach(machine.host))
+        if not reach.data.get("reached"):
+            raise Failure(failure.kind, " ".join(reach.problems) or str(failure)) from None
+    try:
+        return identify(machine, folder)
+    except Failure:
+        # Gives the second address back.
+        ask(ApplySettings())
+        raise
 
 
 def checked(table: dict[str, Any]) -> Machine:
@@ -66,12 +189,12 @@ def _strangers(seen: Look, brand: str) -> dict[str, str]:
     }
 
 
-def serial_of_caller(seen: Look, brand: str, host: str) -> str | None:
+def _serial_of_caller(seen: Look, brand: str, host: str) -> str | None:
     found = [serial for serial, sender in _strangers(seen, brand).items() if sender == host]
     return found[0] if len(found) == 1 else None
 
 
-def serial_needed(seen: Look, brand: str) -> UsageError:
+def _serial_needed(seen: Look, brand: str) -> UsageError:
     heard = ", ".join(f"{serial} at {at}" for serial, at in _strangers(seen, brand).items())
     label = "its MAC" if brand == "sintech" else "the serial number on its label"
     return UsageError(

@@ -19,6 +19,7 @@ from punchlog.pipeline.actions.requests import (
 from punchlog.pipeline.actions.syncing import read_and_tell
 from punchlog.pipeline.app import App
 from punchlog.pipeline.settings import find_machine
+from punchlog.pipeline.whereabouts import routes
 from punchlog.stages.decisions.clocks import measure
 from punchlog.stages.decisions.reads import succeed
 from punchlog.stages.views.findings import findings
@@ -46,6 +47,8 @@ async def welcome(app: App, request: Welcome, progress: Progress) -> Result:
 
 async def apply_settings(app: App, request: ApplySettings, progress: Progress) -> Result:
     """The settings are loaded before every request, so it only remains to say what is left."""
+    async with routes.lan_lock(app):
+        await routes.tidy(app, is_patient=False)
     result = Result()
     for journal in app.journals.values():
         state = journal.state

@@ -1,4 +1,4 @@
-"""`machine add`, `list`, `remove`, `replace`, `users` and `set-clock`."""
+"""`machine add`, `list`, `remove`, `replace`, `find`, `users` and `set-clock`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,7 @@ from punchlog.pipeline.cli.common import (
     tell,
 )
 from punchlog.pipeline.cli.output import say, say_json, table
+from punchlog.pipeline.cli.searching import further_option
 
 _BRANDS = ("zkteco", "hikvision", "dahua", "adms", "sintech", "file")
 
@@ -41,49 +42,6 @@ def connection_options(command: F) -> F:
     return command
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in options.items() if value}
-    host, colon, port = given.get("host", "").partition(":")
-    return given | {"host": host, "port": int(port)} if colon and port.isdecimal() else given
-
-
-def _with_serial(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings with the machine's serial: from itself, where it can be asked."""
-    from punchlog.events.failures import PunchlogError, UsageError
-    from punchlog.events.settings import PULLED_BRANDS
-    from punchlog.pipeline.actions import enrolling
-
-    machine, seen = enrolling.checked(settings), look()
-    caller = enrolling.serial_of_caller(seen, machine.brand, machine.host)
-    is_named = "serial" in settings
-    if machine.brand in PULLED_BRANDS or (machine.is_read and not (is_named or caller)):
-        info = enrolling.identify(machine, data_folder())
-        if is_named and not machine.has_serial(info.serial):
-            raise PunchlogError(f"The machine at {machine.host} has the serial {info.serial}.")
-        serial = info.serial
-    elif is_named:
-        serial = machine.serial
-    elif not caller:
-        raise enrolling.serial_needed(seen, machine.brand)
-    else:
-        serial = caller
-        # It was only a way to point the machine out, and an address that DHCP gave may change.
-        settings = {key: value for key, value in settings.items() if key != "host"}
-    for known in seen.settings.machines:
-        if known.has_serial(serial):
-            raise UsageError(f"{serial} is in the settings already, as {known.name!r}.")
-    return settings | {"serial": serial}
-
-
-def _edit(change: Callable[..., None], *arguments: object) -> None:
-    from punchlog.adapters.host.disk import SystemDisk
-    from punchlog.adapters.host.folder import protect
-
-    folder, disk = data_folder(), SystemDisk()
-    protect(folder, disk)
-    change(folder, disk, *arguments)
-
-
 @machine_group.command()
 @click.argument("host", required=False)
 @click.option("--brand", required=True, type=click.Choice(_BRANDS, case_sensitive=False))
@@ -98,25 +56,22 @@ def add(**options: Any) -> None:
 
     Punches that it holds already are not sent until `punchlog backfill` asks for them.
     """
-    from punchlog.adapters.host.settings_editor import add_machine
-    from punchlog.pipeline.actions.requests import Welcome
+    from punchlog.pipeline.actions import enrolling
 
-    settings = _with_serial(_given(options))
-    serial = settings["serial"]
-    ordered = {"name": serial, "brand": "", "serial": serial} | settings
-    _edit(add_machine, ordered)
-    say(f"Added {ordered['name']}, with the serial {serial}.")
-    tell(ask(Welcome(serial)))
+    tell(enrolling.add(data_folder(), options, ask))
 
 
 @machine_group.command("list")
 @json_option
 def list_(as_json: bool) -> None:
-    """List the machines in the settings."""
+    """List the machines in the settings, each at the address where it is read."""
+    from punchlog.stages.decisions.whereabouts import located
+
     seen = look()
     rows = []
-    for machine in seen.settings.machines:
-        first_seen_in = seen.replica(machine.serial).state.profile.known_zone
+    for listed in seen.settings.machines:
+        state = seen.replica(listed.serial).state
+        machine, first_seen_in = located(listed, state), state.profile.known_zone
         row = {key: getattr(machine, key) for key in ("name", "serial", "brand", "host", "port")}
         rows.append(row | {"zone": machine.zone or first_seen_in or None})
     if as_json:
@@ -132,14 +87,9 @@ def list_(as_json: bool) -> None:
 @machine_argument
 def remove(machine: str) -> None:
     """Stop reading a machine. Its log stays, and its queue is still sent."""
-    from punchlog.adapters.host.settings_editor import remove_machine
-    from punchlog.pipeline.actions.requests import ApplySettings
-    from punchlog.pipeline.settings import find_machine
+    from punchlog.pipeline.actions import enrolling
 
-    found = find_machine(machine, look().settings)
-    _edit(remove_machine, found.serial)
-    say(f"Removed {found.name}. Its log stays.")
-    tell(ask(ApplySettings()))
+    tell(enrolling.remove(data_folder(), machine, ask))
 
 
 @machine_group.command()
@@ -151,22 +101,20 @@ def replace(machine: str, **options: Any) -> None:
 
     HOST and the options are needed only where the new machine differs. It gets a log of its own.
     """
-    from msgspec import to_builtins
+    from punchlog.pipeline.actions import enrolling
 
-    from punchlog.adapters.host.settings_editor import change_machine
-    from punchlog.pipeline.actions.requests import Welcome
-    from punchlog.pipeline.settings import find_machine
+    tell(enrolling.succeed(data_folder(), machine, options, ask))
 
-    seen = look()
-    old, changes = find_machine(machine, seen.settings), _given(options)
-    first_seen_in = seen.replica(old.serial).state.profile.known_zone
-    if first_seen_in and not old.zone:
-        changes["zone"] = first_seen_in
-    inherited = {key: value for key, value in to_builtins(old).items() if value and key != "serial"}
-    serial = _with_serial(inherited | changes)["serial"]
-    _edit(change_machine, old.serial, changes | {"name": old.name, "serial": serial})
-    say(f"{old.name} is now the machine with the serial {serial}. The log of {old.serial} stays.")
-    tell(ask(Welcome(serial, replaces=old.serial)))
+
+@machine_group.command()
+@machine_argument
+@further_option
+@json_option
+def find(machine: str, further: bool, as_json: bool) -> None:
+    """Look for a machine whose address has changed, and read it there from now on."""
+    from punchlog.pipeline.whereabouts.requests import Find
+
+    tell(ask(Find(machine, further)), as_json)
 
 
 @machine_group.command()

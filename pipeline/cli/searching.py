@@ -1,5 +1,84 @@
 """`search`."""
 
+import sys
+from typing import Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from punchlog.pipeline.cli.common import ask, data_folder, json_option, tell
+from punchlog.pipeline.cli.output import safe, say, table, warn
+
+further_option = click.option(
+    "--further", is_flag=True, help="Also look one router away. It takes up to half a minute."
+)
+
+
+@click.command()
+@further_option
+@json_option
+def search(further: bool, as_json: bool) -> None:
+    """List the machines on this network, and offer to add them. It sends no saved password."""
+    from punchlog.pipeline.whereabouts.requests import Search
+
+    result = ask(Search(further))
+    found = result.data.get("found", [])
+    new = [each for each in found if not each["known"]]
+    can_offer = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+    if found:
+        result.lines.insert(0, table(("Brand", "Model", "Serial", "Address", ""), map(_row, found)))
+    if new and not can_offer:
+        result.lines.append(f"Add one like this: {_command(new[0])}")
+    tell(result, as_json)
+    if can_offer and not all([_offer(each) for each in new]):  # noqa: C419 (each must be offered)
+        sys.exit(1)
+
+
+def _address(found: dict[str, Any]) -> str:
+    host, port = found["host"], found["port"]
+    return f"{host}" if port in (80, 4370) else f"{host}:{port}"
+
+
+def _row(found: dict[str, Any]) -> tuple[str, ...]:
+    serial = found["serial"] or "(needs its password)"
+    standing = "added" if found["known"] else "new"
+    return found["brand"], found["model"], serial, _address(found), standing
+
+
+def _command(found: dict[str, Any]) -> str:
+    password = " --password ..." if _wants_password(found) else ""
+    return f"punchlog machine add {_address(found)} --brand {found['brand']}{password}"
+
+
+def _wants_password(found: dict[str, Any]) -> bool:
+    return found["brand"] != "zkteco" or not found["serial"]
+
+
+def _offer(found: dict[str, Any]) -> bool:
+    """False when the person wanted it, and that did not go well."""
+    from punchlog.events.failures import PunchlogError
+    from punchlog.pipeline.actions import enrolling
+
+    what = f"{found['brand']} {found['model']}".strip()
+    if not click.confirm(safe(f"Add the {what} at {found['host']}?")):
+        return True
+    typed = {"brand": found["brand"], "host": _address(found)}
+    typed["name"] = click.prompt("A name for it, such as Front door", "", show_default=False)
+    is_zkteco = found["brand"] == "zkteco"
+    if not is_zkteco:
+        typed["username"] = click.prompt("The username of its web page", "admin")
+    if _wants_password(found):
+        label = "Its comm key" if is_zkteco else "Its password"
+        typed["password"] = click.prompt(label, "", hide_input=True, show_default=False)
+    try:
+        result = enrolling.add(data_folder(), typed, ask)
+    except PunchlogError as error:
+        warn(str(error))
+        return False
+    for line in result.lines:
+        say(line)
+    for line in (*result.warnings, *result.problems):
+        warn(line)
+    return not result.problems
+
+
+COMMANDS = (search,)

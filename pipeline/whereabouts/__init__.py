@@ -1,1 +1,1 @@
-"""Whereabouts."""
+"""Searching the office network, and following a machine that has moved."""

@@ -1,5 +1,166 @@
-"""What a person can ask for."""
+"""`search`, `machine find`, and reaching a new machine in another range."""
 
-from punchlog.pipeline.actions.requests import Actions
+from ipaddress import IPv4Address
+from typing import Any
 
-ACTIONS: Actions = {}
+from msgspec.structs import replace
+
+from punchlog.events.failures import Failure, StorageError, UsageError
+from punchlog.events.lan import Heard, Plan, Sighting, is_private
+from punchlog.events.settings import Machine
+from punchlog.events.whereabouts import MachineNotFound
+from punchlog.events.words import count
+from punchlog.pipeline import reading
+from punchlog.pipeline.actions.requests import Actions, Progress, Result
+from punchlog.pipeline.actions.syncing import read_and_tell
+from punchlog.pipeline.app import App
+from punchlog.pipeline.settings import find_machine
+from punchlog.pipeline.whereabouts import following, routes, searching, second_address
+from punchlog.pipeline.whereabouts.requests import Find, Reach, Search
+from punchlog.stages.decisions import whereabouts
+from punchlog.stages.views.whereabouts import findings
+
+NO_NETWORK = "This PC is on no office network. Check its cable or Wi-Fi."
+
+
+async def search(app: App, request: Search, progress: Progress) -> Result:
+    if not searching.searchable(app):
+        return Result(problems=[NO_NETWORK], data={"found": []})
+    async with routes.lan_lock(app):
+        await routes.tidy(app)
+        plan, heard = await searching.search(
+            app, progress, further=request.further, for_lost=False, by=request.by
+        )
+    sightings = _listed(app, plan, heard)
+    result = Result(data={"found": [_row(app, each) for each in sightings]})
+    if sightings:
+        result.lines.append(f"Found {count(len(sightings), 'machine')}.")
+    else:
+        more = "" if request.further else " `punchlog search --further` looks one router away."
+        result.lines.append(f"Found no machine. Check that it is on, and its cable in.{more}")
+    for each in sightings:
+        owner = _owner(app, each)
+        if owner and whereabouts.can_move(owner) and _host_of(app, owner) != each.host:
+            result.warnings.append(
+                f"{owner.name} seems to have moved to {each.host}. "
+                f"`punchlog machine find {owner.serial}` follows it."
+            )
+        elif not owner and second_address.is_in_another_range(app, each):
+            result.warnings.append(
+                f"{each.host} is in another range. To add it, this PC takes a second address."
+            )
+    result.warnings += _about_the_network(app, "")
+    return result
+
+
+def _listed(app: App, plan: Plan, heard: Heard) -> list[Sighting]:
+    """Our own machines are known by their last proof, where they tell a search no serial."""
+    found = {(each.host, each.brand): each for each in heard.sightings if each.brand}
+    answered = {each.host for each in heard.sightings} | plan.spared
+    for machine in routes.on_the_lan(app):
+        state, brand = app.journals[machine.serial].state, whereabouts.protocol_of(machine)
+        is_proved = state.health.last_read and not whereabouts.is_failing(state)
+        if is_proved and machine.host in answered:
+            ours = Sighting(machine.host, whereabouts.port_of(machine), brand)
+            seen = found.get((machine.host, brand), ours)
+            if seen.mac in ("", state.whereabouts.mac):
+                found[machine.host, brand] = replace(seen, serial=seen.serial or machine.serial)
+    return sorted(found.values(), key=lambda each: (IPv4Address(each.host), each.brand))
+
+
+def _owner(app: App, sighting: Sighting) -> Machine | None:
+    for machine in app.settings.machines:
+        mac = app.journals[machine.serial].state.whereabouts.mac
+        is_its_card = bool(mac) and mac == sighting.mac and not sighting.serial
+        if is_its_card or whereabouts.states_serial(machine, sighting):
+            return machine
+    return None
+
+
+def _host_of(app: App, machine: Machine) -> str:
+    return whereabouts.located(machine, app.journals[machine.serial].state).host
+
+
+def _row(app: App, sighting: Sighting) -> dict[str, Any]:
+    row = {key: getattr(sighting, key) for key in ("brand", "model", "serial", "host", "port")}
+    owner = _owner(app, sighting)
+    return row | {
+        "serial": sighting.serial or (owner.serial if owner else ""),
+        "known": bool(owner),
+    }
+
+
+def _about_the_network(app: App, serial: str) -> list[str]:
+    return [
+        each.message
+        for each in findings(app.office(is_running=False))
+        if each.kind == "isolated" or (each.kind == "vpn" and serial in ("", each.serial))
+    ]
+
+
+async def find(app: App, request: Find, progress: Progress) -> Result:
+    machine, result = find_machine(request.serial, app.settings), Result(data={"found": []})
+    if not machine.is_read:
+        raise UsageError(f"punchlog does not connect to {machine.name}, so it needs no address.")
+    if not whereabouts.can_move(machine):
+        raise UsageError(
+            f"{machine.name}'s host, {machine.host}, is a name or is outside the office network, "
+            "so punchlog does not search for it. Correct its host in the settings."
+        )
+    progress(f"Trying {machine.name}", 0, 0)
+    before, model = _host_of(app, machine), ""
+    if not await _is_there(app, machine):
+        if not searching.searchable(app):
+            return Result(problems=[NO_NETWORK], data=result.data)
+        async with routes.lan_lock(app):
+            await routes.tidy(app)
+            outcomes = await following.seek(app, progress, further=request.further, by=request.by)
+        outcome = outcomes.get(machine.serial)
+        if isinstance(outcome, MachineNotFound):
+            result.problems = [f"{outcome.told(machine.name)}. {outcome.advice}"]
+            result.problems += _about_the_network(app, machine.serial)
+            return result
+        model = outcome.model if outcome else ""
+    host, port = _host_of(app, machine), whereabouts.port_of(machine)
+    sighting = Sighting(host, port, whereabouts.protocol_of(machine), model, machine.serial)
+    result.data["found"] = [_row(app, sighting)]
+    result.lines.append(
+        f"{machine.name} is at {host}, as before."
+        if host == before
+        else f"{machine.name} has moved from {before} to {host}, and is read there from now on."
+    )
+    progress(f"Reading {machine.name}", 0, 0)
+    await read_and_tell(app, machine, result)
+    if result.problems:
+        result.problems += _about_the_network(app, machine.serial)
+    return result
+
+
+async def _is_there(app: App, machine: Machine) -> bool:
+    try:
+        async with reading.visit(app, machine):
+            return True
+    except StorageError:
+        raise
+    except Failure:
+        return False
+
+
+async def reach(app: App, request: Reach, progress: Progress) -> Result:
+    adapters, result = searching.searchable(app), Result(data={"reached": False})
+    if not adapters or not is_private(request.host):
+        return result
+    if any(adapter.covers(request.host) for adapter in adapters):
+        return result
+    progress("Listening for it in other ranges", 0, 0)
+    async with routes.lan_lock(app):
+        await routes.tidy(app)
+        plan = Plan(adapters=adapters, sweep=False)
+        heard = await app.world.lan.search(plan, app.world.network, lambda done, total: None)
+        for each in heard.sightings:
+            if each.host == request.host and not result.data["reached"]:
+                result.data["reached"] = await second_address.reach(app, each, is_for_adding=True)
+    return result
+
+
+ACTIONS: Actions = {Search: search, Find: find, Reach: reach}

@@ -1,8 +1,21 @@
-"""The service's loops for whereabouts."""
+"""The service's watch on the PC's networks. Searching is not here: a failed read starts that."""
+
+from functools import partial
 
 from punchlog.pipeline.app import App
-from punchlog.pipeline.service.loops import Chores
+from punchlog.pipeline.service.loops import Chores, loop
+from punchlog.pipeline.whereabouts.routes import keep_watch
+
+WATCH_SECONDS = 60
 
 
 def chores(app: App) -> Chores:
-    return {}
+    watch = loop(app, "watching the networks", WATCH_SECONDS, partial(keep_watch, app))
+
+    async def from_the_start() -> None:
+        # After a crash, a second address may be left that nothing needs.
+        if app.pc.state.whereabouts.second_addresses:
+            await keep_watch(app)
+        await watch()
+
+    return {"networks": from_the_start}

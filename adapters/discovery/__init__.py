@@ -1,0 +1,1 @@
+"""Finding machines on the office network, and what this PC can see of that network."""

@@ -1,0 +1,99 @@
+"""Sends the brands' calls, to a whole network or to one host, and collects the answers."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from typing import NamedTuple
+
+import anyio
+import anyio.lowlevel
+
+from punchlog.adapters.discovery.interfaces import system
+from punchlog.adapters.discovery.protocols import Answer, Call
+from punchlog.events.lan import Adapter, bare, is_private
+
+ROUNDS = 3
+LISTEN_SECONDS = 2.1
+DIRECT_SECONDS = 0.5
+# For each socket. Our own calls come back to us, and every camera answers each round.
+DATAGRAMS_MAX = 4096
+HOSTS_MAX = 256
+
+
+class Reply(NamedTuple):
+    brand: str
+    host: str
+    answer: Answer
+    heard_on: str = ""
+
+
+def speaks_for_itself(answer: Answer, sender: str) -> bool:
+    """No answer may aim us at another host, or at the internet."""
+    return is_private(sender) and answer.host in (sender, "", "0.0.0.0")
+
+
+async def call_out(call: Call, adapter: Adapter, replies: list[Reply]) -> None:
+    source = bare(adapter.private_addresses[0])
+    # An adapter may go down at any moment, and the others are still worth searching.
+    with suppress(OSError), _open(call, adapter.name, source) as connection:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_listen, call, connection, adapter.name, replies)
+            for _ in range(ROUNDS):
+                for target in call.targets:
+                    _send(call, connection, target)
+                await anyio.sleep(LISTEN_SECONDS / ROUNDS)
+            tasks.cancel_scope.cancel()
+
+
+async def call_one(call: Call, host: str, replies: list[Reply]) -> None:
+    """Broadcasts do not cross a router, and some switches drop them."""
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as connection:
+        connection.setblocking(False)
+        connection.connect((host, call.port))
+        connection.send(call.messages[0])
+        with anyio.move_on_after(DIRECT_SECONDS):
+            answer = call.read(await asyncio.get_running_loop().sock_recv(connection, 65536))
+            if answer and speaks_for_itself(answer, host):
+                replies.append(Reply(call.brand, host, answer))
+
+
+def _open(call: Call, adapter: str, source: str) -> socket.socket:
+    connection, ours = socket.socket(type=socket.SOCK_DGRAM), socket.inet_aton(source)
+    try:
+        connection.setblocking(False)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            system.confine(connection, adapter, source, call.port if call.group else 0)
+        except OSError:
+            # The vendor's own tool holds the port. Direct answers still reach any other.
+            system.confine(connection, adapter, source)
+        if call.group:
+            membership = socket.inet_aton(call.group) + ours
+            connection.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, ours)
+            connection.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _send(call: Call, connection: socket.socket, target: str) -> None:
+    for message in call.messages:
+        with suppress(OSError):
+            connection.sendto(message, (target, call.port))
+
+
+async def _listen(call: Call, connection: socket.socket, adapter: str, into: list[Reply]) -> None:
+    heard: set[str] = set()
+    for _ in range(DATAGRAMS_MAX):
+        await anyio.lowlevel.checkpoint()
+        try:
+            data, (sender, _) = await asyncio.get_running_loop().sock_recvfrom(connection, 65536)
+        except OSError:
+            # Windows reports here that an earlier datagram was refused.
+            continue
+        answer = None if sender in heard else call.read(data)
+        if answer and speaks_for_itself(answer, sender) and len(heard) < HOSTS_MAX:
+            heard.add(sender)
+            into.append(Reply(call.brand, sender, answer, adapter))

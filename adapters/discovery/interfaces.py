@@ -1,0 +1,73 @@
+"""This PC's adapters and routes, from the system's own calls. Nothing here sends a packet."""
+
+import re
+import socket
+import sys
+from ipaddress import IPv4Interface
+
+import psutil
+
+from punchlog.events.lan import Adapter
+
+if sys.platform == "win32":
+    from punchlog.adapters.discovery import windows as system
+elif sys.platform == "linux":
+    from punchlog.adapters.discovery import linux as system
+else:
+    from punchlog.adapters.discovery import macos as system
+
+__all__ = ["adapters", "source_for", "system"]
+
+_VPN = re.compile(
+    r"^(u?tun|tap|wg|ppp|ipsec|zt|gpd|cscotun|nordlynx)|vpn|wireguard|tailscale|zerotier|hamachi"
+    r"|anyconnect|fortinet|globalprotect|cloudflarewarp|mullvad",
+    re.IGNORECASE,
+)
+_VIRTUAL = re.compile(
+    r"^(docker|br-[0-9a-f]{12}|virbr|vboxnet|vmnet|lx[cd]br|podman|cni|bridge1\d\d)"
+    r"|VMware Network|VirtualBox Host|vEthernet \((WSL|Default Switch)",
+    re.IGNORECASE,
+)
+
+
+def adapters() -> list[Adapter]:
+    stats = psutil.net_if_stats()
+    addresses: dict[str, list[str]] = {}
+    for label, entries in psutil.net_if_addrs().items():
+        # Linux lists an alias such as eth0:1 as if it were an adapter.
+        name = label.partition(":")[0] if sys.platform == "linux" else label
+        for entry in entries:
+            if entry.family == socket.AF_INET and name in stats and stats[name].isup:
+                address = IPv4Interface(f"{entry.address}/{entry.netmask or 32}")
+                if not address.is_loopback:
+                    addresses.setdefault(name, []).append(str(address))
+    return [
+        Adapter(
+            name,
+            tuple(its_own),
+            is_vpn=is_vpn_name(name)
+            or system.is_tunnel(name)
+            or "pointopoint" in stats[name].flags,
+            is_wifi=system.is_wifi(name),
+            is_virtual=is_virtual_name(name),
+        )
+        for name, its_own in sorted(addresses.items())
+    ]
+
+
+def is_vpn_name(name: str) -> bool:
+    return bool(_VPN.search(name))
+
+
+def is_virtual_name(name: str) -> bool:
+    return bool(_VIRTUAL.search(name))
+
+
+def source_for(host: str) -> str:
+    """Connecting a datagram socket makes the system choose a route, and no more."""
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        try:
+            probe.connect((host, 9))
+        except OSError:
+            return ""
+        return str(probe.getsockname()[0])

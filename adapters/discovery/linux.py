@@ -1,0 +1,90 @@
+"""Linux: the kernel's tables, ARP probes and netlink."""
+
+import select
+import socket
+import struct
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from punchlog.events.lan import bare, range_of
+
+assert sys.platform == "linux"
+
+PROBES = 3
+PROBE_SECONDS = 0.3
+_ETHERNET_ARP = 0x0806
+# Ethernet, IPv4, their lengths and "who has"; the sender's MAC and address; the target's.
+_ARP = struct.Struct("!HHBBH6s4s6s4s")
+_IS_COMPLETE = 0x2
+
+
+def _table(name: str) -> list[list[str]]:
+    try:
+        text = Path("/proc/thread-self/net", name).read_text("utf-8", "replace")
+    except OSError:
+        return []
+    return [row.split() for row in text.splitlines()[1:]]
+
+
+def neighbours() -> dict[str, str]:
+    """Address -> MAC."""
+    return {row[0]: row[3] for row in _table("arp") if int(row[2], 16) & _IS_COMPLETE}
+
+
+def routers(adapter: str) -> set[str]:
+    gateways = {int(row[2], 16) for row in _table("route") if row[0] == adapter}
+    return {socket.inet_ntoa(struct.pack("=I", gateway)) for gateway in gateways if gateway}
+
+
+def is_wifi(adapter: str) -> bool:
+    return Path("/sys/class/net", adapter, "wireless").exists()
+
+
+def is_tunnel(adapter: str) -> bool:
+    return Path("/sys/class/net", adapter, "tun_flags").exists()
+
+
+def confine(connection: socket.socket, adapter: str, source: str, port: int = 0) -> None:
+    """Bind it, so that it uses this adapter whatever the routes say, and hears its broadcasts."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, adapter.encode())
+    if connection.type == socket.SOCK_DGRAM:
+        connection.bind(("", port))
+
+
+def free_addresses(adapter: str, hosts: Sequence[str]) -> list[str]:
+    """Asks as RFC 5227 does: from no address, so that nobody's table is changed."""
+    taken: set[str] = set()
+    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as link:
+        link.bind((adapter, _ETHERNET_ARP))
+        our_mac = link.getsockname()[4]
+        for _ in range(PROBES):
+            for host in hosts:
+                probe = _ARP.pack(1, 0x0800, 6, 4, 1, our_mac, b"", b"", socket.inet_aton(host))
+                link.sendto(probe, (adapter, _ETHERNET_ARP, 0, 0, b"\xff" * 6))
+            deadline = time.monotonic() + PROBE_SECONDS
+            while (left := deadline - time.monotonic()) > 0:
+                if select.select([link], [], [], left)[0]:
+                    packet = link.recv(_ARP.size).ljust(_ARP.size, b"\0")
+                    taken.add(socket.inet_ntoa(_ARP.unpack(packet)[6]))
+    return [host for host in hosts if host not in taken]
+
+
+def add_address(adapter: str, address: str) -> None:
+    _change_address("add", adapter, address)
+
+
+def remove_address(adapter: str, address: str) -> None:
+    _change_address("del", adapter, address)
+
+
+def _change_address(command: str, adapter: str, address: str) -> None:
+    from pyroute2 import IPRoute, NetlinkError  # type: ignore[import-untyped]
+
+    index, prefix = socket.if_nametoindex(adapter), range_of(address).prefixlen
+    try:
+        with IPRoute() as netlink:
+            netlink.addr(command, index=index, address=bare(address), prefixlen=prefix)
+    except NetlinkError as error:
+        raise OSError(*error.args[:2]) from None

@@ -1,0 +1,144 @@
+"""The three brands' calls for whoever is there, and their answers. No I/O."""
+
+import re
+import struct
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+from defusedxml import ElementTree
+from msgspec import Struct
+
+REPLY_BYTES_MAX = 16 * 1024
+TEXT_LENGTH_MAX = 64
+BROADCAST = "255.255.255.255"
+
+# Each brand's cameras, recorders and door controllers answer too.
+_HIKVISION_OTHERS = re.compile(r"i?DS-\d|DS-K[2DHV]|IPC|[ND]VR|HW[DINP]|CS-")
+_DAHUA_OTHERS = ("IPC", "SD", "NVR", "DVR", "XVR", "HCVR", "VTH", "VTO")
+_ZKTECO_OTHERS = re.compile(r"inBIO|C3|ACP", re.IGNORECASE)
+_DAHUA_HEADER = struct.Struct("<I4s8xI4xI4x")
+
+
+class Answer(NamedTuple):
+    serial: str
+    model: str
+    # Where it says that it is, which may be 0.0.0.0, or a lie.
+    host: str
+    port: int
+    is_terminal: bool
+
+
+class Call(NamedTuple):
+    brand: str
+    port: int
+    # The multicast group. Answers may come to it, on the same port.
+    group: str
+    targets: tuple[str, ...]
+    messages: tuple[bytes, ...]
+    decode: Callable[[bytes], Answer | None]
+
+    def read(self, data: bytes) -> Answer | None:
+        """None for our own echo, and for whatever else is no answer."""
+        try:
+            answer = self.decode(data) if len(data) <= REPLY_BYTES_MAX else None
+        except (ValueError, SyntaxError, LookupError, RecursionError):
+            return None
+        if answer is None or not 0 < answer.port < 65536:
+            return None
+        return answer._replace(serial=_text(answer.serial), model=_text(answer.model))
+
+
+def _text(stated: str) -> str:
+    text = stated.strip()
+    return text if text.isprintable() and len(text) <= TEXT_LENGTH_MAX else ""
+
+
+def _from_hikvision(data: bytes) -> Answer | None:
+    root = ElementTree.fromstring(data.rstrip(b"\0"), forbid_dtd=True)
+    if root.tag != "ProbeMatch":
+        return None
+    model = root.findtext("DeviceDescription", "")
+    return Answer(
+        root.findtext("DeviceSN", ""),
+        model,
+        root.findtext("IPv4Address", "").strip(),
+        int(root.findtext("HttpPort") or 0) or 80,
+        not _HIKVISION_OTHERS.match(model),
+    )
+
+
+class _DahuaAddress(Struct):
+    IPAddress: str = ""
+
+
+class _DahuaDevice(Struct):
+    SerialNo: str
+    DeviceClass: str = ""
+    DeviceType: str = ""
+    HttpPort: int = 80
+    IPv4Address: _DahuaAddress | None = None
+
+
+class _DahuaParams(Struct):
+    deviceInfo: _DahuaDevice
+
+
+class _DahuaReply(Struct):
+    params: _DahuaParams
+
+
+def _to_dahua(*, wants_direct_reply: bool) -> bytes:
+    params = {"mac": "", "uni": int(wants_direct_reply)}
+    body = msgspec.json.encode({"method": "DHDiscover.search", "params": params})
+    return _DAHUA_HEADER.pack(_DAHUA_HEADER.size, b"DHIP", len(body), len(body)) + body
+
+
+def _from_dahua(data: bytes) -> Answer | None:
+    if data[4:8] != b"DHIP":
+        return None
+    body = data[_DAHUA_HEADER.size :].rstrip(b"\0\r\n")
+    device = msgspec.json.decode(body, type=_DahuaReply, strict=False).params.deviceInfo
+    host = device.IPv4Address.IPAddress if device.IPv4Address else ""
+    is_terminal = device.DeviceClass not in _DAHUA_OTHERS
+    return Answer(device.SerialNo, device.DeviceType, host, device.HttpPort or 80, is_terminal)
+
+
+def _from_zkteco(data: bytes) -> Answer | None:
+    if data[0] != 0xAA or data[2] != 0xC8:
+        return None
+    payload = data[5 : 5 + int.from_bytes(data[3:5], "little")].decode("ascii", "replace")
+    fields = dict(pair.partition("=")[::2] for pair in payload.rstrip("\0").split(","))
+    model = fields.get("Device", "")
+    return Answer(fields["SN"], model, fields.get("IP", ""), 4370, not _ZKTECO_OTHERS.match(model))
+
+
+HIKVISION = Call(
+    "hikvision",
+    37020,
+    "239.255.255.250",
+    ("239.255.255.250",),
+    (
+        b'<?xml version="1.0" encoding="utf-8"?><Probe>'
+        b"<Uuid>70756E63-686C-4F67-8000-000000000001</Uuid><Types>inquiry</Types></Probe>",
+    ),
+    _from_hikvision,
+)
+DAHUA = Call(
+    "dahua",
+    37810,
+    "239.255.255.251",
+    ("239.255.255.251", BROADCAST),
+    # A machine in another range has no route for a direct reply.
+    (_to_dahua(wants_direct_reply=True), _to_dahua(wants_direct_reply=False)),
+    _from_dahua,
+)
+ZKTECO = Call(
+    "zkteco",
+    65535,
+    "",
+    (BROADCAST,),
+    (b"\xaa\x01\x14\x12\x00CallSecurityDevice\xee\xa9U",),
+    _from_zkteco,
+)
+CALLS = (HIKVISION, DAHUA, ZKTECO)

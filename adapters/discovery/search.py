@@ -1,0 +1,176 @@
+"""One search: the brands' calls on each adapter, a sweep beside them, and the two merged."""
+
+from collections.abc import Sequence
+from ipaddress import IPv4Network
+
+import anyio
+from msgspec.structs import replace
+
+from punchlog.adapters.discovery import calling, handshakes, protocols
+from punchlog.adapters.discovery.calling import Reply
+from punchlog.adapters.discovery.interfaces import source_for, system
+from punchlog.adapters.discovery.knocking import ANSWER_SECONDS, Knocker, Outcome, Via
+from punchlog.adapters.discovery.lan import Swept
+from punchlog.adapters.discovery.ranges import own_hosts
+from punchlog.events.lan import Heard, Plan, Sighting, bare, is_private
+from punchlog.events.ports import Network
+
+ZKTECO_PORT = 4370
+PORTS = {ZKTECO_PORT: "zkteco", 80: "", 443: ""}
+# A host that is known to be there answers at once, or never.
+NEIGHBOUR_SECONDS = 0.5
+GREETINGS_AT_ONCE = 32
+FAR_RANGES_MAX = 4
+# A network that answers at every address must not keep a search going.
+SEARCH_SECONDS_MAX = 60
+
+
+async def search(plan: Plan, network: Network, swept: Swept) -> Heard:
+    sweep = _Sweep(plan, network, swept)
+    with anyio.move_on_after(SEARCH_SECONDS_MAX):
+        async with anyio.create_task_group() as tasks:
+            for adapter in plan.adapters:
+                for call in protocols.CALLS:
+                    tasks.start_soon(calling.call_out, call, adapter, sweep.replies)
+            if plan.sweep:
+                tasks.start_soon(sweep.near)
+                tasks.start_soon(sweep.far)
+    macs = system.neighbours()
+    sightings = merge(sweep.replies, sweep.greeted, sweep.open_ports)
+    isolated = sweep.isolated(macs) if plan.sweep else ()
+    return Heard([replace(each, mac=macs.get(each.host, "")) for each in sightings], isolated)
+
+
+def merge(
+    replies: Sequence[Reply], greeted: Sequence[Sighting], open_ports: dict[str, int]
+) -> list[Sighting]:
+    """One sighting for each host and brand. What a host said to us alone outranks a broadcast."""
+    found: dict[tuple[str, str], Sighting] = {}
+    for brand, host, answer, heard_on in sorted(replies, key=lambda reply: not reply.heard_on):
+        sighting = Sighting(host, answer.port, brand, answer.model, answer.serial, "", heard_on)
+        found.setdefault((host, brand), sighting)
+    for each in sorted(greeted, key=lambda each: each.port):
+        said = found.setdefault((each.host, each.brand), each)
+        if each.serial:
+            found[each.host, each.brand] = replace(each, heard_on=said.heard_on)
+    named = {host for host, _ in found}
+    others = {reply.host for reply in replies if not reply.answer.is_terminal}
+    unnamed = [Sighting(host, port) for host, port in open_ports.items() if host not in named]
+    return [each for each in (*found.values(), *unnamed) if each.host not in others]
+
+
+class _Sweep:
+    def __init__(self, plan: Plan, network: Network, swept: Swept) -> None:
+        self.replies: list[Reply] = []
+        self.greeted: list[Sighting] = []
+        self.open_ports: dict[str, int] = {}
+        self._plan, self._network, self._swept = plan, network, swept
+        self._ports = plan.ports | PORTS
+        self._knocker = Knocker()
+        self._greetings = anyio.Semaphore(GREETINGS_AT_ONCE)
+        self._answered: set[str] = set()
+        self._done = self._total = 0
+
+    async def near(self) -> None:
+        """On our own network one knock tells who is there, and only those get the other ports."""
+        hosts = own_hosts(self._plan.adapters)
+        self._total += len(hosts)
+        silent: list[str] = []
+        knocking = len(hosts)
+
+        async def first(host: str) -> None:
+            nonlocal knocking
+            outcome = await self._knock(hosts[host], host, ZKTECO_PORT, ANSWER_SECONDS)
+            if outcome == "silent":
+                silent.append(host)
+            else:
+                tasks.start_soon(self._greet, host, ZKTECO_PORT, outcome)
+                tasks.start_soon(self._try_others, hosts[host], host)
+            self._count()
+            knocking -= 1
+            if not knocking:
+                # A firewall that drops the knock still answers ARP.
+                for hidden in system.neighbours().keys() & silent:
+                    tasks.start_soon(self._try_others, hosts[hidden], hidden)
+
+        async with anyio.create_task_group() as tasks:
+            for host in hosts:
+                tasks.start_soon(first, host)
+
+    async def far(self) -> None:
+        perhaps = [each for each in self._plan.perhaps_far if self._is_beyond_our_router(each)]
+        async with anyio.create_task_group() as tasks:
+            for each in map(IPv4Network, perhaps):
+                for router in (str(each[1]), str(each[-2])):
+                    for port in (80, 443, 53):
+                        tasks.start_soon(self._knock, None, router, port, ANSWER_SECONDS)
+        ranges = [each for each in self._plan.far if self._is_beyond_our_router(each)]
+        ranges += [each for each in perhaps if self._answered & set(map(str, IPv4Network(each)))]
+        chosen = list(dict.fromkeys(ranges))[:FAR_RANGES_MAX]
+        hosts = [str(host) for each in chosen for host in IPv4Network(each).hosts()]
+        self._total += len(hosts) * len(self._ports)
+
+        async def try_and_count(host: str, port: int) -> None:
+            await self._try(None, host, port, ANSWER_SECONDS)
+            self._count()
+
+        async with anyio.create_task_group() as tasks:
+            for host in hosts:
+                for port in self._ports:
+                    tasks.start_soon(try_and_count, host, port)
+
+    def isolated(self, macs: dict[str, str]) -> tuple[str, ...]:
+        heard = {*self._answered, *macs}
+        spoken_on = {reply.heard_on for reply in self.replies}
+        return tuple(
+            adapter.name
+            for adapter in self._plan.adapters
+            if adapter.name not in spoken_on
+            and (here := set(filter(adapter.covers, heard)))
+            and here <= system.routers(adapter.name)
+        )
+
+    def _is_beyond_our_router(self, network: str) -> bool:
+        """Not ours, and not down a VPN: that is somebody else's network."""
+        host, adapters = str(IPv4Network(network)[1]), self._plan.adapters
+        ours = {bare(address) for adapter in adapters for address in adapter.addresses}
+        is_near = any(adapter.covers(host) for adapter in adapters)
+        return is_private(host) and not is_near and source_for(host) in ours
+
+    def _count(self) -> None:
+        self._done += 1
+        if self._done % 32 == 0:
+            self._swept(self._done, self._total)
+
+    async def _knock(self, via: Via | None, host: str, port: int, seconds: float) -> Outcome:
+        is_spared = host in self._plan.spared
+        outcome = "open" if is_spared else await self._knocker.knock(via, host, port, seconds)
+        if outcome != "silent":
+            self._answered.add(host)
+        return outcome
+
+    async def _try_others(self, via: Via, host: str) -> None:
+        async with anyio.create_task_group() as tasks:
+            for port in self._ports.keys() - {ZKTECO_PORT}:
+                tasks.start_soon(self._try, via, host, port, NEIGHBOUR_SECONDS)
+
+    async def _try(self, via: Via | None, host: str, port: int, seconds: float) -> None:
+        await self._greet(host, port, await self._knock(via, host, port, seconds))
+
+    async def _greet(self, host: str, port: int, outcome: Outcome) -> None:
+        is_zkteco = self._ports[port] == "zkteco"
+        # Older ZKTeco machines refuse TCP, and speak UDP on the same port.
+        if host in self._plan.spared or outcome not in ("open", "closed" if is_zkteco else ""):
+            return
+        if outcome == "open":
+            self.open_ports.setdefault(host, port)
+        async with self._greetings, anyio.create_task_group() as tasks:
+            if is_zkteco:
+                udp = outcome == "closed"
+                sighting = await handshakes.greet_zkteco(host, port, self._network, udp=udp)
+            else:
+                for call in (protocols.HIKVISION, protocols.DAHUA):
+                    tasks.start_soon(calling.call_one, call, host, self.replies)
+                sighting = await handshakes.greet_web(host, port, self._network)
+        if sighting:
+            self.greeted.append(sighting)

@@ -1,0 +1,81 @@
+"""The office network as values: this PC's adapters, and what a search finds. IPv4 only."""
+
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+
+from msgspec import Struct
+
+# Narrower than `ipaddress`'s idea of private, which takes in loopback and much else.
+_PRIVATE = tuple(map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")))
+
+
+def is_private(host: str) -> bool:
+    """False for a name. Nothing else is ever searched, or searched for."""
+    try:
+        address = IPv4Address(host)
+    except ValueError:
+        return False
+    return any(address in network for network in _PRIVATE)
+
+
+def range_of(address: str) -> IPv4Network:
+    """Of an address with its prefix, such as 192.168.0.5/24."""
+    return IPv4Interface(address).network
+
+
+def bare(address: str) -> str:
+    return address.partition("/")[0]
+
+
+class Adapter(Struct, frozen=True, omit_defaults=True):
+    name: str
+    # Each with its prefix.
+    addresses: tuple[str, ...]
+    is_vpn: bool = False
+    is_wifi: bool = False
+    # It leads only to this PC's own containers or virtual machines.
+    is_virtual: bool = False
+
+    @property
+    def private_addresses(self) -> list[str]:
+        return [address for address in self.addresses if is_private(bare(address))]
+
+    @property
+    def is_searched(self) -> bool:
+        return bool(self.private_addresses) and not (self.is_vpn or self.is_virtual)
+
+    def covers(self, host: str) -> bool:
+        return any(IPv4Address(host) in range_of(address) for address in self.addresses)
+
+
+class Sighting(Struct, frozen=True):
+    """A host that may be a machine. Anyone on the network can forge all of it."""
+
+    host: str
+    port: int
+    # Empty when nothing is known but that the port is open.
+    brand: str = ""
+    model: str = ""
+    serial: str = ""
+    # From this PC's own table of neighbours, never from what the host says.
+    mac: str = ""
+    # The adapter on which it answered a broadcast, and so shares a cable or a Wi-Fi with us.
+    heard_on: str = ""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    adapters: list[Adapter]
+    # Without it, a search only calls out and listens.
+    sweep: bool = True
+    # Besides each brand's own: port -> brand.
+    ports: dict[int, str] = {}
+    # Hosts that are being read just now. Some machines take one caller at a time.
+    spared: frozenset[str] = frozenset()
+    # Ranges one router away: those to sweep, and those to sweep if a router answers in them.
+    far: tuple[str, ...] = ()
+    perhaps_far: tuple[str, ...] = ()
+
+
+class Heard(Struct, frozen=True):
+    sightings: list[Sighting] = []
+    # Adapters on which only the router answered.
+    isolated: tuple[str, ...] = ()

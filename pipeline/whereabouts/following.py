@@ -1,0 +1,123 @@
+"""Finds machines that have moved. One search serves all that cannot be read."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import anyio
+from msgspec.structs import replace
+
+from punchlog.adapters.machines.registry import open_reader
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.lan import Sighting
+from punchlog.events.settings import Machine
+from punchlog.events.whereabouts import Evidence, MachineMoved, MachineNotFound
+from punchlog.events.words import roughly
+from punchlog.pipeline.actions.requests import Progress
+from punchlog.pipeline.app import App
+from punchlog.pipeline.whereabouts import routes, second_address
+from punchlog.pipeline.whereabouts.proving import note_mac, prove
+from punchlog.pipeline.whereabouts.searching import search, searchable
+from punchlog.stages.decisions import whereabouts
+from punchlog.stages.decisions.whereabouts import can_move, is_failing, located
+
+PROOF_SECONDS = 30
+# Of the hosts in other ranges that state one serial.
+CLAIMS_MAX = 2
+
+# Where the machine is, or why that is not known.
+Outcome = Sighting | MachineNotFound
+
+
+async def after_failure(app: App, machine: Machine) -> bool:
+    """Searches if that is due. True when a read now has a better chance than the last."""
+    if not can_move(machine):
+        return False
+    journal = app.journals[machine.serial]
+    had = set(app.pc.state.whereabouts.second_addresses)
+    async with routes.lan_lock(app):
+        await routes.tidy(app)
+        await routes.note_routes(app)
+        is_due = whereabouts.is_search_due(journal.state, app.pc.state, app.time.now())
+        if is_due and searchable(app):
+            had = set(app.pc.state.whereabouts.second_addresses)
+            await seek(app, lambda doing, done, total: None)
+    has_new_address = bool(app.pc.state.whereabouts.second_addresses.keys() - had)
+    return journal.state.whereabouts.has_left_failure or has_new_address
+
+
+async def seek(
+    app: App, progress: Progress, *, further: bool = False, by: str = ""
+) -> dict[str, Outcome]:
+    """By serial. The caller holds `lan_lock`."""
+    _, heard = await search(app, progress, further=further, for_lost=True, by=by)
+    states = {serial: journal.state for serial, journal in app.journals.items()}
+    lost = [m for m in app.settings.machines if can_move(m) and is_failing(states[m.serial])]
+    outcomes: dict[str, Outcome] = {}
+    try:
+        for machine in lost:
+            taken = {m.host for m in routes.on_the_lan(app) if not is_failing(states[m.serial])}
+            sightings = [each for each in heard.sightings if each.host not in taken]
+            outcome = outcomes[machine.serial] = await _follow(app, machine, sightings, by)
+            if isinstance(outcome, MachineNotFound):
+                note = partial(whereabouts.note_not_found, outcome)
+                await app.journals[machine.serial].decide(note)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await routes.tidy(app)
+            await routes.note_routes(app)
+    return outcomes
+
+
+async def _follow(app: App, machine: Machine, sightings: Sequence[Sighting], by: str) -> Outcome:
+    state = app.journals[machine.serial].state
+    claims = [each for each in sightings if whereabouts.states_serial(machine, each)]
+    for claim in claims[:CLAIMS_MAX]:
+        try:
+            await second_address.reach(app, claim)
+        except StorageError:
+            raise
+        except Failure as failure:
+            if len(claims) == 1:
+                return MachineNotFound("out_of_range", str(failure))
+    # A host in another range has a MAC only now that we have spoken to it.
+    mac_of = app.world.lan.mac_of
+    sightings = [
+        replace(each, mac=mac_of(each.host)) if each in claims else each for each in sightings
+    ]
+    choice = whereabouts.choose(machine, state, sightings)
+    if isinstance(choice, MachineNotFound):
+        return choice
+    sighting, evidence = choice
+    if sighting.host == located(machine, state).host:
+        return sighting
+    if wait := whereabouts.password_wait(state, app.time.now()):
+        return MachineNotFound(
+            "unproved",
+            f"It seems to be at {sighting.host}, but its password was refused lately. Check the "
+            f"password; the next try is in {roughly(wait)}.",
+        )
+    return await _move(app, machine, sighting.host, evidence, by) or sighting
+
+
+async def _move(
+    app: App, machine: Machine, host: str, evidence: Evidence, by: str
+) -> MachineNotFound | None:
+    there, journal = replace(machine, host=host), app.journals[machine.serial]
+    async with app.visits[machine.serial]:
+        reader = open_reader(there, app.world.network)
+        try:
+            with anyio.fail_after(PROOF_SECONDS):
+                await prove(there, reader)
+        except TimeoutError:
+            return MachineNotFound("unproved", f"{host} did not answer in time.")
+        except Failure as failure:
+            if failure.kind in (Kind.WRONG_PASSWORD, Kind.LOCKED_OUT):
+                advice = f"Put {host} in the settings as its host, and check its password."
+                return MachineNotFound("password", advice)
+            return MachineNotFound("unproved", str(failure))
+        finally:
+            with anyio.CancelScope(shield=True):
+                await reader.close()
+        await journal.commit(MachineMoved(machine.host, host, evidence, by))
+        await note_mac(app, there, journal)
+    return None

@@ -1,0 +1,29 @@
+"""A machine is read only after it has proved its serial."""
+
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.reading import ProvesSerial, Reader
+from punchlog.events.settings import Machine
+from punchlog.events.whereabouts import MacLearnt
+from punchlog.pipeline.app import App
+from punchlog.pipeline.journal import Journal
+from punchlog.stages.decisions.whereabouts import can_move
+
+
+async def prove(machine: Machine, reader: Reader) -> None:
+    """Offices reuse addresses, and a machine swapped under warranty keeps its predecessor's."""
+    found = await reader.serial() if isinstance(reader, ProvesSerial) else None
+    found = (await reader.info()).serial if found is None else found
+    if not machine.has_serial(found):
+        raise Failure(
+            Kind.WRONG_SERIAL,
+            f"The machine at {machine.host} has the serial {found[:64]!r}, not {machine.serial}, "
+            "so nothing was read. If it took that one's place, run `punchlog machine replace`; "
+            "otherwise correct the host.",
+        )
+
+
+async def note_mac(app: App, machine: Machine, journal: Journal) -> None:
+    """Just after a proof. Should the machine move, this is how it is known without a password."""
+    mac = app.world.lan.mac_of(machine.host) if can_move(machine) else ""
+    if mac and mac != journal.state.whereabouts.mac:
+        await journal.commit(MacLearnt(mac))

@@ -1,0 +1,29 @@
+"""What a person can ask about the office network."""
+
+from punchlog.pipeline.actions.requests import Request
+
+
+class Search(Request, frozen=True):
+    """`data["found"]` is a list of {brand, model, serial, host, port, known}.
+
+    `model` and `serial` are empty where a machine tells them only after its password.
+    """
+
+    # Also look one router away.
+    further: bool = False
+
+
+class Find(Request, frozen=True):
+    """Follow a machine to its new address. `data["found"]` holds it, or is empty."""
+
+    serial: str
+    further: bool = False
+
+
+class Reach(Request, frozen=True):
+    """A person is adding the machine at `host`, which may be on our cable in another range.
+
+    `data["reached"]` says whether this PC took a second address for it.
+    """
+
+    host: str

@@ -1,0 +1,58 @@
+"""Plans a search from the settings, runs it, and logs that it ran."""
+
+from contextlib import suppress
+from itertools import islice
+
+from punchlog.events.failures import StorageError
+from punchlog.events.lan import Adapter, Heard, Plan, range_of
+from punchlog.events.whereabouts import NetworkSearched
+from punchlog.pipeline.actions.requests import Progress
+from punchlog.pipeline.app import App
+from punchlog.pipeline.whereabouts.routes import note_routes, on_the_lan
+from punchlog.stages.decisions.whereabouts import is_failing, port_of, protocol_of
+
+MORE_PORTS_MAX = 4
+# Where machines and routers are when they leave the factory.
+LIKELIEST_RANGES = ("192.168.1.0/24", "192.168.0.0/24")
+LIKELY_RANGES = (
+    *(f"192.168.{third}.0/24" for third in (2, 3, 8, 10, 15, 18, 29, 31, 50, 68, 88, 100, 178)),
+    *("10.0.0.0/24", "10.0.1.0/24", "10.1.1.0/24", "172.16.0.0/24"),
+)
+
+
+def searchable(app: App) -> list[Adapter]:
+    return [adapter for adapter in app.world.lan.adapters() if adapter.is_searched]
+
+
+def _plan(app: App, further: bool) -> Plan:
+    machines = on_the_lan(app)
+    ports = {port_of(machine): protocol_of(machine) for machine in machines}
+    theirs = tuple(str(range_of(f"{machine.host}/24")) for machine in machines)
+    return Plan(
+        adapters=searchable(app),
+        ports=dict(islice(ports.items(), MORE_PORTS_MAX)),
+        spared=frozenset(
+            machine.host
+            for machine in machines
+            if app.visits[machine.serial].locked()
+            and not is_failing(app.journals[machine.serial].state)
+        ),
+        far=(*theirs, *LIKELIEST_RANGES) if further else (),
+        perhaps_far=LIKELY_RANGES if further else (),
+    )
+
+
+async def search(
+    app: App, progress: Progress, *, further: bool, for_lost: bool, by: str
+) -> tuple[Plan, Heard]:
+    """The caller holds `lan_lock`."""
+    await note_routes(app)
+    plan = _plan(app, further)
+    progress("Searching", 0, 0)
+    heard = await app.world.lan.search(
+        plan, app.world.network, lambda done, total: progress("Searching", done, total)
+    )
+    found = sum(bool(each.brand) for each in heard.sightings) + len(plan.spared)
+    with suppress(StorageError):
+        await app.pc.commit(NetworkSearched(found, heard.isolated, further, for_lost, by))
+    return plan, heard

@@ -1,0 +1,70 @@
+"""Gives the PC an address beside a machine that is on its cable, but in another range."""
+
+import errno
+from functools import partial
+
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.lan import Adapter, Sighting, bare
+from punchlog.events.whereabouts import SecondAddressAdded, SecondAddressRemoved
+from punchlog.pipeline.app import App
+from punchlog.pipeline.whereabouts.routes import on_the_lan
+from punchlog.stages.decisions import addressing
+from punchlog.stages.decisions.whereabouts import is_failing
+
+TRIES_MAX = 3
+
+
+def is_in_another_range(app: App, sighting: Sighting) -> bool:
+    adapters = app.world.lan.adapters()
+    is_covered = any(each.is_searched and each.covers(sighting.host) for each in adapters)
+    return bool(sighting.heard_on) and not is_covered
+
+
+async def reach(app: App, sighting: Sighting, *, is_for_adding: bool = False) -> bool:
+    """Whether it took an address. The caller holds `lan_lock`. Raises `Failure`, with the fix."""
+    lan = app.world.lan
+    if not is_in_another_range(app, sighting) or await lan.knock(sighting.host, sighting.port):
+        return False
+    adapters = lan.adapters()
+    adapter = next((each for each in adapters if each.name == sighting.heard_on), None)
+    if adapter is None or not addressing.own_ranges(adapter, app.pc.state):
+        return False
+    others = [
+        machine.host
+        for machine in on_the_lan(app)
+        if machine.host != sighting.host and not is_failing(app.journals[machine.serial].state)
+    ]
+    offers = {bare(each): each for each in addressing.candidates(sighting.host, adapters, others)}
+    if len(app.pc.state.whereabouts.second_addresses) >= addressing.SECOND_ADDRESSES_MAX:
+        offers = {}
+    why = "no address beside it is free for this PC"
+    try:
+        probe = partial(lan.free_addresses, adapter.name, list(offers))
+        for free in (await app.world.disk.offload(probe))[:TRIES_MAX]:
+            if await _add(app, adapter, offers[free], sighting.host, is_for_adding):
+                await lan.knock(sighting.host, sighting.port)
+                return True
+    except PermissionError:
+        why = "only the installed service or an administrator may give this PC an address there"
+    except OSError as error:
+        why = f"this PC could not take an address there ({error.strerror})"
+    home = addressing.own_ranges(adapter, app.pc.state)[0]
+    raise Failure(
+        Kind.CONNECT_TIMEOUT,
+        f"The machine at {sighting.host} is in another range than this PC, and {why}. In the "
+        f"machine's menu, turn DHCP on, or give it a free address in {home}.",
+    )
+
+
+async def _add(app: App, adapter: Adapter, address: str, host: str, is_for_adding: bool) -> bool:
+    beside = str(addressing.own_ranges(adapter, app.pc.state)[0])
+    await app.pc.commit(SecondAddressAdded(adapter.name, address, beside, host, is_for_adding))
+    try:
+        # Unlike the network's threads, this one is never left behind half way.
+        await app.world.disk.offload(partial(app.world.lan.add_address, adapter.name, address))
+    except OSError as error:
+        await app.pc.commit(SecondAddressRemoved(address, "failed"))
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    return True

@@ -1,0 +1,123 @@
+"""Where a machine is read, when it is searched for, and which host may be sent its password."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from punchlog.events.clock import Now, seconds_left
+from punchlog.events.facts import Event
+from punchlog.events.failures import Kind
+from punchlog.events.lan import Sighting, is_private
+from punchlog.events.settings import Machine
+from punchlog.events.whereabouts import Evidence, MachineNotFound
+from punchlog.stages.decisions.reads import LOCK_SECONDS
+from punchlog.stages.state import State
+
+FAILURES_BEFORE_SEARCH = 3
+SEARCH_GAP_SECONDS_MIN = 300
+SEARCH_GAP_SECONDS_MAX = 3600
+
+
+def located(machine: Machine, state: State) -> Machine:
+    """The machine, with the address where it is to be read."""
+    moved = state.whereabouts.moved
+    return replace(machine, host=moved.host) if moved and moved.listed == machine.host else machine
+
+
+def protocol_of(machine: Machine) -> str:
+    return "zkteco" if machine.brand == "adms" else machine.brand
+
+
+def port_of(machine: Machine) -> int:
+    return machine.port or (
+        4370 if protocol_of(machine) == "zkteco" else 443 if machine.https else 80
+    )
+
+
+def can_move(machine: Machine) -> bool:
+    """A name follows its machine by itself, and loopback or the internet is not ours to search."""
+    return machine.is_read and is_private(machine.host)
+
+
+def is_failing(state: State) -> bool:
+    is_ours = state.health.kind in (None, Kind.SILENT, Kind.INTERNAL)
+    return not is_ours and not state.whereabouts.has_left_failure
+
+
+def is_search_due(state: State, pc: State, now: Now) -> bool:
+    health = state.health
+    if not (is_failing(state) and health.failure and health.failing_since):
+        return False
+    # A stranger that refuses our password pauses the reads, so failures would not add up.
+    is_plain = health.failure.wait_seconds or pc.whereabouts.has_lost_address
+    if health.failures < FAILURES_BEFORE_SEARCH and not is_plain:
+        return False
+    failing_seconds = (now.utc - health.failing_since).total_seconds()
+    gap = min(max(failing_seconds / 2, SEARCH_GAP_SECONDS_MIN), SEARCH_GAP_SECONDS_MAX)
+    return not seconds_left(pc.whereabouts.sought_at, gap, now)
+
+
+def states_serial(machine: Machine, sighting: Sighting) -> bool:
+    is_its_brand = sighting.brand == protocol_of(machine)
+    return is_its_brand and bool(sighting.serial) and machine.has_serial(sighting.serial)
+
+
+def _has_password(machine: Machine) -> bool:
+    is_key = protocol_of(machine) == "zkteco"
+    return bool(machine.password.strip().lstrip("0")) if is_key else True
+
+
+def choose(
+    machine: Machine, state: State, sightings: Sequence[Sighting]
+) -> tuple[Sighting, Evidence] | MachineNotFound:
+    """The one host that has shown, without a password, that it is the machine.
+
+    Anyone can state a serial, as machines announce theirs. So where the machine's network card is
+    known, only a host that has that card is sent a password.
+    """
+    mac, protocol = state.whereabouts.mac, protocol_of(machine)
+    claiming = [each for each in sightings if states_serial(machine, each)]
+    unnamed = [each for each in sightings if not each.serial and each.brand in ("", protocol)]
+    # A Wi-Fi repeater lends its MAC to all that is behind it, so one that is shared says nothing.
+    with_card = [each for each in sightings if mac and each.mac == mac]
+    is_card_enough = len({each.host for each in with_card}) == 1 and not any(
+        each.serial for each in with_card
+    )
+    if sure := [each for each in claiming if each in with_card]:
+        claiming = sure
+    elif is_card_enough and (silent := [each for each in with_card if each in unnamed]):
+        return silent[0], "mac"
+    if len({each.host for each in claiming}) == 1 and (
+        sure or not (mac and _has_password(machine))
+    ):
+        return claiming[0], "serial"
+    if claiming:
+        why = (
+            "more than one host says so"
+            if len(claiming) > 1
+            else "its network card is not seen there"
+        )
+        return _unsure(claiming, f"It seems to be at {{}}, but {why}")
+    if not mac and (locked := [each for each in unnamed if each.brand]):
+        return _unsure(locked, "It may be at {}, where the serial is told only after a password")
+    advice = "Check that it is on and that its cable is in. Its menu shows its address."
+    return MachineNotFound("absent", advice)
+
+
+def _unsure(sightings: Sequence[Sighting], sentence: str) -> MachineNotFound:
+    hosts = " or ".join(sorted({each.host for each in sightings})[:3])
+    return MachineNotFound(
+        "unsure",
+        f"{sentence.format(hosts)}. No password was sent. Look up the address in the machine's "
+        "menu, and put it in the settings as its host.",
+    )
+
+
+def password_wait(state: State, now: Now) -> float:
+    """Seconds until a new address may be sent the password again, so that nothing locks."""
+    return seconds_left(state.whereabouts.password_refused_at, LOCK_SECONDS, now)
+
+
+def note_not_found(event: MachineNotFound, state: State, now: Now) -> list[Event]:
+    is_news = event != state.whereabouts.not_found or event.obstacle == "password"
+    return [event] if is_news else []
