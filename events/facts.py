@@ -18,8 +18,8 @@ from punchlog.events.spans import Spans
 # Keeps a line readable, and the cost of cutting a batch out of it small.
 ROWS_MAX = 1000
 
-# "raw" is a kept record that a newer decoder could read.
-Path = Literal["read", "push", "file", "raw"]
+# "raw" is a kept record that a newer decoder could read. "upload" is from a PC to the hub.
+Path = Literal["read", "push", "file", "raw", "upload"]
 # First and last day, both included.
 Days = tuple[str, str]
 
@@ -223,9 +223,13 @@ class BatchStarted(Event, frozen=True):
     historical: bool = False
     # Half of a refused batch.
     suspect: bool = False
+    # Status and direction. Sent again with another direction, a punch would be stored twice.
+    directions: tuple[tuple[int, str], ...] = ()
 
 
 class BatchDelivered(Event, frozen=True):
+    """Where punches go one a request, an answer may name only some of its batch's."""
+
     id: str
     spans: Spans
     to: str
@@ -237,6 +241,15 @@ class BatchFailed(Event, frozen=True):
     id: str
     kind: Kind
     message: str
+    # The destination that stored a wrong time. Nothing more goes there until a person says so.
+    halts: str = ""
+
+
+class SendingResumed(Told, frozen=True):
+    by: str
+
+    def told(self, name: str) -> str:
+        return f"Resumed the sending that a punch from {name} had stopped"
 
 
 class BatchRefused(Event, frozen=True):
@@ -284,7 +297,7 @@ class PunchesShifted(Event, frozen=True):
 
 class PunchesDismissed(Event, frozen=True):
     spans: Spans
-    reason: Literal["expired", "person"]
+    reason: Literal["expired", "double_tap", "person"]
     by: str = ""
 
 

@@ -1,1 +1,50 @@
-"""How far a shift has been told that its punches are in."""
+"""How far a shift has been told that its punches are in. These go in the PC's own log."""
+
+from datetime import datetime
+from typing import Literal
+
+from punchlog.events.facts import Told
+from punchlog.events.failures import PHRASES, Kind
+
+Obstacle = Literal["unknown", "unread", "behind", "automatic", "failed"]
+
+_OBSTACLES = {
+    "unknown": "{} is not a known machine",
+    "unread": "{} has not been read in full",
+    "behind": "{} has punches from over a day ago that are unread or undelivered",
+    "automatic": "Frappe advances it by the clock, whatever has arrived",
+}
+
+
+class ShiftAdvanced(Told, frozen=True):
+    PLAIN = "through"
+    IS_ACTIVITY = False
+
+    shift: str
+    through: datetime
+    to: str
+
+    def told(self, name: str) -> str:
+        return f"The shift {self.shift} has every punch up to {self.through:%Y-%m-%d %H:%M} UTC"
+
+
+class ShiftHindered(Told, frozen=True):
+    PLAIN = "obstacle kind"
+
+    shift: str
+    obstacle: Obstacle
+    machine: str = ""
+    kind: Kind | None = None
+    message: str = ""
+
+    def told(self, name: str) -> str:
+        why = PHRASES[self.kind] if self.kind else _OBSTACLES[self.obstacle].format(self.machine)
+        what = "may be marked too soon" if self.obstacle == "automatic" else "is held up"
+        return f"Attendance for the shift {self.shift} {what}: {why}"
+
+
+class ShiftCleared(Told, frozen=True):
+    shift: str
+
+    def told(self, name: str) -> str:
+        return f"No more trouble with the shift {self.shift}"

@@ -12,6 +12,7 @@ from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Move, Progress, Resend, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
+from punchlog.stages.decisions.check_ins import resume
 from punchlog.stages.decisions.waiting import Selection, release
 from punchlog.stages.runs import Run, spans_of_runs
 from punchlog.stages.state import State
@@ -45,6 +46,13 @@ async def move(app: App, request: Move, progress: Progress) -> Result:
         await journal.decide(decide)
     verb = {"parked": "Put back", "held": "Released", "dismissed": "Restored"}[request.state]
     result = Result([f"{'Dismissed' if request.dismiss else verb} {count(moved)}."])
+    if request.state == "parked" and not request.dismiss:
+        # One machine's punch halts them all, whichever machine the person has in mind.
+        for journal in app.journals.values():
+            if resume(request.by, journal.state) and await journal.decide(
+                lambda state, now: resume(request.by, state)
+            ):
+                result.lines.append("Sending is resumed.")
     return _queued(app, result, moved)
 
 

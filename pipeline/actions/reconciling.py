@@ -7,11 +7,11 @@ import anyio
 from punchlog.adapters.destinations.registry import open_destination
 from punchlog.events import facts
 from punchlog.events.clock import Now
-from punchlog.events.delivery import ReadsBack
+from punchlog.events.delivery import Batch, LooksUp, ReadsBack, public_punches
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure
 from punchlog.events.punch import Punch
-from punchlog.events.settings import Machine
+from punchlog.events.settings import Frappe, Machine
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Progress, Reconcile, Result
 from punchlog.pipeline.actions.syncing import send_and_tell, totals
@@ -51,7 +51,7 @@ async def reconcile(app: App, request: Reconcile, progress: Progress) -> Result:
     # In this order, a batch that the service delivers meanwhile is neither missing nor unknown.
     label = app.settings.destination.label
     sent_here = {journal: journal.state.ledger.delivered_to(label) for journal in journals}
-    stored = await _read_back(app, result)
+    stored = await _read_back(app, journals, chosen, result)
     for journal, sheet in sheets.items():
         async for rows in journal.recorded(chosen):
             sheet.add_log(rows, sent_here[journal], stored)
@@ -69,7 +69,9 @@ async def reconcile(app: App, request: Reconcile, progress: Progress) -> Result:
         "brought_in": totals(app)["recorded"] - before["recorded"] if request.fix else 0,
     }
     if differences:
-        result.problems.append(f"{count(len(differences), 'difference')}. {_advice(differences)}")
+        is_frappe = isinstance(app.settings.destination, Frappe)
+        advice = _frappe_advice(differences) if is_frappe else _advice(differences)
+        result.problems.append(f"{count(len(differences), 'difference')}. {advice}")
     return result
 
 
@@ -112,12 +114,17 @@ async def _read_again(
     await journal.admit(day_names, compare)
 
 
-async def _read_back(app: App, result: Result) -> Stored | None:
+async def _read_back(
+    app: App, journals: list[Journal], chosen: Selection, result: Result
+) -> Stored | None:
     settings, world = app.settings.destination, app.world
     destination = open_destination(settings, app.folder, world.disk, world.network, app.time)
     try:
         if isinstance(destination, ReadsBack):
             return by_id(await destination.read_back())
+        if isinstance(destination, LooksUp):
+            wanted = [await _as_batch(app, journal, chosen) for journal in journals]
+            return by_id(await destination.look_up(wanted))
         result.warnings.append(
             f"The destination ({settings.label}) cannot be read back, so it was not compared. "
             "`punchlog trace` shows what it acknowledged."
@@ -130,6 +137,19 @@ async def _read_back(app: App, result: Result) -> Stored | None:
     return None
 
 
+async def _as_batch(app: App, journal: Journal, chosen: Selection) -> Batch:
+    # A held punch may be dated years out, and a double tap may share its twin's check-in.
+    punches = [
+        punch
+        async for rows in journal.recorded(chosen)
+        for _, punch, state in rows
+        if state in ("queued", "delivered")
+    ]
+    serial, profile = journal.serial, journal.state.profile
+    public = public_punches(serial, profile.zone, punches)
+    return Batch("", app.time.utc(), serial, profile.name, True, public)
+
+
 def _unknown(app: App, chosen: Selection, left: Stored) -> list[Json]:
     names = {serial: journal.state.profile.name for serial, journal in app.journals.items()}
     return [
@@ -137,6 +157,15 @@ def _unknown(app: App, chosen: Selection, left: Stored) -> list[Json]:
         for row, *_ in left.values()
         if chosen.serial in ("", row.serial) and chosen.has_day(row.time[:10])
     ]
+
+
+def _frappe_advice(differences: list[Json]) -> str:
+    advice = {
+        "missing_from_log": "`punchlog reconcile --fix` brings in what the log lacks.",
+        "missing_at_destination": "`punchlog resend --from DATE` puts missing check-ins back.",
+    }
+    by_hand = "punchlog deletes no check-in: remove doubled or wrong ones in Frappe."
+    return " ".join(dict.fromkeys(advice.get(each["kind"], by_hand) for each in differences))
 
 
 def _advice(differences: list[Json]) -> str:

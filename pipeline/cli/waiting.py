@@ -37,7 +37,7 @@ def _list_or_move(
     shift: int | Literal["suggested"] = 0,
 ) -> None:
     from punchlog.pipeline.actions.requests import Move
-    from punchlog.stages.views.waiting import waiting_rows
+    from punchlog.stages.views.waiting import by_person, waiting_rows
 
     if put_back and dismiss:
         raise click.UsageError("--dismiss cannot go with putting them back. Choose one.")
@@ -55,7 +55,7 @@ def _list_or_move(
         for row in waiting_rows(replica.serial, replica.state, state, chosen)
     ]
     if as_json:
-        say_json({state: rows})
+        say_json({state: rows} | ({"people": by_person(rows)} if state == "parked" else {}))
     elif rows:
         show(rows)
     else:
@@ -75,25 +75,43 @@ def _time(text: str) -> str:
 
 
 @click.command()
-@click.option("--retry", is_flag=True, help="Put them back in the queue, once.")
+@click.option("--retry", is_flag=True, help="Put them back in the queue, and end a halt.")
+@click.option("--each", is_flag=True, help="List each punch, and not each person.")
 @dismiss_option
 @machine_option()
 @day_options()
 @json_option
-def parked(retry: bool, **options: Any) -> None:
-    """List the punches that the destination refused."""
+def parked(retry: bool, each: bool, **options: Any) -> None:
+    """List the people whose punches the destination refused."""
 
     def show(rows: Rows) -> None:
-        say(
-            _table(
-                rows,
-                Refused=lambda row: f"{_time(row['since'])} UTC",
-                Answer=lambda row: f"{row['http_status']} {row['code']}",
-            )
-        )
+        say(_parked_punches(rows) if each else _parked_people(rows))
         say("\nOnce the cause is mended, `punchlog parked --retry` sends them again.")
 
     _list_or_move("parked", show, put_back=retry, **options)
+
+
+def _parked_punches(rows: Rows) -> str:
+    return _table(
+        rows,
+        Refused=lambda row: f"{_time(row['since'])} UTC",
+        Answer=lambda row: f"{row['http_status']} {row['code']}",
+    )
+
+
+def _parked_people(rows: Rows) -> str:
+    from punchlog.stages.views.waiting import by_person
+
+    cells = (
+        (
+            *(person[key] for key in ("staff", "name", "machine_name", "punches")),
+            _time(person["first"]),
+            _time(person["last"]),
+            ", ".join(person["answers"]),
+        )
+        for person in by_person(rows)
+    )
+    return table(("Staff", "Name", "Machine", "Punches", "First", "Last", "Answer"), cells)
 
 
 @click.command()

@@ -1,8 +1,15 @@
-"""The service's loops for shifts."""
+"""The service's loop for shifts."""
+
+from functools import partial
 
 from punchlog.pipeline.app import App
-from punchlog.pipeline.service.loops import Chores
+from punchlog.pipeline.service.loops import Chores, loop
+from punchlog.pipeline.shifts.advancing import advance_shifts, has_shifts
+
+ADVANCE_SECONDS = 300
 
 
 def chores(app: App) -> Chores:
-    return {}
+    if not has_shifts(app):
+        return {}
+    return {"shifts": loop(app, "the shifts", ADVANCE_SECONDS, partial(advance_shifts, app))}

@@ -65,8 +65,8 @@ def start_batch(
 
 def batch_of(state: State, serial: str, started: facts.BatchStarted, at: datetime) -> Batch:
     rows = [punch for run in state.ledger.queued.find(started.spans) for punch in run.punches]
-    punches = public_punches(serial, started.zone, rows)
-    return Batch(started.id, at, serial, started.name, started.historical, punches)
+    punches, directions = public_punches(serial, started.zone, rows), dict(started.directions)
+    return Batch(started.id, at, serial, started.name, started.historical, punches, directions)
 
 
 def settle(
@@ -99,9 +99,16 @@ def _narrow(state: State, refused: facts.BatchRefused, to: str) -> list[Event]:
         middle = len(numbers) // 2
         return [facts.BatchSplit([spans_of(numbers[:middle]), spans_of(numbers[middle:])])]
     staff = state.ledger.queued.find(refused.spans)[0].punches[0].staff
-    events: list[Event] = [facts.PunchParked(numbers[0], staff, refused.status, refused.code)]
-    people = {*state.uploads.refused_in_a_row, staff}
-    # So many in a row is a broken receiver, which must not park a whole backlog.
-    if refused.code != UNKNOWN_STAFF and len(people) >= PEOPLE_REFUSED_MAX:
-        events.append(facts.SendingPaused("many_refused", refused.status, PAUSE_SECONDS, to))
+    return park(refused, staff, set(state.uploads.refused_in_a_row), to)
+
+
+def park(refused: facts.BatchRefused, staff: str, in_a_row: set[str], to: str) -> list[Event]:
+    """For a punch that was refused alone. Adds its person to `in_a_row`, if it counts."""
+    number = refused.spans[0][0]
+    events: list[Event] = [facts.PunchParked(number, staff, refused.status, refused.code)]
+    if refused.code != UNKNOWN_STAFF:
+        in_a_row.add(staff)
+        # So many in a row is a broken receiver, which must not park a whole backlog.
+        if len(in_a_row) >= PEOPLE_REFUSED_MAX:
+            events.append(facts.SendingPaused("many_refused", refused.status, PAUSE_SECONDS, to))
     return events

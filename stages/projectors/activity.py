@@ -21,6 +21,11 @@ _HOLD_REASONS = {
     "clock": "the clock was wrong",
     "slot": "a user slot has changed hands",
 }
+_DISMISSALS = {
+    "expired": "they were parked too long",
+    "double_tap": "double tap",
+    "person": "a person asked",
+}
 
 
 class Note(Struct, frozen=True, array_like=True, gc=False):
@@ -123,7 +128,7 @@ class Activity(Struct):
         self._say(line, f"Released {punches} from {self.name}, shifted by {shift}")
 
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
-        why = "they were parked too long" if event.reason == "expired" else "a person asked"
+        why = _DISMISSALS[event.reason]
         self._say(line, f"Dismissed {count(size(event.spans))} from {self.name}: {why}")
 
     def on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:

@@ -3,15 +3,16 @@
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from punchlog.events import facts
 from punchlog.events.delivery import UNKNOWN_STAFF
 from punchlog.events.line import Line
-from punchlog.events.spans import Spans
+from punchlog.events.spans import Spans, extend, without
 
 
 class Uploads(Struct):
-    # Started, and not yet answered.
+    # Started, less its punches that have been answered.
     flight: facts.BatchStarted | None = None
     flight_at: datetime | None = None
     # Refused, and not yet known to be the fault of a punch.
@@ -24,6 +25,8 @@ class Uploads(Struct):
     failure: facts.BatchFailed | None = None
     failing_since: datetime | None = None
     last_delivery: datetime | None = None
+    # A person put these back, so they are not taken for double taps again.
+    restored: Spans = []
 
     def on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
         self.flight = event
@@ -32,7 +35,8 @@ class Uploads(Struct):
         self.suspects = self.suspects[:-1] if event.suspect else []
 
     def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
-        self.flight = self.failure = self.failing_since = self.pause = None
+        self._answer(event)
+        self.pause = None
         self.refused_in_a_row = []
         self.last_delivery = line.at
 
@@ -41,8 +45,20 @@ class Uploads(Struct):
         self.failing_since = self.failing_since or line.at
 
     def on_batch_refused(self, event: facts.BatchRefused, line: Line) -> None:
-        self.flight = self.failure = self.failing_since = None
+        self._answer(event)
         self.refused = event
+
+    def _answer(self, event: facts.BatchDelivered | facts.BatchRefused) -> None:
+        flight = self.flight
+        rest = without(flight.spans, event.spans) if flight and flight.id == event.id else []
+        self.flight = replace(flight, spans=rest) if flight and rest else None
+        self.failure = self.failing_since = None
+
+    def on_sending_resumed(self, event: facts.SendingResumed, line: Line) -> None:
+        self.failure = self.failing_since = None
+
+    def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
+        extend(self.restored, event.spans)
 
     def on_batch_split(self, event: facts.BatchSplit, line: Line) -> None:
         self.refused = self.pause = self.failure = self.failing_since = None
@@ -54,7 +70,7 @@ class Uploads(Struct):
             self.refused_in_a_row.append(event.staff)
 
     def on_sending_paused(self, event: facts.SendingPaused, line: Line) -> None:
-        self.refused = self.failure = self.failing_since = None
+        self.flight = self.refused = self.failure = self.failing_since = None
         self.suspects = []
         self.refused_in_a_row = []
         self.pause = event

@@ -58,10 +58,10 @@ TREATMENTS: dict[type[Struct], dict[str, str]] = {
     facts.ClockSet: _fields("skew", by="user"),
     facts.ClockNotSet: _fields("kind", message="text"),
     facts.BatchStarted: _fields(
-        "spans name zone historical suspect", id="opaque", to="destination"
+        "spans name zone historical suspect directions", id="opaque", to="destination"
     ),
     facts.BatchDelivered: _fields("spans", id="opaque", to="destination"),
-    facts.BatchFailed: _fields("kind", id="opaque", message="text"),
+    facts.BatchFailed: _fields("kind", id="opaque", message="text", halts="destination"),
     facts.BatchRefused: _fields("spans status", id="opaque", code="code"),
     facts.BatchSplit: _fields("halves"),
     facts.SendingPaused: _fields("reason status seconds", to="destination"),

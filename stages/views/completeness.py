@@ -9,10 +9,15 @@ from punchlog.stages.state import State
 READ_LASTS = timedelta(minutes=1)
 
 
-def complete_to(state: State) -> datetime | None:
-    """No punch dated before this is unread, queued, parked or doubted. None until it is known."""
-    ledger, caught_up = state.ledger, state.watermarks.caught_up
-    if caught_up is None:
+def complete_to(state: State, *, read_to: datetime | None = None) -> datetime | None:
+    """No punch dated before this is unread, queued, parked or doubted. None until it is known.
+
+    `read_to` stands in for the last read of a machine that will never be read again.
+    """
+    ledger, marks = state.ledger, state.watermarks
+    caught_up = read_to or marks.caught_up
+    # A backfill, a rewind or damage owes punches that are on the machine and not in the log.
+    if caught_up is None or (not read_to and (marks.older_due or marks.rewound)):
         return None
     # A slow clock will date its next punch before our time.
     skew = state.clocks.measure.skew if state.clocks.measure and not state.clocks.was_set else 0

@@ -17,6 +17,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from punchlog.events import facts
 from punchlog.events.catalogue import EVENT_TYPES
@@ -24,7 +25,7 @@ from punchlog.events.clock import shifted, wall_text
 from punchlog.events.facts import type_name
 from punchlog.events.line import Line
 from punchlog.events.punch import key_of
-from punchlog.events.spans import Spans
+from punchlog.events.spans import Spans, without
 from punchlog.stages.decisions.clocks import STEP_SECONDS
 from punchlog.stages.state import State
 from punchlog.stages.views.tally import (
@@ -48,6 +49,7 @@ _PARK = Move({QUEUED: PARKED})
 _RETRY = Move({PARKED: QUEUED})
 _RELEASE = Move({HELD: QUEUED})
 _EXPIRE = Move({PARKED: DISMISSED})
+_SUPPRESS = Move({QUEUED: DISMISSED})
 _DISMISS = Move({PARKED: DISMISSED, HELD: DISMISSED_HELD})
 _RESTORE = Move({DISMISSED: QUEUED, DISMISSED_HELD: HELD})
 _RESEND = Move({DELIVERED: QUEUED})
@@ -202,6 +204,8 @@ class Invariants:
     def _on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         if event.reason == "expired":
             self._move(event.spans, _EXPIRE, "only a parked punch expires")
+        elif event.reason == "double_tap":
+            self._move(event.spans, _SUPPRESS, "only a queued punch is a double tap")
         else:
             self._move(event.spans, _DISMISS, "only a parked or held punch is dismissed")
 
@@ -224,11 +228,16 @@ class Invariants:
     def _settle(self, event: facts.BatchDelivered | facts.BatchRefused) -> None:
         flight = self._flight
         if self._is_flight_known and not (
-            flight and (flight.id, flight.spans) == (event.id, event.spans)
+            flight and flight.id == event.id and not without(event.spans, flight.spans)
         ):
             detail = f"{event.id} is not in flight with these punches"
             raise _Broken("only a batch that was started is answered, and only once", detail)
-        self._flight, self._is_flight_known = None, True
+        rest = without(flight.spans, event.spans) if flight and flight.id == event.id else []
+        # The rest of a batch whose start was lost may be answered yet.
+        self._flight = replace(flight, spans=rest) if flight and rest else None
+
+    def _on_sending_paused(self, event: facts.SendingPaused, line: Line) -> None:
+        self._flight = None
 
     def _on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
         self._settle(event)

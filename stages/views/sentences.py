@@ -18,7 +18,9 @@ PATHS = {
     "push": "pushed by the machine",
     "file": "imported from a file",
     "raw": "decoded from a record that was unreadable at first",
+    "upload": "uploaded by the office's PC",
 }
+DISMISSED = {"expired": ", parked too long", "double_tap": ", as a double tap", "person": ""}
 _REQUEUED = {
     "retried": "to be tried again",
     "released": "released as stamped",
@@ -174,9 +176,7 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
     facts.PunchesShifted: lambda e: (
         f"Released, shifted by {duration_text(e.shift)}, {_rows(e.first, e.punches)}"
     ),
-    facts.PunchesDismissed: lambda e: (
-        f"Dismissed {_numbered(e.spans)}{', parked too long' if e.reason == 'expired' else ''}"
-    ),
+    facts.PunchesDismissed: lambda e: f"Dismissed {_numbered(e.spans)}{DISMISSED[e.reason]}",
     facts.PunchesRestored: lambda e: f"Restored {_numbered(e.spans)} from the dismissed",
     facts.PunchesResent: lambda e: f"Queued again, to be resent, {_rows(e.first, e.punches)}",
     facts.LogDamaged: lambda e: f"Found lines {e.first} to {e.last} of the log damaged",

@@ -1,8 +1,18 @@
-"""What is shown of shifts."""
+"""Shifts whose attendance is not being marked as it should be."""
 
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
 
+_ADVICE = {
+    "unknown": "Correct its serial or name under [destination.shifts].",
+    "unread": "The shift moves on once it has.",
+    "behind": "The shift moves on once it is read, and nothing of it is queued, parked or held.",
+    "automatic": "Untick the automatic update of Last Sync of Checkin in that Shift Type.",
+}
+
 
 def findings(office: Office) -> list[Finding]:
-    return []
+    return [
+        Finding("shift", event.told(""), event.message or _ADVICE.get(event.obstacle, ""))
+        for event in office.pc.shifts.hindered.values()
+    ]

@@ -1,5 +1,6 @@
 """Parked, held and dismissed punches, each with why it waits."""
 
+from operator import itemgetter
 from typing import Any
 
 from msgspec import to_builtins
@@ -17,6 +18,7 @@ def waiting_rows(serial: str, state: State, name: str, chosen: Selection) -> lis
     return [
         {
             **to_builtins(punch),
+            "name": state.profile.names.get(punch.staff, ""),
             "machine": serial,
             "state": name,
             "since": utc_text(run.since),
@@ -27,9 +29,22 @@ def waiting_rows(serial: str, state: State, name: str, chosen: Selection) -> lis
     ]
 
 
+def by_person(parked: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Parked rows, grouped. One staff number on two machines may be two people."""
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for row in sorted(parked, key=itemgetter("time")):
+        groups.setdefault((row["machine"], row["staff"]), []).append(row)
+    return [
+        {key: rows[0][key] for key in ("machine", "machine_name", "staff", "name")}
+        | {"punches": len(rows), "first": rows[0]["time"], "last": rows[-1]["time"]}
+        | {"answers": list(dict.fromkeys(f"{row['http_status']} {row['code']}" for row in rows))}
+        for rows in groups.values()
+    ]
+
+
 def _why(run: Run, time: str) -> dict[str, Any]:
     if run.dismissal:
-        return {"reason": run.dismissal}
+        return {"reason": run.dismissal.replace("_", " ")}
     if run.refusal:
         return {"reason": "refused", "http_status": run.refusal.status, "code": run.refusal.code}
     assert run.hold

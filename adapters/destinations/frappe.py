@@ -1,0 +1,183 @@
+"""Delivers punches to Frappe HR as check-ins, one a request."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import anyio
+from msgspec import Struct
+
+from punchlog.adapters.destinations import frappe_answers as answers
+from punchlog.adapters.destinations.frappe_api import Api, Data, Message
+from punchlog.adapters.destinations.frappe_matching import CheckIn, Employee, Expected, matched
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.network.exchange import Answer
+from punchlog.adapters.network.poster import ASK_TIME_SECONDS
+from punchlog.events.clock import wall_text
+from punchlog.events.delivery import Batch, PublicPunch, Refusal, ShiftMark, StoredPunch, TimeSource
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Disk, Network
+from punchlog.events.settings import Frappe
+
+# Past the two minutes after which Frappe's server ends a request, so that a retry cannot race it.
+CHECK_IN_SECONDS = 130
+ZONE_KEPT_SECONDS = 600
+CHECK_INS = "Employee Checkin"
+
+
+class _Zone(Struct):
+    time_zone: str | None = None
+
+
+class _Shift(Struct):
+    last_sync_of_checkin: str | None = None
+    auto_update_last_sync: bool | None = None
+
+
+class FrappeDestination:
+    def __init__(
+        self, settings: Frappe, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
+    ) -> None:
+        self._settings = settings
+        self._api = Api(settings, network, time)
+        app = "hrms" if settings.version > 13 else "erpnext"
+        module = "hr.doctype.employee_checkin.employee_checkin"
+        self._route = self._api.method(f"{app}.{module}.{answers.METHOD}")
+        self._zone_route = self._api.method("frappe.client.get_time_zone")
+        self._zone: tuple[str, float] | None = None
+
+    async def send(self, batch: Batch) -> Refusal | None:
+        """The batch has one punch."""
+        try:
+            return await self._send(batch, *batch.punches)
+        except Failure:
+            # Asking for it again finds out sooner than a check-in whether the site is back.
+            self._zone = None
+            raise
+
+    async def _send(self, batch: Batch, punch: PublicPunch) -> Refusal | None:
+        rule, time = self._settings.machine(batch.serial, batch.name), await self._time_of(punch)
+        values: dict[str, object] = {
+            "employee_field_value": rule.person(punch.staff),
+            "timestamp": time,
+            "device_id": rule.device_id or batch.serial,
+            # Null, as Frappe's sync tool sends it: blank and null may not count as the same.
+            "log_type": batch.directions.get(punch.status, rule.log_type(punch.status)) or None,
+            "_lang": "en",
+        }
+        if rule.latitude is not None:
+            values |= {"latitude": rule.latitude, "longitude": rule.longitude}
+        answer = await self._api.ask("POST", self._route, values, CHECK_IN_SECONDS)
+        if objection := self._objection(answer):
+            is_duplicate = objection.code == answers.DUPLICATE or (
+                objection.code == answers.UNEXPLAINED
+                and await self._is_at(objection.check_in, time)
+            )
+            return None if is_duplicate else Refusal(answer.status, objection.code)
+        stored = self._api.read(answer, Message[CheckIn], "add check-ins").message
+        if stored.second != time:
+            name, wrong = _plain(stored.name), _plain(stored.second) or "no time"
+            raise Failure(
+                Kind.MISSING_ROLE,
+                f"Sending is stopped: {self._api.where} was sent {time}, and stored {wrong}. "
+                "Give the API key's user the role HR User (or HR Manager), delete the wrong "
+                f"check-in {name}, and then run `punchlog parked --retry`.",
+            )
+        return None
+
+    def _objection(self, answer: Answer) -> answers.Objection | None:
+        """What Frappe has against this one punch. Raises for a route that it does not have."""
+        objection = answers.objection(answer.body) if answer.status == 417 else None
+        if answer.status == 404 or (objection and objection.code == answers.WRONG_ROUTE):
+            fix = (
+                "If it runs ERPNext 13 or older, set version = 13"
+                if self._settings.version > 13
+                else "If it runs version 14 or later, remove the setting version"
+            )
+            raise Failure(
+                Kind.REFUSED,
+                f"{self._api.where} has no route for check-ins. Check the url, and that Frappe HR "
+                f"is installed there. {fix}.",
+            )
+        return objection
+
+    async def _is_at(self, check_in: str, time: str) -> bool:
+        """A refusal in another language that links to a check-in of that very time is a repeat."""
+        if not check_in:
+            return False
+        rows = await self._api.page(CHECK_INS, CheckIn, [["name", "=", check_in]])
+        return any((row.name, row.second) == (check_in, time) for row in rows)
+
+    async def _time_of(self, punch: PublicPunch) -> str:
+        time = punch.time[:19]
+        if self._settings.convert_times:
+            time = wall_text(datetime.fromisoformat(punch.time), await self.zone())
+        return time.replace("T", " ")
+
+    async def zone(self) -> str:
+        if self._zone is None or anyio.current_time() > self._zone[1]:
+            answer = await self._api.ask("GET", self._zone_route)
+            zone = self._api.read(answer, Message[_Zone], "read its time zone").message.time_zone
+            try:
+                ZoneInfo(zone or "")
+            except (LookupError, ValueError, OSError):
+                fix = "Choose one in its System Settings."
+                message = f"{self._api.where} has no time zone that punchlog knows. {fix}"
+                raise Failure(Kind.BAD_REPLY, message) from None
+            self._zone = (str(zone), anyio.current_time() + ZONE_KEPT_SECONDS)
+        return self._zone[0]
+
+    async def check_access(self) -> None:
+        await self.zone()
+        # Frappe refuses a blank check-in before it looks anything up, once key and route are right.
+        blank = {"employee_field_value": "", "timestamp": "", "_lang": "en"}
+        answer = await self._api.ask("POST", self._route, blank)
+        if not self._objection(answer):
+            self._api.read(answer, Message[CheckIn], "add check-ins")
+        await self._api.page(CHECK_INS, CheckIn, [], rows=1)
+        for shift in self._settings.shifts:
+            await self.shift_mark(shift)
+
+    async def look_up(self, batches: Sequence[Batch]) -> list[StoredPunch]:
+        expected = []
+        for batch in batches:
+            rule = self._settings.machine(batch.serial, batch.name)
+            for punch in batch.punches:
+                said = rule.person(punch.staff), await self._time_of(punch)
+                label, log_type = rule.device_id or batch.serial, rule.log_type(punch.status)
+                expected.append(Expected(batch.serial, punch, *said, log_type, label))
+        if not expected:
+            return []
+        times = [each.time for each in expected]
+        span = [["time", ">=", min(times)], ["time", "<=", max(times)]]
+        check_ins = await self._api.listed(CHECK_INS, CheckIn, span)
+        return list(matched(expected, check_ins, await self._api.listed("Employee", Employee, [])))
+
+    async def shift_mark(self, shift: str) -> ShiftMark:
+        answer = await self._api.ask("GET", self._api.resource("Shift Type", shift))
+        if answer.status == 404:
+            fix = "Write its name under [destination.shifts] as it is there."
+            raise Failure(Kind.REFUSED, f"{self._api.where} has no Shift Type {shift!r}. {fix}")
+        found = self._api.read(answer, Data[_Shift], "read Shift Type").data
+        through = (found.last_sync_of_checkin or "")[:19].replace(" ", "T")
+        return ShiftMark(through, bool(found.auto_update_last_sync))
+
+    async def mark_shift(self, shift: str, through: str) -> None:
+        values = {"last_sync_of_checkin": through.replace("T", " ")}
+        answer = await self._api.ask("PUT", self._api.resource("Shift Type", shift), values)
+        self._api.read(answer, dict, "edit Shift Type")
+
+    async def ask_time(self) -> None:
+        if self._api.exchange.tells_time:
+            with suppress(Failure):
+                await self._api.ask("GET", self._zone_route, seconds=ASK_TIME_SECONDS)
+
+    async def close(self) -> None:
+        await self._api.exchange.close()
+
+
+def _plain(text: str) -> str:
+    """Of an answer, no more than a record's name or time may reach the log."""
+    return re.sub(r"[^\w .:/-]", "?", text[:60])

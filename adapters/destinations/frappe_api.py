@@ -1,0 +1,97 @@
+"""Frappe's REST API: a request with the key, its answer as a typed value, and paged lists."""
+
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from punchlog.adapters.network.exchange import TIMEOUT_SECONDS, Answer, Exchange
+from punchlog.events.delivery import TimeSource
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Network
+from punchlog.events.settings import Frappe
+
+T = TypeVar("T")
+
+PAGE_ROWS = 1000
+# An error may come with a long traceback.
+ANSWER_BYTES_MAX = 1024 * 1024
+
+
+class Message(Struct, Generic[T]):
+    message: T
+
+
+class Data(Struct, Generic[T]):
+    data: T
+
+
+class Api:
+    def __init__(self, settings: Frappe, network: Network, time: TimeSource) -> None:
+        self.exchange = Exchange(settings.url, network, time)
+        self.where = self.exchange.where
+        self._root = settings.url.rstrip("/")
+        self._headers = {
+            "authorization": f"token {settings.api_key}:{settings.api_secret}",
+            "accept": "application/json",
+            "content-type": "application/json",
+            "accept-language": "en",
+        }
+
+    def method(self, name: str) -> httpx.URL:
+        return httpx.URL(f"{self._root}/api/method/{name}")
+
+    def resource(self, *names: str) -> httpx.URL:
+        return httpx.URL("/".join([self._root, "api/resource", *(quote(n, "") for n in names)]))
+
+    async def ask(
+        self, verb: str, url: httpx.URL, values: object = None, seconds: float = TIMEOUT_SECONDS
+    ) -> Answer:
+        body = b"" if values is None else msgspec.json.encode(values)
+        answer = await self.exchange.request(
+            verb, url, self._headers, body, seconds=seconds, bytes_max=ANSWER_BYTES_MAX
+        )
+        self.exchange.check(answer)
+        return answer
+
+    def read(self, answer: Answer, kind: type[T], doing: str) -> T:
+        """`doing` completes "the user may", as in "read employees"."""
+        said = f"{self.where} answered {answer.status}"
+        if answer.status == 401:
+            raise Failure(Kind.DENIED, f"{said}. Check api_key and api_secret.")
+        if answer.status == 403:
+            fix = "Check api_key, and give its user the role HR Manager."
+            raise Failure(Kind.DENIED, f"{said}: the key's user may not {doing}. {fix}")
+        if answer.status >= 300:
+            fix = "Check the url, and that Frappe HR is installed there."
+            raise Failure(Kind.REFUSED, f"{said} when asked to {doing}. {fix}")
+        try:
+            return msgspec.json.decode(answer.body, type=kind, strict=False)
+        except msgspec.DecodeError:
+            raise Failure(
+                Kind.BAD_REPLY, f"{said}, but not as Frappe does. Check the url."
+            ) from None
+
+    async def page(
+        self, doctype: str, row: type[T], filters: list[Any], start: int = 0, rows: int = PAGE_ROWS
+    ) -> list[T]:
+        query = {
+            "fields": msgspec.json.encode(row.__struct_fields__).decode(),  # type: ignore[attr-defined]
+            "filters": msgspec.json.encode(filters).decode(),
+            "order_by": "name asc",
+            "limit_start": str(start),
+            "limit_page_length": str(rows),
+        }
+        answer = await self.ask("GET", self.resource(doctype).copy_merge_params(query))
+        found = self.read(answer, Data[list[row]], f"read {doctype}")  # type: ignore[valid-type]
+        return found.data
+
+    async def listed(self, doctype: str, row: type[T], filters: list[Any]) -> list[T]:
+        rows: list[T] = []
+        while True:
+            page = await self.page(doctype, row, filters, len(rows))
+            rows += page
+            if len(page) < PAGE_ROWS:
+                return rows

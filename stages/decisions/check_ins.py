@@ -1,0 +1,106 @@
+"""Sending to Frappe HR, which takes one punch a request.
+
+A batch is then only the unit of saving. Each punch has an answer of its own, so nothing is probed
+or halved, and after a failure the batch goes on from the punch that had none.
+"""
+
+from collections.abc import Sequence
+
+from punchlog.events import facts
+from punchlog.events.delivery import Refusal
+from punchlog.events.facts import Event
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.settings import Frappe
+from punchlog.events.spans import extend, has, spans_of
+from punchlog.stages.decisions import send
+from punchlog.stages.decisions.double_taps import Numbered, days_around, double_taps
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.runs import numbered
+from punchlog.stages.state import State
+
+# Frappe's duplicate check does not see a check-in that another request is still storing.
+SETTLE_SECONDS = 5
+_MAY_HAVE_ARRIVED = (Kind.CONNECT_RESET, Kind.CONNECT_TIMEOUT, Kind.SERVER_ERROR)
+
+
+def _next(site: Frappe, after: int, state: State) -> Numbered:
+    ledger = state.ledger
+    # A batch keeps its directions, so settings that have never worked get a batch of one.
+    is_tried = after or site.label in ledger.received or ledger.parked.count
+    return list(numbered(ledger.queued.after(after, send.BATCH_PUNCHES_MAX if is_tried else 1)))
+
+
+def days_needed(site: Frappe, serial: str, after: int, state: State) -> set[str]:
+    seconds = site.tap_seconds(serial, state.profile.name)
+    return days_around(_next(site, after, state), seconds) if seconds else set()
+
+
+def start_batch(
+    site: Frappe, serial: str, batch_id: str, after: int, state: State, days: Days
+) -> list[Event]:
+    """Dismisses the double taps among the next punches above `after`, and starts the rest."""
+    name, punches = state.profile.name, _next(site, after, state)
+    rule, events = site.machine(serial, name), list[Event]()
+    if seconds := site.tap_seconds(serial, name):
+        if not days_around(punches, seconds) <= days.keys():
+            # More were queued while the days were fetched, and have woken the sender again.
+            return []
+        had = state.ledger.received.get(site.label, [])
+        unsent = [(number, punch) for number, punch in punches if not has(had, number)]
+        if taps := double_taps(unsent, seconds, rule.log_type, state, days):
+            events.append(facts.PunchesDismissed(spans_of(taps), "double_tap"))
+            punches = [(number, punch) for number, punch in punches if number not in taps]
+    if punches:
+        spans, statuses = spans_of(n for n, _ in punches), {p.status for _, p in punches}
+        directions = tuple((status, rule.log_type(status)) for status in sorted(statuses))
+        zone = state.profile.zone
+        events.append(
+            facts.BatchStarted(batch_id, spans, site.label, name, zone, directions=directions)
+        )
+    return events
+
+
+def seconds_to_settle(state: State) -> float:
+    """How long to wait before taking up a batch that a failure or a crash broke off."""
+    failure = state.uploads.failure
+    return SETTLE_SECONDS if failure is None or failure.kind in _MAY_HAVE_ARRIVED else 0
+
+
+class Answers:
+    """The events for one batch's answers, in the order in which they came."""
+
+    def __init__(self, state: State, batch_id: str, to: str) -> None:
+        self.events: list[Event] = []
+        self._id, self._to = batch_id, to
+        self._refused_in_a_row = set(state.uploads.refused_in_a_row)
+
+    @property
+    def is_paused(self) -> bool:
+        return isinstance(self.events[-1], facts.SendingPaused)
+
+    def add(self, number: int, staff: str, refusal: Refusal | None) -> None:
+        alone = [(number, number)]
+        if refusal:
+            refused = facts.BatchRefused(self._id, alone, refusal.status, refusal.code)
+            self.events += [refused, *send.park(refused, staff, self._refused_in_a_row, self._to)]
+        elif self.events and isinstance(last := self.events[-1], facts.BatchDelivered):
+            extend(last.spans, alone)
+        else:
+            self.events.append(facts.BatchDelivered(self._id, alone, self._to))
+            self._refused_in_a_row.clear()
+
+    def fail(self, failure: Failure) -> None:
+        halts = self._to if failure.kind == Kind.MISSING_ROLE else ""
+        self.events.append(facts.BatchFailed(self._id, failure.kind, str(failure), halts))
+
+
+def check_halt(state: State, unsaved: Sequence[Event], to: str) -> None:
+    """Raises the `Failure` that halted the sending: each further try would plant a wrong time."""
+    last = unsaved[-1] if unsaved else state.uploads.failure
+    if isinstance(last, facts.BatchFailed) and last.halts == to:
+        raise Failure(last.kind, last.message)
+
+
+def resume(by: str, state: State) -> list[Event]:
+    failure = state.uploads.failure
+    return [facts.SendingResumed(by)] if failure and failure.halts else []

@@ -1,0 +1,65 @@
+"""How far a shift may be told that its punches are in.
+
+Frappe marks people absent on that word, and a late punch does not repair the day.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from punchlog.events.clock import DAY, wall_text
+from punchlog.events.facts import Event
+from punchlog.events.shifts import ShiftCleared, ShiftHindered
+from punchlog.stages.state import State
+from punchlog.stages.views.completeness import complete_to
+
+AHEAD_TOLERATED = timedelta(minutes=5)
+
+
+class Reach(Struct, frozen=True):
+    # How far each of the shift's machines is delivered, and its zone. Empty if one cannot say.
+    limits: list[tuple[datetime, str]]
+    hindrance: ShiftHindered | None = None
+
+    @property
+    def through(self) -> datetime:
+        return min(self.limits)[0]
+
+    def digits(self, site_zone: str | None) -> str:
+        """With no zone, check-ins bear each machine's own digits, and so must this."""
+        return min(wall_text(limit, site_zone or zone) for limit, zone in self.limits)
+
+
+def by_key(machines: Mapping[str, State]) -> dict[str, list[State]]:
+    """What a typed serial or name stands for. A name is shared with the machines it replaced."""
+    named: dict[str, list[State]] = {}
+    for state in machines.values():
+        named.setdefault(state.profile.name.casefold(), []).append(state)
+    return named | {serial.casefold(): [state] for serial, state in machines.items()}
+
+
+def reach(
+    shift: str, keys: Iterable[str], machines: Mapping[str, list[State]], now: datetime
+) -> Reach:
+    limits: list[tuple[datetime, str, str]] = []
+    for key in keys:
+        states = machines.get(key.casefold(), [])
+        if all(state.profile.removed for state in states):
+            return Reach([], ShiftHindered(shift, "unknown", key))
+        for state in states:
+            name = state.profile.name or key
+            limit = complete_to(state, read_to=now if state.profile.removed else None)
+            # A read that is dated ahead was logged under a wrong PC clock, and proves nothing.
+            if limit is None or limit > now + AHEAD_TOLERATED:
+                return Reach([], ShiftHindered(shift, "unread", name))
+            limits.append((min(limit, now), state.profile.zone, name))
+    oldest, _, name = min(limits)
+    hindrance = ShiftHindered(shift, "behind", name) if now - oldest > DAY else None
+    return Reach([(limit, zone) for limit, zone, _ in limits], hindrance)
+
+
+def news(shift: str, hindrance: ShiftHindered | None, pc: State) -> list[Event]:
+    if hindrance == pc.shifts.hindered.get(shift):
+        return []
+    return [hindrance or ShiftCleared(shift)]
