@@ -1,5 +1,109 @@
-"""`handover`."""
+"""`handover`, with `adopt`, `check` and `finish`."""
+
+import sys
+from pathlib import Path
 
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from punchlog.pipeline.cli.common import ask, data_folder, json_option, look, tell
+from punchlog.pipeline.cli.output import say, say_json
+
+yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def handover(context: click.Context, as_json: bool) -> None:
+    """Show where the takeover from an old agent stands, and why."""
+    if context.invoked_subcommand is None:
+        sys.exit(0 if _show(as_json) else 1)
+
+
+def _show(as_json: bool = False) -> bool:
+    """Returns whether nothing is left to do."""
+    from punchlog.adapters.legacy.agent_file import place
+    from punchlog.stages.views import handover as view
+
+    seen = look()
+    office = seen.office()
+    takeovers = view.progress(office)
+    if as_json:
+        say_json({"handovers": takeovers})
+    elif takeovers:
+        say("\n".join(view.lines(office)))
+    else:
+        path = place(data_folder().root, seen.settings.handover)
+        say(f"No old agent has been found. The service looks for one at {path}.")
+        say("For Frappe's sync tool, run `punchlog handover adopt` with its local_config.py.")
+    return all(each["finished"] for each in takeovers)
+
+
+def _confirm(question: str, yes: bool) -> None:
+    try:
+        is_agreed = yes or click.confirm(question, err=True)
+    except click.Abort:
+        raise click.UsageError("Nobody answered, so nothing was changed. Add --yes.") from None
+    if not is_agreed:
+        say("Nothing was changed.")
+        sys.exit(1)
+
+
+@handover.command()
+@click.argument("path", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+@yes_option
+@click.option(
+    "--logs",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="The folder of its status.json, if that is not found.",
+)
+@click.option("--service", help="Its service or systemd unit, if that has another name.")
+@click.option("--url", help="The site's https address, if the tool uses plain http.")
+@click.option("--without", metavar="DEVICE_ID", multiple=True, help="Leave out a dead machine.")
+def adopt(path: Path, yes: bool, without: tuple[str, ...], **options: str | None) -> None:
+    """Take over from Frappe's biometric sync tool.
+
+    PATH is its local_config.py, or that file's folder. The file is read, and never run.
+    """
+    from punchlog.adapters.legacy.tool_config import FILE_NAME
+    from punchlog.pipeline.actions.requests import Sync
+    from punchlog.pipeline.handover.requests import Adopt, CheckHandover
+
+    given = {key: value for key, value in options.items() if value}
+    file = str((path / FILE_NAME).resolve() if path.is_dir() else path)
+    preview = ask(Adopt(file, without=without, **given))
+    tell(preview)
+    _confirm("Copy these, and stop the tool once that is safe?", yes)
+    tell(ask(Adopt(file, preview.data["sha256"], without=without, **given)))
+    for line in ask(Sync(leaves_sending=True)).problems:
+        say(line)
+    tell(ask(CheckHandover()))
+    _show()
+
+
+@handover.command()
+@json_option
+def check(as_json: bool) -> None:
+    """Do now what the service does every five minutes: stop the old agent, if that is safe."""
+    from punchlog.pipeline.handover.requests import CheckHandover
+
+    tell(ask(CheckHandover()))
+    sys.exit(0 if _show(as_json) else 1)
+
+
+@handover.command()
+@click.argument("agent", required=False, default="")
+@yes_option
+def finish(agent: str, yes: bool) -> None:
+    """Say that you have turned the old agent off by hand.
+
+    AGENT is its ID, and is needed only where there are several.
+    """
+    from punchlog.pipeline.handover.requests import FinishHandover
+
+    _confirm("Is the old agent off for good, with no schedule that would start it again?", yes)
+    tell(ask(FinishHandover(agent)))
+    _show()
+
+
+COMMANDS = (handover,)

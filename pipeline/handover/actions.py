@@ -1,5 +1,39 @@
-"""What a person can ask for."""
+"""What a person can ask for about a takeover."""
 
-from punchlog.pipeline.actions.requests import Actions
+from punchlog.events.failures import PunchlogError, UsageError
+from punchlog.events.handover import wait_text
+from punchlog.pipeline.actions.requests import Actions, Progress, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.handover import steps
+from punchlog.pipeline.handover.adopting import adopt
+from punchlog.pipeline.handover.old_agent import MustWait
+from punchlog.pipeline.handover.requests import Adopt, CheckHandover, FinishHandover
 
-ACTIONS: Actions = {}
+
+async def check(app: App, request: CheckHandover, progress: Progress) -> Result:
+    progress("Looking at the old agent", 0, 0)
+    await steps.advance(app)
+    return Result()
+
+
+async def finish(app: App, request: FinishHandover, progress: Progress) -> Result:
+    async with app.visits[steps.LOCK]:
+        going = {
+            t: each for t, each in app.pc.state.handover.takeovers.items() if not each.finished
+        }
+        chosen = [tool for tool, each in going.items() if request.agent in ("", each.id)]
+        if not going:
+            raise UsageError("No handover is under way.")
+        if len(chosen) != 1:
+            ids = ", ".join(each.id for each in going.values() if each.id)
+            raise UsageError(f"Say which old agent you mean: {ids}.")
+        try:
+            await steps.Steps(app, chosen[0]).finish_by_hand(request.by)
+        except MustWait as wait:
+            return Result(problems=[f"Try again later: {wait_text(wait.waits[0])}. {wait.detail}"])
+        except PunchlogError as error:
+            return Result(problems=[str(error)])
+    return Result()
+
+
+ACTIONS: Actions = {Adopt: adopt, CheckHandover: check, FinishHandover: finish}

@@ -1,10 +1,13 @@
 """History: what a machine held before its start, told from what is new, and asked for."""
 
+from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 
 from punchlog.events import facts
 from punchlog.events.clock import DAY, Now, shifted, wall_text
 from punchlog.events.facts import Event, Hold
+from punchlog.events.handover import WatermarkCarried
 from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of
 from punchlog.events.reading import Reading
 from punchlog.events.spans import spans_of
@@ -144,12 +147,31 @@ def pushed_history(
 def split_by_asking(state: State, history: list[Punch]) -> tuple[list[Punch], list[Punch]]:
     wanted: list[Punch] = []
     unwanted: list[Punch] = []
+    if carried := {p for each in state.watermarks.carried for p in _carried(each, history)}:
+        wanted = [punch for punch in history if punch in carried]
+        history = [punch for punch in history if punch not in carried]
     if not state.watermarks.older_asked:
         return wanted, history
     for day, punches in by_day(history).items():
         is_asked = facts.covers(state.watermarks.older_asked, day)
         (wanted if is_asked else unwanted).extend(punches)
     return wanted, unwanted
+
+
+def _carried(carry: WatermarkCarried, punches: list[Punch]) -> Iterator[Punch]:
+    """Those dated from the old agent's watermark on, and those behind it in the machine's order.
+
+    A clock that was set back dates a punch before the one that the agent read last.
+    """
+    earliest = carry.since
+    for punch in punches:
+        if earliest <= punch.time <= carry.until:
+            yield punch
+        if punch.time == carry.reported:
+            earliest = carry.floor
+    if carry.skipped:
+        first, last = carry.skipped
+        yield from islice((punch for punch in punches if first <= punch.time <= last), 1)
 
 
 def ask_for_older(state: State, days: facts.Days, by: str) -> list[Event]:

@@ -1,9 +1,100 @@
-"""The state of handover."""
+"""How far each takeover has come, in the PC's log; and the first read, in a machine's."""
+
+from datetime import datetime
 
 from msgspec import Struct
 
+from punchlog.events import facts, handover
+from punchlog.events.line import Line
+
+
+class Takeover(Struct):
+    began: datetime
+    id: str = ""
+    adopted: handover.ToolAdopted | None = None
+    is_copied: bool = False
+    waiting: handover.HandoverWaiting | None = None
+    is_allowed: bool = False
+    was_told_to_stop: bool = False
+    stopped: handover.OldAgentStopped | None = None
+    is_disabled: bool = False
+    finished: datetime | None = None
+    runs_again: bool = False
+
+    @property
+    def is_off(self) -> bool:
+        """For good, as far as that is up to us."""
+        how = self.stopped.how if self.stopped else ""
+        return self.is_disabled or how in ("not_installed", "by_hand")
+
+    @property
+    def is_stopping(self) -> bool:
+        """If its service is found stopped now, that is our own doing."""
+        was_refused = self.waiting and self.waiting.waits[0].kind == "service_refused"
+        return self.was_told_to_stop and bool(self.stopped or not was_refused)
+
 
 class Handover(Struct):
+    # By the events' `tool`.
+    takeovers: dict[str, Takeover] = {}
+    # The connector as which this PC has made its one import.
+    imported_as: str = ""
+    first_read: datetime | None = None
+
     def holds_back(self, destination: str) -> bool:
-        """Whether an old agent still sends there, so that we must not yet."""
-        return False
+        """Whether an old agent still sends there, so that we must not yet.
+
+        One site has many addresses, and a platform may pass punches on to it.
+        """
+        return destination.startswith(("frappe ", "platform ")) and any(
+            each.adopted and not each.finished for each in self.takeovers.values()
+        )
+
+    def _of(self, tool: str, line: Line) -> Takeover:
+        return self.takeovers.setdefault(tool, Takeover(line.at))
+
+    def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
+        if event.path != "push" and (self.first_read is None or line.at < self.first_read):
+            self.first_read = line.at
+
+    def on_old_agent_found(self, event: handover.OldAgentFound, line: Line) -> None:
+        self._of("", line).id = event.id
+
+    def on_tool_adopted(self, event: handover.ToolAdopted, line: Line) -> None:
+        self.takeovers[event.tool] = Takeover(line.at, event.tool, event)
+
+    def on_old_settings_copied(self, event: handover.OldSettingsCopied, line: Line) -> None:
+        self._of(event.tool, line).is_copied = True
+
+    def on_old_settings_imported(self, event: handover.OldSettingsImported, line: Line) -> None:
+        self.imported_as = event.connector
+
+    def on_handover_waiting(self, event: handover.HandoverWaiting, line: Line) -> None:
+        takeover, kinds = self._of(event.tool, line), {wait.kind for wait in event.waits}
+        takeover.waiting = event
+        if not takeover.is_off and kinds != {"service_refused"}:
+            takeover.stopped = None
+            takeover.is_allowed &= kinds <= {"no_service", "stopping"}
+            takeover.was_told_to_stop &= kinds == {"stopping"}
+
+    def on_retirement_allowed(self, event: handover.RetirementAllowed, line: Line) -> None:
+        takeover = self._of(event.tool, line)
+        takeover.is_allowed, takeover.waiting = True, None
+
+    def on_old_agent_told_to_stop(self, event: handover.OldAgentToldToStop, line: Line) -> None:
+        takeover = self._of(event.tool, line)
+        takeover.was_told_to_stop, takeover.stopped, takeover.waiting = True, None, None
+
+    def on_old_agent_stopped(self, event: handover.OldAgentStopped, line: Line) -> None:
+        takeover = self._of(event.tool, line)
+        takeover.stopped, takeover.waiting = event, None
+
+    def on_old_agent_disabled(self, event: handover.OldAgentDisabled, line: Line) -> None:
+        self._of(event.tool, line).is_disabled = True
+
+    def on_handover_finished(self, event: handover.HandoverFinished, line: Line) -> None:
+        takeover = self._of(event.tool, line)
+        takeover.finished, takeover.waiting = line.at, None
+
+    def on_tool_seen_again(self, event: handover.ToolSeenAgain, line: Line) -> None:
+        self._of(event.tool, line).runs_again = event.is_running

@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from punchlog.events import facts
+from punchlog.events import facts, fleet
 from punchlog.events.clock import DAY, EARLIEST, is_near
+from punchlog.events.handover import WatermarkCarried
 from punchlog.events.line import Line
 
 # A machine that pushes has sent its backlog once it has called this long with nothing to add.
@@ -41,6 +42,7 @@ class Watermarks(Struct):
     older_left: int = 0
     older_asked: list[facts.Days] = []
     older_due: list[facts.Days] = []
+    carried: list[WatermarkCarried] = []
     # Nothing is ever due from a machine that cannot be asked to give a punch again.
     can_be_asked: bool = True
 
@@ -76,6 +78,9 @@ class Watermarks(Struct):
             self.thorough_at = line.at
             self.rewound = False
 
+    def on_machine_vouched(self, event: fleet.MachineVouched, line: Line) -> None:
+        self.caught_up = event.to
+
     def _on_call(self, event: facts.MachineRead, at: datetime) -> None:
         was_silent = self.last_call is None or abs(at - self.last_call) > SILENCE
         if was_silent or event.new > LIVE_PUSH_PUNCHES_MAX or self.unsettled_at is None:
@@ -110,8 +115,16 @@ class Watermarks(Struct):
     def on_older_asked(self, event: facts.OlderAsked, line: Line) -> None:
         if event.days not in self.older_asked:
             self.older_asked.append(event.days)
-        if self.can_be_asked and event.days not in self.older_due:
-            self.older_due.append(event.days)
+        self._owe(event.days)
+
+    def on_watermark_carried(self, event: WatermarkCarried, line: Line) -> None:
+        self.carried.append(event)
+        for days in event.days:
+            self._owe(days)
+
+    def _owe(self, days: facts.Days) -> None:
+        if self.can_be_asked and days not in self.older_due:
+            self.older_due.append(days)
 
     def on_older_fetched(self, event: facts.OlderFetched, line: Line) -> None:
         self.older_due = [days for days in self.older_due if days not in event.ranges]
@@ -127,4 +140,5 @@ class Watermarks(Struct):
         """What the lost lines held is unknown, so all that we ever took is owed again."""
         start = self.start or line.at
         ours = (str((start - DAY).date()), str((line.at + DAY).date()))
-        self.older_due = [*self.older_asked, ours] if self.can_be_asked else []
+        carried = [days for each in self.carried for days in each.days]
+        self.older_due = [*self.older_asked, *carried, ours] if self.can_be_asked else []

@@ -179,7 +179,8 @@ class Figures:
         entries.add(line, what, event.by, spans.size(event.spans))
 
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
-        what = "Dismissed {}" + (", parked too long" if event.reason == "expired" else "")
+        why = {"expired": ", parked too long", "double_tap": ", as double taps"}
+        what = "Dismissed {}" + why.get(event.reason, "")
         self.acts.add(line, what, event.by, spans.size(event.spans))
 
     def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:

@@ -1,8 +1,132 @@
-"""What is shown of handover."""
+"""Where each takeover stands, and what it is waiting for, in plain words."""
 
+from typing import Any
+
+from punchlog.events.clock import utc_text
+from punchlog.events.handover import agent_name, wait_text
+from punchlog.events.handover_terms import Wait
+from punchlog.events.words import count, roughly
+from punchlog.stages.decisions.handover import COVERED_AFTER
+from punchlog.stages.projectors.handover import Takeover
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
 
+_BY_HAND = "turn it off by hand, and run `punchlog handover finish`"
+# The waits that do not end by themselves.
+_ADVICE = {
+    "untrusted": "Check the file, and let only administrators change it and its folders.",
+    "unreadable": f"Mend that, or {_BY_HAND}.",
+    "no_id": f"Once this PC reads all its machines, {_BY_HAND}.",
+    "shared_id": f"Give each its own ID and token, or {_BY_HAND}.",
+    "unsupported": f"If that is not needed, remove it from its settings. Or {_BY_HAND}.",
+    "clears": "Set 'clear_from_device_on_fetch': False in local_config.py, and restart the tool.",
+    "differs": "Make them the same, or a punch that both send is stored twice.",
+    "not_adopted": "Run `punchlog handover adopt` again.",
+    "no_serial": "Add the serial, or for Sintech the MAC.",
+    "unread": "Get this PC to read it, or take it out of the old agent's settings.",
+    "failing": "`punchlog doctor` says why.",
+    "no_platform": f"Pair it with `punchlog pair`, or {_BY_HAND}.",
+    "old_report": f"If it is not coming back, {_BY_HAND}.",
+    "no_service": f"Its window, Task Scheduler or cron may be running it. So {_BY_HAND}.",
+    "service_refused": f"Run punchlog as an administrator, or {_BY_HAND}.",
+}
+# A machine that is not read is reported anyway, and at first none is.
+_NO_ALARM = ("unread", "failing")
+
 
 def findings(office: Office) -> list[Finding]:
-    return []
+    found = []
+    for tool, takeover in office.pc.handover.takeovers.items():
+        name = agent_name(tool)
+        if takeover.runs_again:
+            advice = "Both now send to the site, which can store a punch twice. Turn one off."
+            found.append(Finding("handover", f"{name} is running again", advice))
+        elif not takeover.finished:
+            waits = takeover.waiting.waits if takeover.waiting else []
+            stuck = [each for each in waits if each.kind in _ADVICE and each.kind not in _NO_ALARM]
+            summary = f"Taking over from {name}"
+            if takeover.adopted:
+                summary = f"Punches are recorded, but not sent until {name} has stopped"
+            if waits:
+                summary += f": {wait_text((stuck or waits)[0])}"
+            advice = "`punchlog handover` says more."
+            found.append(Finding("handover", summary, advice, needs_person=bool(stuck)))
+    return found
+
+
+def progress(office: Office) -> list[dict[str, Any]]:
+    """For `handover --json`."""
+    return [_one(office, tool, each) for tool, each in office.pc.handover.takeovers.items()]
+
+
+def _one(office: Office, tool: str, takeover: Takeover) -> dict[str, Any]:
+    waiting = takeover.waiting
+    stage = "stopping" if takeover.was_told_to_stop else "waiting"
+    return {
+        "kind": "frappe_tool" if tool else "agent",
+        "id": takeover.id or None,
+        "stage": "finished" if takeover.finished else "stopped" if takeover.is_off else stage,
+        "began": utc_text(takeover.began),
+        "finished": takeover.finished and utc_text(takeover.finished),
+        "holds_sending": bool(takeover.adopted and not takeover.finished),
+        "runs_again": takeover.runs_again,
+        "waits": [_wait(office, each) for each in (waiting.waits if waiting else ())],
+        "detail": waiting.detail if waiting else "",
+    }
+
+
+def _wait(office: Office, wait: Wait) -> dict[str, Any]:
+    advice, state = _ADVICE.get(wait.kind, ""), office.machines.get(wait.serial)
+    first_read = state.handover.first_read if state else None
+    if (
+        wait.kind == "unread"
+        and state
+        and not state.health.failures
+        and office.is_active(wait.serial)
+    ):
+        advice = ""
+    if wait.kind == "new" and first_read and office.now < first_read + COVERED_AFTER:
+        advice = (
+            f"That takes {roughly((first_read + COVERED_AFTER - office.now).total_seconds())} more."
+        )
+    named = Wait(wait.kind, office.name(wait.serial), wait.setting) if state else wait
+    text = wait_text(named)
+    return {
+        "kind": wait.kind,
+        "machine": wait.serial or None,
+        "message": f"{text[0].upper()}{text[1:]}. {advice}".strip(),
+    }
+
+
+def lines(office: Office) -> list[str]:
+    told = []
+    for tool, takeover in office.pc.handover.takeovers.items():
+        one, name = _one(office, tool, takeover), agent_name(tool)
+        title = name[0].upper() + name[1:] + (f" ({takeover.id})" if takeover.id else "")
+        if takeover.finished:
+            told.append(f"{title} was retired on {takeover.finished:%Y-%m-%d at %H:%M} UTC.")
+            told += ["  It is running again, and is left alone."] * takeover.runs_again
+            continue
+        told.append(
+            f"{title} "
+            + ("is off, with one step left." if takeover.is_off else "stays on for now.")
+        )
+        told += [f"  {each['message']}" for each in one["waits"]]
+        told += [f"  {one['detail']}"] * bool(one["detail"])
+        if one["holds_sending"]:
+            queued = sum(state.ledger.queued.count for state in office.machines.values())
+            told.append(
+                f"  Nothing is sent until it has stopped. Recorded and waiting: {count(queued)}."
+            )
+        if not office.is_running:
+            told.append("  This goes on only while punchlog runs. Start it with `punchlog run`.")
+    for serial, state in office.machines.items():
+        for carried in state.watermarks.carried[:1]:
+            days = carried.reported[:10], carried.since[:10]
+            if carried.is_cut_short and days not in state.watermarks.older_asked:
+                told.append(
+                    f"{office.name(serial)} had been read only up to {days[0]}, and a handover "
+                    f"goes back seven days. For the rest, run `punchlog backfill {serial} "
+                    f"--from {days[0]} --to {days[1]}`."
+                )
+    return told

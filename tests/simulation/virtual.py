@@ -80,7 +80,7 @@ class Host:
 
 @dataclass
 class Site:
-    """A remote service."""
+    """A remote service: a webhook's receiver, or one with `respond`, such as a Frappe site."""
 
     receiver: Receiver = field(default_factory=Receiver)
     is_up: bool = True
@@ -135,6 +135,11 @@ class VirtualNetwork:
         date = {"date": format_datetime(self._clock.true_utc(), usegmt=True)}
         if request.method == "HEAD":
             return httpx.Response(405, headers=date if site.tells_time else {})
+        if hasattr(site.receiver, "respond"):
+            await anyio.sleep(site.seconds)
+            response = await site.receiver.respond(request)
+            response.headers.update(date if site.tells_time else {})
+            return response
         site.uploads.append(self._clock.monotonic())
         site.uploading += 1
         site.uploading_most = max(site.uploading, site.uploading_most)

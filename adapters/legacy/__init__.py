@@ -1,0 +1,1 @@
+"""The files of old agents. Nothing here writes to them."""

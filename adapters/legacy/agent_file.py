@@ -1,0 +1,110 @@
+"""The installed agent's settings: a JSON file, whose format docs/handover.md gives."""
+
+import json
+import os
+import re
+import sys
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from punchlog.events.failures import UsageError
+from punchlog.events.handover_terms import ENTRIES_MAX, LegacyImport, OldMachine, Wait
+from punchlog.events.settings import Handover
+
+SERVICE = "AttendanceAgent" if sys.platform == "win32" else "attendance-agent"
+SIZE_MAX = 1024 * 1024
+TEXT_MAX = 256
+
+_VENDORS = ("", "zkteco", "hikvision", "dahua", "adms", "sintech")
+_TOP_KEYS = ("id", "token", "url", "machines")
+_KEYS = (
+    *("name", "serial", "mac", "vendor", "host", "port", "username", "password", "comm_key"),
+    *("force_udp", "status_field", "verify_field"),
+)
+_USUAL_FIELDS = {"status_field": "punch", "verify_field": "status"}
+_SWAPPED_FIELDS = {"status_field": "status", "verify_field": "punch"}
+
+
+class AgentFile(NamedTuple):
+    offer: LegacyImport
+    unsupported: list[Wait]
+
+
+def place(data_folder: Path, settings: Handover) -> Path:
+    if settings.file:
+        return data_folder / settings.file
+    if sys.platform == "win32":
+        return Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData"), SERVICE, "agent.json")
+    return Path("/etc", SERVICE, "agent.json")
+
+
+def parse_agent_file(data: bytes) -> AgentFile:
+    """Raises `UsageError`, whose message never repeats a value."""
+    if len(data) > SIZE_MAX:
+        raise UsageError("It is over 1 MB, so it cannot be a settings file.")
+    try:
+        document = json.loads(data)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
+    except (ValueError, RecursionError):
+        raise UsageError("It is not JSON text. Save it as UTF-8.") from None
+    entries = document.get("machines") if isinstance(document, dict) else None
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise UsageError('It must be an object with a list of objects, "machines".')
+    if len(entries) > ENTRIES_MAX:
+        raise UsageError(f"It has over {ENTRIES_MAX} machines.")
+    unsupported = [_unsupported("", key) for key in document if key not in _TOP_KEYS]
+    machines = []
+    for entry in entries:
+        machines.append(machine := _machine(entry))
+        keys = [key for key in entry if key not in _KEYS]
+        keys += ["vendor"] * (machine.vendor not in _VENDORS)
+        fields = _fields(entry)
+        keys += [] if machine.swap_status else [k for k in fields if fields[k] != _USUAL_FIELDS[k]]
+        unsupported += [_unsupported(machine.known_as, key) for key in keys]
+    token = _text(document, "token")
+    digest = sha256(token.encode()).hexdigest() if token else ""
+    return AgentFile(LegacyImport(machines, _text(document, "id"), digest), unsupported)
+
+
+def _unsupported(serial: str, key: str) -> Wait:
+    return Wait("unsupported", serial, json.dumps(key)[1:-1][:TEXT_MAX])
+
+
+def _machine(entry: dict[str, Any]) -> OldMachine:
+    vendor, port = _text(entry, "vendor").lower(), _text(entry, "port")
+    if not re.fullmatch("(?:-?[0-9]{1,9})?", port):
+        raise UsageError("A port must be a whole number.")
+    password = _text(entry, "password", as_typed=True)
+    if vendor in ("zkteco", "adms") or (not vendor and "comm_key" in entry):
+        keys = (_text(entry, "comm_key"), password.strip())
+        password = next((key for key in keys if key.strip("0")), "")
+    mac = _text(entry, "mac") or (_text(entry, "serial") if vendor == "sintech" else "")
+    return OldMachine(
+        serial=_text(entry, "serial"),
+        mac=":".join(re.findall("..", re.sub("[-:. ]", "", mac).upper()[:32])),
+        vendor=vendor,
+        host=_text(entry, "host"),
+        port=int(port) if port else None,
+        username=_text(entry, "username"),
+        password=password,
+        udp=str(entry.get("force_udp")).strip().lower() in ("true", "1", "yes"),
+        swap_status=_fields(entry) == _SWAPPED_FIELDS,
+    )
+
+
+def _fields(entry: dict[str, Any]) -> dict[str, str]:
+    return {key: _text(entry, key).lower() or usual for key, usual in _USUAL_FIELDS.items()}
+
+
+def _text(table: dict[str, Any], key: str, *, as_typed: bool = False) -> str:
+    value = table.get(key)
+    if value is None:
+        return ""
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    text = str(value) if as_typed else str(value).strip()
+    if type(value) not in (str, int) or len(text) > TEXT_MAX or not text.isprintable():
+        raise UsageError(f"{key} must be a whole number, or text of up to {TEXT_MAX} characters.")
+    return text

@@ -1,0 +1,141 @@
+"""local_config.py, the settings of Frappe's biometric attendance sync tool."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from punchlog.adapters.legacy.python_values import assigned
+from punchlog.events.failures import UsageError
+from punchlog.events.handover_terms import ENTRIES_MAX, Short, Wait
+from punchlog.events.settings import Port
+
+FILE_NAME = "local_config.py"
+SERVICE = "ERPNextBiometricPushService"
+SIZE_MAX = 256 * 1024
+
+
+class Device(Struct, frozen=True):
+    device_id: Short
+    ip: Short
+    punch_direction: str | None = None
+    clear_from_device_on_fetch: Any = False
+    latitude: float | None = None
+    longitude: float | None = None
+    # Only in some copies of the tool.
+    port: Port | None = None
+    password: int | str | None = None
+
+    @property
+    def place(self) -> str:
+        """With another address, the same label is another machine."""
+        return f"{self.device_id} at {self.ip}" + (f":{self.port}" if self.port else "")
+
+    @property
+    def comm_key(self) -> str:
+        key = str(self.password or "").strip()
+        return key if key.strip("0") else ""
+
+
+class _ShiftMapping(Struct, frozen=True):
+    shift_type_name: str | list[str]
+    related_device_id: list[str]
+
+
+class ToolConfig(Struct, frozen=True, kw_only=True):
+    url: str
+    api_key: str
+    api_secret: str
+    version: int
+    round_minutes: float
+    logs: str
+    # As a time of the machine's clock; empty for none.
+    start: str
+    devices: list[Device]
+    # Shift -> the labels of its machines.
+    shifts: dict[str, list[str]]
+    in_codes: list[int]
+    out_codes: list[int]
+    unsupported: list[Wait]
+
+    def __repr__(self) -> str:
+        return "<ToolConfig>"
+
+
+# Name -> its type, its default or ... if it has none, and what it must be.
+_SETTINGS: dict[str, tuple[Any, Any, str]] = {
+    "ERPNEXT_URL": (str, ..., "the site's address, in quotes"),
+    "ERPNEXT_API_KEY": (str, ..., "text in quotes"),
+    "ERPNEXT_API_SECRET": (str, ..., "text in quotes"),
+    "ERPNEXT_VERSION": (int, 14, "a whole number"),
+    "PULL_FREQUENCY": (Annotated[float, Meta(ge=0, le=1e6)], 60, "a number of minutes"),
+    "LOGS_DIRECTORY": (str, "logs", "a folder's name, in quotes"),
+    "IMPORT_START_DATE": (Any, None, ""),
+    "devices": (
+        Annotated[list[Device], Meta(min_length=1, max_length=ENTRIES_MAX)],
+        ...,
+        f"a list of 1 to {ENTRIES_MAX} machines, each with a device_id and an ip in quotes",
+    ),
+    "shift_type_device_mapping": (
+        list[_ShiftMapping],
+        [],
+        "a list of shifts, each with a shift_type_name and a list, related_device_id",
+    ),
+    # We skip nothing: what is refused is parked.
+    "allowed_exceptions": (Any, None, ""),
+    "device_punch_values_IN": (list[int], [0, 4], "a list of numbers"),
+    "device_punch_values_OUT": (list[int], [1, 5], "a list of numbers"),
+}
+
+
+def parse_tool_config(data: bytes) -> ToolConfig:
+    """Raises `UsageError`, whose message never repeats a value."""
+    if len(data) > SIZE_MAX:
+        raise UsageError("It is over 256 kB, so it cannot be the tool's settings.")
+    found = assigned(data, _SETTINGS)
+    values = {name: _setting(name, found.values) for name in _SETTINGS}
+    devices: list[Device] = values["devices"]
+    if len({device.device_id for device in devices}) < len(devices):
+        raise UsageError("Two of its devices have one device_id. Give each its own.")
+    keys = [key for table in found.values["devices"] for key in table]
+    unknown = [*found.unused, *(key for key in keys if key not in Device.__struct_fields__)]
+    if any(d.punch_direction not in (None, "", "IN", "OUT", "AUTO") for d in devices):
+        raise UsageError("A punch_direction must be 'IN', 'OUT', 'AUTO' or None.")
+    shifts: dict[str, list[str]] = {}
+    for mapping in values["shift_type_device_mapping"]:
+        names = mapping.shift_type_name
+        for name in [names] if isinstance(names, str) else names:
+            shifts[name] = list(dict.fromkeys(shifts.get(name, []) + mapping.related_device_id))
+    return ToolConfig(
+        url=values["ERPNEXT_URL"].strip().rstrip("/"),
+        api_key=values["ERPNEXT_API_KEY"],
+        api_secret=values["ERPNEXT_API_SECRET"],
+        version=values["ERPNEXT_VERSION"],
+        round_minutes=values["PULL_FREQUENCY"],
+        logs=values["LOGS_DIRECTORY"],
+        start=_start(values["IMPORT_START_DATE"]),
+        devices=devices,
+        shifts=shifts,
+        in_codes=values["device_punch_values_IN"],
+        out_codes=values["device_punch_values_OUT"],
+        unsupported=[Wait("unsupported", "", name[:256]) for name in dict.fromkeys(unknown)],
+    )
+
+
+def _setting(name: str, values: dict[str, Any]) -> Any:
+    kind, default, expected = _SETTINGS[name]
+    if name not in values and default is ...:
+        raise UsageError(f"It does not set {name}, so it is not the tool's {FILE_NAME}.")
+    try:
+        return msgspec.convert(values.get(name, default), kind, strict=False)
+    except msgspec.ValidationError:
+        raise UsageError(f"{name} must be {expected}.") from None
+
+
+def _start(value: object) -> str:
+    """The tool takes what it cannot read as no date, and so must we."""
+    with suppress(TypeError, ValueError):
+        return datetime.strptime(value, "%Y%m%d").isoformat()  # type: ignore[arg-type]
+    return ""

@@ -1,0 +1,85 @@
+"""The installed agent: found where its installer puts it, and believed only if that is safe."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from msgspec.structs import replace
+
+from punchlog.adapters.host import trust
+from punchlog.adapters.legacy import agent_file
+from punchlog.events.failures import Failure, UsageError
+from punchlog.events.handover import OldAgentFound, OldSettingsImported
+from punchlog.events.handover_terms import RetireCheck
+from punchlog.pipeline.app import App
+from punchlog.pipeline.handover import platform
+from punchlog.pipeline.handover.old_agent import MustWait, check_of
+from punchlog.stages.decisions.handover import carry, listed_as
+
+
+def is_import_due(app: App) -> bool:
+    return app.bond is not None and app.pc.state.handover.imported_as != app.bond.connector
+
+
+def service_of(app: App) -> str:
+    return app.settings.handover.service or agent_file.SERVICE
+
+
+class InstalledAgent:
+    def __init__(self, app: App, file: agent_file.AgentFile) -> None:
+        self._app = app
+        self._file = file
+        self.service = service_of(app)
+
+    @classmethod
+    async def find(cls, app: App) -> Self:
+        """Its addresses become places that we send passwords to, so a planted file is not read."""
+        path, disk = agent_file.place(app.folder.root, app.settings.handover), app.world.disk
+        if doubt := await disk.offload(partial(trust.distrust, path)):
+            raise MustWait("untrusted" if disk.stat(path) else "unreadable", doubt)
+        try:
+            data = await disk.offload(partial(disk.read, path, agent_file.SIZE_MAX + 1))
+            file = agent_file.parse_agent_file(data)
+        except OSError as error:
+            raise MustWait("unreadable", f"{path}: {error.strerror}.") from None
+        except UsageError as error:
+            raise MustWait("unreadable", f"{path}: {error}") from None
+        known = app.pc.state.handover.takeovers.get("")
+        if known is None or known.id != file.offer.agent:
+            await app.pc.commit(OldAgentFound(file.offer.agent))
+        return cls(app, file)
+
+    async def copy_settings(self) -> None:
+        app = self._app
+        if app.bond and is_import_due(app):
+            connector = app.bond.connector
+            was_done = not await platform.offer(app, self._file.offer)
+            await app.pc.commit(OldSettingsImported(connector, was_done))
+            # The next refresh will do, should this one fail.
+            with suppress(Failure, UsageError):
+                await platform.refresh_machines(app)
+
+    async def check(self) -> RetireCheck:
+        offer = self._file.offer
+        check = check_of(self._app, offer.agent, offer.machines, self._file.unsupported)
+        return replace(check, token_sha256=offer.token_sha256)
+
+    async def carry(self, watermarks: Mapping[str, str]) -> None:
+        await carry_watermarks(self._app, watermarks)
+
+
+async def carry_watermarks(app: App, watermarks: Mapping[str, str]) -> None:
+    """A verdict must not move the position of a machine that is not on this PC's list."""
+    for serial, reported in watermarks.items():
+        if machine := listed_as(serial, app.settings.machines):
+            await (await app.journal_of(machine)).decide(partial(carry, reported, None))
+
+
+def is_installed(app: App) -> bool:
+    path = agent_file.place(app.folder.root, app.settings.handover)
+    try:
+        return app.world.disk.stat(path) is not None
+    except OSError:
+        # We may not look into the folder where it would be.
+        return bool(app.settings.handover.file)

@@ -1,0 +1,53 @@
+"""The three things that a takeover says to the platform. Each raises `MustWait` if unanswered."""
+
+from typing import Any, TypeVar
+
+from punchlog.events.failures import Failure, StorageError
+from punchlog.events.handover_terms import LegacyImport, RetireCheck, Retired, Verdict
+from punchlog.pipeline.app import App
+from punchlog.pipeline.handover.old_agent import MustWait
+
+T = TypeVar("T")
+
+
+async def offer(app: App, settings: LegacyImport) -> bool:
+    """False if it has had this connector's import before."""
+    return await _call(app, "import", settings, dict[str, Any], unless=409) is not None
+
+
+async def ask_verdict(app: App, check: RetireCheck) -> Verdict:
+    answer = await _call(app, "retire-check", check, Verdict)
+    assert answer
+    return answer
+
+
+async def tell_retired(app: App, agent: str) -> bool:
+    """False if it knows of no such agent."""
+    return await _call(app, "retired", Retired(agent, True), dict[str, Any], unless=404) is not None
+
+
+async def refresh_machines(app: App) -> None:
+    from punchlog.pipeline.pairing.link import open_link
+    from punchlog.pipeline.pairing.listing import refresh_list
+
+    async with open_link(app) as link:
+        await refresh_list(link)
+
+
+async def _call(app: App, name: str, message: object, answer: type[T], unless: int = 0) -> T | None:
+    # A standalone PC's commands start without cryptography.
+    from punchlog.adapters.platform.client import Objection
+    from punchlog.pipeline.pairing.link import open_link
+
+    try:
+        async with open_link(app) as link:
+            return await link.call("POST", f"/v1/legacy/{name}", message, answer=answer)
+    except Objection as objection:
+        if objection.status == unless:
+            return None
+        raise MustWait("unanswered", objection) from None
+    except StorageError:
+        raise
+    except Failure:
+        # The link has logged why, and a changing cause would log this wait again and again.
+        raise MustWait("unanswered") from None

@@ -1,0 +1,185 @@
+"""The steps of a takeover. Each pass takes up where the log says that the last one ended.
+
+    copy its settings -> verdict -> carry its watermarks -> stop -> disable -> tell the platform
+
+The old agent is off only once its service is disabled. Until then a reboot may bring it back, and
+then it needs a new verdict.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from punchlog.adapters.host import services
+from punchlog.adapters.host.services import ServiceError, State
+from punchlog.events import handover
+from punchlog.events.failures import PunchlogError
+from punchlog.events.handover_terms import Heard, RetireCheck, Verdict, Wait
+from punchlog.pipeline.app import App
+from punchlog.pipeline.handover import installed, platform
+from punchlog.pipeline.handover.installed import InstalledAgent
+from punchlog.pipeline.handover.old_agent import MustWait, OldAgent
+from punchlog.pipeline.handover.tool import FrappeTool
+from punchlog.stages.decisions.handover import verdict
+from punchlog.stages.projectors.handover import Takeover
+
+T = TypeVar("T")
+
+STOP_SECONDS = 30
+# A key of `App.visits` that no serial can be.
+LOCK = "\nhandover"
+
+_NOT_RUNNING = (State.STOPPED, State.NOT_INSTALLED)
+
+
+async def advance(app: App) -> None:
+    """Takes each takeover as far as it can go now. Raises `StorageError`."""
+    async with app.visits[LOCK]:
+        tools = list(app.pc.state.handover.takeovers)
+        if "" not in tools and installed.is_installed(app):
+            tools.append("")
+        for tool in tools:
+            try:
+                await Steps(app, tool).take()
+            except MustWait as wait:
+                event = handover.HandoverWaiting(wait.waits, tool, wait.detail)
+                known = app.pc.state.handover.takeovers.get(tool)
+                if known is None or known.waiting != event:
+                    await app.pc.commit(event)
+
+
+class Steps:
+    def __init__(self, app: App, tool: str) -> None:
+        self._app = app
+        self._tool = tool
+
+    @property
+    def _takeover(self) -> Takeover:
+        return self._app.pc.state.handover.takeovers[self._tool]
+
+    async def take(self) -> None:
+        known = self._app.pc.state.handover.takeovers.get(self._tool)
+        if known and known.finished:
+            await self._watch()
+            return
+        if not (known and known.is_off):
+            old = await self._find()
+            await old.copy_settings()
+            try:
+                await self._retire(old)
+            except ServiceError as error:
+                raise MustWait("service_refused", error) from None
+        await self._finish()
+
+    async def finish_by_hand(self, by: str) -> None:
+        """A person's word stands in for the verdict. Raises `PunchlogError` if it is untrue."""
+        app, takeover = self._app, self._takeover
+        name = takeover.adopted.service if takeover.adopted else installed.service_of(app)
+        state = State.NOT_INSTALLED
+        with suppress(ServiceError):
+            state = await self._service(lambda system: system.state(name))
+        if state not in _NOT_RUNNING:
+            raise PunchlogError(f"The service {name} is still running. Stop it first.")
+        if app.bond and takeover.id and not takeover.adopted:
+            last = await platform.ask_verdict(app, RetireCheck(takeover.id, {}))
+            await installed.carry_watermarks(app, last.watermarks)
+        if state is State.STOPPED:
+            await self._service(lambda system: system.disable(name))
+        await app.pc.commit(handover.OldAgentStopped("by_hand", self._tool, by))
+        await self._finish()
+
+    async def _find(self) -> OldAgent:
+        if self._tool:
+            return await self._adopted()
+        return await InstalledAgent.find(self._app)
+
+    async def _adopted(self) -> FrappeTool:
+        assert self._takeover.adopted
+        return await FrappeTool.find(self._app, self._takeover.adopted)
+
+    async def _retire(self, old: OldAgent) -> None:
+        app, tool, name = self._app, self._tool, old.service
+
+        async def state() -> State:
+            return await self._service(lambda system: system.state(name))
+
+        if self._takeover.is_stopping and await state() in (State.STOPPING, State.STOPPED):
+            await self._stop(name)
+        else:
+            allowed = await self._allow(old)
+            await old.carry(allowed.watermarks)
+            if (found := await state()) not in _NOT_RUNNING:
+                if self._takeover.stopped or not self._takeover.was_told_to_stop:
+                    await app.pc.commit(handover.OldAgentToldToStop(name, tool))
+                await self._stop(name)
+            elif allowed.is_live:
+                # Calling it stopped would strand what it reads, or leave it sending beside us.
+                raise MustWait("no_service", f"The service {name} is {_said(found)}.")
+            elif found is State.NOT_INSTALLED:
+                await app.pc.commit(handover.OldAgentStopped("not_installed", tool))
+                return
+            elif not self._takeover.stopped:
+                await app.pc.commit(handover.OldAgentStopped("not_running", tool))
+        await self._service(lambda system: system.disable(name))
+        if await state() not in _NOT_RUNNING:
+            raise MustWait("stopping", f"The service {name} started again as it was disabled.")
+        await app.pc.commit(handover.OldAgentDisabled(name, tool))
+
+    async def _allow(self, old: OldAgent) -> Verdict:
+        app, check = self._app, await old.check()
+        if app.bond and check.agent and not check.objections:
+            found = await platform.ask_verdict(app, check)
+        else:
+            now = app.time.utc()
+            found = verdict(check, Heard(now, check.report) if check.report else None, {}, now)
+            if not self._tool and Wait("no_report") in found.waits:
+                found = replace(found, waits=[Wait("no_platform")])
+        if not found.ready:
+            raise MustWait(found.waits or "unanswered")
+        if not self._takeover.is_allowed:
+            allowed = handover.RetirementAllowed(found.watermarks, found.is_live, self._tool)
+            await app.pc.commit(allowed)
+        return found
+
+    async def _stop(self, name: str) -> None:
+        try:
+            await self._service(lambda system: system.stop(name, STOP_SECONDS))
+        except ServiceError as error:
+            # The Frappe tool notices a stop only between its rounds.
+            if await self._service(lambda system: system.state(name)) is State.STOPPING:
+                raise MustWait("stopping", error) from None
+            raise
+        if not self._takeover.stopped:
+            await self._app.pc.commit(handover.OldAgentStopped("stopped", self._tool))
+
+    async def _finish(self) -> None:
+        app, takeover = self._app, self._takeover
+        if takeover.adopted:
+            try:
+                await (await self._adopted()).recover()
+            except MustWait:
+                # Whoever turned it off by hand may have deleted it too.
+                if not (takeover.stopped and takeover.stopped.how == "by_hand"):
+                    raise
+        told = bool(app.bond and takeover.id) and await platform.tell_retired(app, takeover.id)
+        await app.pc.commit(handover.HandoverFinished(self._tool, told))
+        app.sender.wake()
+
+    async def _watch(self) -> None:
+        """A person who turns it back on is never fought, only told."""
+        if self._takeover.adopted:
+            runs = False
+            with suppress(MustWait):
+                runs = await (await self._adopted()).has_run_since_retired()
+            if runs != self._takeover.runs_again:
+                await self._app.pc.commit(handover.ToolSeenAgain(self._tool, runs))
+
+    async def _service(self, work: Callable[[services.Services], T]) -> T:
+        return await self._app.world.network.offload(partial(work, services.system_services()))
+
+
+def _said(state: State) -> str:
+    return "not installed" if state is State.NOT_INSTALLED else "not running"

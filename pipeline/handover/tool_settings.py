@@ -1,0 +1,104 @@
+"""The Frappe tool's settings, as punchlog's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from punchlog.adapters.host.settings_file import parse_destination
+from punchlog.adapters.legacy.tool_config import Device, ToolConfig
+from punchlog.events.failures import UsageError
+from punchlog.events.handover_terms import Habits
+from punchlog.events.settings import CsvFile, Direction, Frappe, FrappeMachine, Settings, key_for
+
+_DIRECTIONS: dict[str | None, Direction] = {"IN": "in", "OUT": "out", "AUTO": "status"}
+
+# By `Device.place`. It is empty for a machine that was left out.
+Serials = Mapping[str, str]
+
+
+def rule_of(device: Device, config: ToolConfig) -> FrappeMachine:
+    rule = FrappeMachine(
+        _DIRECTIONS.get(device.punch_direction, "none"), device_id=device.device_id
+    )
+    if rule.direction == "status":
+        codes = (config.in_codes, config.out_codes)
+        ins, outs = (tuple(code for code in each if 0 <= code <= 255) for each in codes)
+        rule = replace(rule, in_statuses=ins, out_statuses=outs)
+    # The template's two zeros mean no place, to Frappe too.
+    if device.latitude or device.longitude:
+        rule = replace(rule, latitude=device.latitude or 0.0, longitude=device.longitude or 0.0)
+    return rule
+
+
+def site_of(config: ToolConfig, serials: Serials, url: str) -> Frappe:
+    """As the tool writes to it. Raises `UsageError`."""
+    devices = {serials[each.place]: each for each in config.devices if serials.get(each.place)}
+    by_label = {each.device_id: serials.get(each.place, "") for each in config.devices}
+    shifts = {
+        shift: tuple(dict.fromkeys(filter(None, map(by_label.__getitem__, labels))))
+        for shift, labels in config.shifts.items()
+        # The tool never advances a shift that names a machine which it does not have.
+        if by_label.keys() >= set(labels)
+    }
+    site = Frappe(
+        url,
+        config.api_key,
+        config.api_secret,
+        version=max(config.version, 12),
+        convert_times=False,
+        machines={serial: rule_of(device, config) for serial, device in devices.items()},
+        shifts={shift: listed for shift, listed in shifts.items() if listed},
+    )
+    try:
+        checked = parse_destination(table_of(site))
+    except UsageError as error:
+        cause = str(error).removeprefix("punchlog.toml: ").replace(" in [destination]", "")
+        fix = " Give the site's secure address with --url." if "https://" in cause else ""
+        raise UsageError(f"The tool's {cause}{fix}") from None
+    assert isinstance(checked, Frappe)
+    return checked
+
+
+def habits_of(site: Frappe) -> Habits:
+    return Habits(site.label, site.machines, {name: list(s) for name, s in site.shifts.items()})
+
+
+def joined(site: Frappe, settings: Settings) -> Frappe:
+    """With what punchlog.toml says of the same site already. Raises `UsageError`."""
+    ours = settings.destination
+    if isinstance(ours, CsvFile):
+        return site
+    if not isinstance(ours, Frappe) or ours.label != site.label:
+        raise UsageError(
+            f"This PC sends to {ours.label}, and has one destination. To take the tool's, "
+            f"{site.label}, remove [destination] from punchlog.toml."
+        )
+    adopted = [m for m in settings.machines if any(map(m.has_serial, site.machines))]
+    if ours.convert_times and len(adopted) < len(settings.machines):
+        raise UsageError(
+            "The tool writes each machine's own clock, and this PC converts its other machines' "
+            "times to the site's zone. If those are in the site's zone anyway, set "
+            "convert_times = false under [destination]."
+        )
+    replaced = {key_for(machine.serial, machine.name, ours.machines) for machine in adopted}
+    machines = {key: rule for key, rule in ours.machines.items() if key not in replaced}
+    shifts = {
+        name: tuple(dict.fromkeys(ours.shifts.get(name, ()) + site.shifts.get(name, ())))
+        for name in ours.shifts | site.shifts
+    }
+    return replace(ours, convert_times=False, machines=machines | site.machines, shifts=shifts)
+
+
+def table_of(site: Frappe) -> dict[str, Any]:
+    table: dict[str, Any] = to_builtins(site)
+    return table
+
+
+def machine_table(device: Device, serial: str, settings: Settings) -> dict[str, Any]:
+    taken = {text.casefold() for m in settings.machines for text in (m.name, m.serial)}
+    name = serial if device.device_id.strip().casefold() in taken else device.device_id
+    table = {"name": name, "brand": "zkteco", "serial": serial, "host": device.ip}
+    more = {"port": device.port, "password": device.comm_key}
+    return table | {key: value for key, value in more.items() if value}

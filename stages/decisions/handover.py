@@ -1,0 +1,146 @@
+"""Whether an old agent may stop, and what we take over from it when it does."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, Now, wall_text
+from punchlog.events.facts import Event
+from punchlog.events.handover import WatermarkCarried
+from punchlog.events.handover_terms import (
+    Cover,
+    Habits,
+    Heard,
+    OldMachine,
+    RetireCheck,
+    Verdict,
+    Wait,
+)
+from punchlog.events.settings import PUSHING_BRANDS, AnyDestination, Frappe, Machine, key_for
+from punchlog.events.spans import spans_of
+from punchlog.stages.decisions.history import held_history
+from punchlog.stages.decisions.reads import rewind
+from punchlog.stages.state import State
+
+# By then the old agent has read past our start, if it reads at all.
+COVERED_AFTER = timedelta(minutes=30)
+CONTACT_WITHIN = 2 * DAY
+REPORT_RECENT = timedelta(minutes=30)
+# Shorter than that, so that an agent which a person has stopped can still be retired.
+LIVE_WITHIN = timedelta(minutes=10)
+# Further back is a backfill, which a person asks for.
+CARRY_MAX = 7 * DAY
+
+
+def verdict(
+    check: RetireCheck, heard: Heard | None, contacts: Mapping[str, datetime], now: datetime
+) -> Verdict:
+    """It fails closed: a doubt costs a second read, and a wrong yes costs punches.
+
+    `contacts` says when each machine last reached the platform by itself.
+    """
+    waits = [*check.objections, *([] if check.agent else [Wait("no_id")])]
+    if not waits:
+        waits = [*_of_machines(check, heard, contacts, now), *_of_report(heard, now)]
+    if heard is None:
+        return Verdict(ready=False, waits=waits)
+    is_live = heard.report.is_running and now - heard.at <= LIVE_WITHIN
+    watermarks = heard.report.watermarks
+    return Verdict(ready=not waits, waits=waits, is_live=is_live, watermarks=watermarks)
+
+
+def _of_machines(
+    check: RetireCheck, heard: Heard | None, contacts: Mapping[str, datetime], now: datetime
+) -> Iterator[Wait]:
+    failing = heard.report.failing if heard else []
+    # It may read a machine that its settings file does not show.
+    reported: dict[str, Cover] = dict.fromkeys(heard.report.watermarks if heard else (), "unread")
+    for serial, cover in (reported | check.machines).items():
+        contact = contacts.get(serial)
+        if cover == "read" or cover == "relay" or (cover == "failing" and serial in failing):
+            continue
+        if contact is None or abs(now - contact) > CONTACT_WITHIN:
+            yield Wait(cover, serial)
+
+
+def _of_report(heard: Heard | None, now: datetime) -> Iterator[Wait]:
+    if heard is None:
+        yield Wait("no_report")
+    elif abs(now - heard.at) > REPORT_RECENT:
+        yield Wait("old_report")
+    elif heard.report.pending:
+        yield Wait("pending")
+
+
+def differences(habits: Habits, site: AnyDestination, names: Mapping[str, str]) -> list[Wait]:
+    """Frappe knows a duplicate by person, time and direction, so all three must be the tool's.
+
+    `names` gives each machine's name, by serial.
+    """
+    if not isinstance(site, Frappe) or site.label != habits.site:
+        return [Wait("differs", "", "[destination]")]
+    found = [Wait("differs", "", "convert_times")] if site.convert_times else []
+    for serial, theirs in habits.machines.items():
+        ours = site.machine(serial, names.get(serial, ""))
+        if any(ours.log_type(status) != theirs.log_type(status) for status in range(256)):
+            found.append(Wait("differs", serial, "direction"))
+        if ours.staff_prefix or ours.staff_map:
+            found.append(Wait("differs", serial, "staff_prefix or staff_map"))
+    for shift, serials in habits.shifts.items():
+        listed = site.shifts.get(shift, ())
+        lacking = [each for each in serials if not key_for(each, names.get(each, ""), listed)]
+        found += [Wait("differs", serial, "[destination.shifts]") for serial in lacking]
+    return list(dict.fromkeys(found))
+
+
+def listed_as(serial: str, machines: tuple[Machine, ...]) -> Machine | None:
+    return next((machine for machine in machines if machine.has_serial(serial)), None)
+
+
+def coverage(
+    theirs: list[OldMachine], ours: tuple[Machine, ...], states: Mapping[str, State], now: datetime
+) -> tuple[dict[str, Cover], list[Wait]]:
+    """How this PC covers each of the old agent's machines, and where it cannot."""
+    covers: dict[str, Cover] = {}
+    objections = []
+    for old in theirs:
+        machine = listed_as(old.known_as, ours)
+        if not old.known_as:
+            objections.append(Wait("no_serial"))
+        elif machine is None:
+            covers[old.known_as] = "unread"
+        else:
+            covers[old.known_as] = _cover(machine, states[machine.serial], now)
+            if machine.is_read and machine.swap_status != old.swap_status:
+                objections.append(Wait("differs", machine.serial, "swap_status"))
+    return covers, objections
+
+
+def _cover(machine: Machine, state: State, now: datetime) -> Cover:
+    first_read = state.handover.first_read
+    if machine.brand in PUSHING_BRANDS:
+        return "relay"
+    if first_read is None or not machine.is_read:
+        return "unread"
+    if now - first_read < COVERED_AFTER:
+        return "new"
+    return "failing" if state.health.failures else "read"
+
+
+def carry(reported: str, skipped: tuple[str, str] | None, state: State, now: Now) -> list[Event]:
+    """`reported` is empty for an agent that has read nothing yet, and so owes all that it can.
+
+    A rewind alone would bring nothing: what lies before our start was noted as history.
+    """
+    marks, zone = state.watermarks, state.profile.zone
+    floor, latest = wall_text(now.utc - CARRY_MAX, zone), wall_text(now.utc, zone)
+    since = min(max(reported, floor), latest)
+    if any(each.since <= since and skipped in (None, each.skipped) for each in marks.carried):
+        return []
+    carried = WatermarkCarried(reported, since, floor, wall_text(now.utc + DAY, zone), skipped)
+    events: list[Event] = [carried]
+    if since < marks.watermark:
+        events.append(rewind(state, since, "the old agent had read only that far"))
+    if pushed := [n for n, punch in held_history(state) if since <= punch.time <= carried.until]:
+        events.append(facts.PunchesRequeued(spans_of(pushed), "asked_for"))
+    return events

@@ -1,0 +1,455 @@
+"""Taking over from Frappe's sync tool, on a standalone PC."""
+
+import json
+import tomllib
+from datetime import timedelta
+
+import anyio
+import pytest
+
+from punchlog.adapters.host.services import State
+from punchlog.adapters.legacy.tool_config import SERVICE
+from punchlog.adapters.simulators.receiver import Answer
+from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.handover.requests import Adopt, CheckHandover, FinishHandover
+from tests.simulation.takeover import CONFIG, HOUR, MINUTE, TOOL, ToolPc, on_an_old_pc
+from tests.support.virtual import states
+
+with_the_tool = on_an_old_pc(ToolPc)
+STOPPED_AND_DISABLED = [("stop", SERVICE, 30), ("disable", SERVICE)]
+
+
+def settings(pc):
+    return tomllib.loads(pc.disk.read(pc.folder.settings).decode())
+
+
+async def adopted(pc, **options):
+    await pc.tool.make_round()
+    assert not (await pc.adopt(**options)).problems
+
+
+async def run_for(pc, seconds):
+    async with pc.both_running():
+        await anyio.sleep(seconds)
+
+
+@with_the_tool
+async def test_it_is_never_taken_unasked(pc):
+    await run_for(pc, 2 * HOUR)
+    assert (pc.steps(), pc.services.calls) == ([], [])
+
+
+@with_the_tool
+async def test_a_preview_shows_what_would_be_copied_and_changes_nothing(pc):
+    pc.door.punch("101", pc.ago(hours=3))
+    pc.door.punch("999", pc.ago(hours=2))
+    await pc.tool.make_round()
+    shown = "\n".join((await pc.ask(Adopt(CONFIG))).lines)
+    assert "door at 10.0.0.1, serial SIM0000000001; IN for [0, 4], OUT for [1, 5]" in shown
+    assert "sent up to 2027-03-01 06:30:00; 1 punch to recover" in shown
+    assert "https://hr.test" in shown and pc.site.api_secret not in shown
+    assert pc.steps() == [] and pc.disk.stat(pc.folder.settings) is None
+
+
+@with_the_tool
+async def test_a_file_that_changed_after_it_was_shown_is_not_copied(pc):
+    await pc.tool.make_round()
+    shown = (await pc.ask(Adopt(CONFIG))).data["sha256"]
+    pc.configure_tool(ERPNEXT_URL="https://elsewhere.test")
+    assert "has changed" in (await pc.ask(Adopt(CONFIG, shown))).usage_error
+    assert pc.steps() == []
+
+
+@with_the_tool
+async def test_adopting_keeps_its_rules_its_times_and_its_shifts(pc):
+    pc.site.version = 13
+    pc.tool.devices[0] |= {"latitude": 12.5, "longitude": 77.5}
+    pc.tool.devices[1] |= {"latitude": 0.0, "longitude": 0.0}
+    shifts = [
+        {"shift_type_name": ["Day", "Night"], "related_device_id": ["door", "gate"]},
+        {"shift_type_name": "From the template", "related_device_id": ["test_1"]},
+    ]
+    pc.configure_tool(device_punch_values_IN=[0, 3], shift_type_device_mapping=shifts)
+    await adopted(pc)
+    both = [pc.door.serial, pc.gate.serial]
+    door = {"direction": "status", "in_statuses": [0, 3], "latitude": 12.5, "longitude": 77.5}
+    assert settings(pc)["destination"] == pc.site.destination(
+        version=13,
+        convert_times=False,
+        machines={
+            pc.door.serial: door | {"device_id": "door", "out_statuses": [1, 5]},
+            pc.gate.serial: {"direction": "in", "device_id": "gate"},
+        },
+        shifts={"Day": both, "Night": both},
+    )
+    assert [(m["name"], m["serial"], m["host"]) for m in settings(pc)["machine"]] == [
+        ("door", pc.door.serial, "10.0.0.1"),
+        ("gate", pc.gate.serial, "10.0.0.2"),
+    ]
+    assert f"({CONFIG})" in await pc.words()
+    assert pc.site.api_secret not in repr(pc.logged())
+
+
+@with_the_tool
+async def test_we_record_at_once_and_send_only_after_it_has_stopped(pc):
+    await adopted(pc)
+    async with pc.both_running():
+        await anyio.sleep(5 * MINUTE)
+        pc.door.punch("101", status=1)
+        await anyio.sleep(20 * MINUTE)
+        assert await states(pc, pc.door) == {"101": "queued"}
+        assert pc.sent_by_us() == pc.services.calls == []
+        status = json.dumps(await pc.status())
+        assert "recorded, but not sent until Frappe's sync tool has stopped" in status
+        assert "This PC has not read door for 30 minutes yet. That takes" in await pc.words()
+        await anyio.sleep(15 * MINUTE)
+        assert pc.services.calls == STOPPED_AND_DISABLED
+        assert pc.site.stored() == [("101", "2027-03-01 09:35:00", "OUT")]
+    assert pc.steps() == [
+        "tool_adopted",
+        "old_settings_copied",
+        "retirement_allowed",
+        "old_agent_told_to_stop",
+        "old_agent_stopped",
+        "old_agent_disabled",
+        "handover_finished",
+    ]
+
+
+@with_the_tool
+async def test_a_long_hold_is_not_reported_as_sending_that_is_stuck(pc):
+    pc.services.now, pc.runs_outside_service = State.NOT_INSTALLED, True
+    await adopted(pc)
+    pc.door.punch("101")
+    async with pc.both_running():
+        await anyio.sleep(3 * HOUR)
+        assert [each["kind"] for each in (await pc.status())["problems"]] == ["handover"]
+
+
+@with_the_tool
+async def test_the_shifts_are_advanced_by_us_once_it_has_stopped(pc):
+    shift = pc.site.add_shift("Day")
+    mapping = [{"shift_type_name": "Day", "related_device_id": ["door"]}]
+    pc.configure_tool(shift_type_device_mapping=mapping)
+    await adopted(pc)
+    async with pc.both_running():
+        await anyio.sleep(25 * MINUTE)
+        assert shift["last_sync_of_checkin"] is None
+        await anyio.sleep(2 * HOUR)
+        assert shift["last_sync_of_checkin"]
+
+
+@with_the_tool
+async def test_its_position_brings_what_it_had_not_read_and_no_older_history(pc):
+    pc.door.punch("101", pc.ago(hours=3))
+    pc.door.punch("102", pc.ago(hours=2))
+    await pc.tool.make_round()
+    pc.door.punch("103", pc.ago(hours=2))
+    # The clock was set back: it follows the position in the log, and not in time.
+    pc.door.punch("104", pc.ago(hours=5))
+    await pc.adopt()
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["101", "102", "103", "104"]
+    assert "101" not in pc.sent_by_us()
+
+
+@with_the_tool
+async def test_it_recovers_what_was_skipped_and_never_retried(pc):
+    pc.door.punch("77", pc.ago(days=20))
+    pc.door.punch("78", pc.ago(days=20))
+    pc.door.punch("101", pc.ago(days=19))
+    await adopted(pc)
+    pc.site.hire("77")
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["101", "77"]
+    assert await states(pc, pc.door) == {"77": "delivered", "78": "parked"}
+
+
+@with_the_tool
+async def test_it_recovers_the_punch_that_a_start_date_made_it_pass_over(pc):
+    for staff, days in (("101", 40), ("102", 20), ("103", 19), ("104", 18)):
+        pc.door.punch(staff, pc.ago(days=days))
+    pc.configure_tool(IMPORT_START_DATE=f"{pc.ago(days=21):%Y%m%d}")
+    await adopted(pc)
+    assert pc.at_site() == ["103", "104"]
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["102", "103", "104"]
+    assert pc.sent_by_us() == ["102"]
+
+
+@pytest.mark.parametrize("is_the_only_copy", [True, False])
+@with_the_tool
+async def test_a_dump_that_it_is_stuck_on_is_recovered_once(pc, is_the_only_copy):
+    pc.door.punch("101", pc.ago(days=3))
+    pc.door.punch("102", pc.ago(days=2))
+    await pc.tool.make_round()
+    pc.door.punch("103", pc.ago(days=1), status=1)
+    pc.door.punch("104", pc.ago(hours=1))
+    pc.site.fault = lambda request: None if "_lang" in request.values else Answer(500)
+    await pc.tool.make_round()
+    if is_the_only_copy:
+        pc.door.clear()
+    await pc.adopt()
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["101", "102", "103", "104"]
+    assert ("103", "2027-02-28 09:30:01", "OUT") in pc.site.stored()
+    recorded = [punch.staff for punch, _ in await pc.rows(pc.door.serial)]
+    assert recorded == ["103", "104"] if is_the_only_copy else recorded == ["102", "103", "104"]
+
+
+@with_the_tool
+async def test_what_it_is_refused_after_the_adoption_is_recovered_too(pc):
+    await adopted(pc)
+    pc.network.hosts["10.0.0.1"].is_up = False
+    pc.door.punch("77")
+    await pc.tool.make_round()
+    pc.door.clear()
+    pc.site.hire("77")
+    pc.network.hosts["10.0.0.1"].is_up = True
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["77"]
+
+
+@with_the_tool
+async def test_punches_that_went_to_our_csv_file_before_go_to_the_site_too(pc):
+    await pc.tool.make_round()
+    pc.settings = {"machine": [{"brand": "zkteco", "serial": pc.door.serial, "host": "10.0.0.1"}]}
+    pc.save_settings()
+    await pc.ask(Sync())
+    await anyio.sleep(MINUTE)
+    pc.door.punch("101")
+    assert (await pc.ask(Sync())).data["delivered"] == 1
+    await pc.adopt()
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["101"] and len(settings(pc)["machine"]) == 2
+
+
+@with_the_tool
+async def test_another_destination_is_not_overwritten(pc):
+    await pc.tool.make_round()
+    pc.settings = {"destination": pc.site.destination(url="https://other.test")}
+    pc.save_settings()
+    assert "remove [destination]" in (await pc.ask(Adopt(CONFIG))).usage_error
+
+
+@with_the_tool
+async def test_the_same_site_keeps_its_other_machines_rules_and_their_times(pc):
+    await pc.tool.make_round()
+    rules = {"Depot": {"staff_prefix": "D"}}
+    depot = {"name": "Depot", "brand": "file", "serial": "USB1"}
+    pc.settings = {"destination": pc.site.destination(machines=rules), "machine": [depot]}
+    pc.save_settings()
+    assert "convert_times = false" in (await pc.ask(Adopt(CONFIG))).usage_error
+    pc.settings["destination"]["convert_times"] = False
+    pc.save_settings()
+    await pc.adopt()
+    assert list(settings(pc)["destination"]["machines"]) == [
+        "Depot",
+        pc.door.serial,
+        pc.gate.serial,
+    ]
+
+
+@with_the_tool
+async def test_it_refuses_to_run_beside_a_tool_that_clears_and_says_what_to_change(pc):
+    await pc.tool.make_round()
+    pc.tool.devices[1]["clear_from_device_on_fetch"] = True
+    pc.tool.save_config()
+    refusal = (await pc.ask(Adopt(CONFIG))).usage_error
+    assert "clears gate" in refusal and "'clear_from_device_on_fetch': False" in refusal
+    assert pc.steps() == []
+
+
+@with_the_tool
+async def test_a_plain_http_site_needs_its_secure_address(pc):
+    await pc.tool.make_round()
+    pc.configure_tool(ERPNEXT_URL="http://192.168.1.5:8000")
+    assert "--url" in (await pc.ask(Adopt(CONFIG))).usage_error
+    await pc.adopt(url="https://hr.test")
+    assert settings(pc)["destination"]["url"] == "https://hr.test"
+
+
+@with_the_tool
+async def test_logs_that_are_not_found_are_asked_for(pc):
+    await pc.tool.make_round()
+    pc.configure_tool(LOGS_DIRECTORY="elsewhere")
+    assert "--logs" in (await pc.ask(Adopt(CONFIG))).usage_error
+    assert not (await pc.adopt(logs=str(TOOL / "logs"))).problems
+
+
+@with_the_tool
+async def test_a_dead_machine_stops_the_adoption_until_it_is_left_out(pc):
+    await pc.tool.make_round()
+    pc.network.hosts["10.0.0.2"].is_up = False
+    assert "--without gate" in (await pc.ask(Adopt(CONFIG))).problems[0]
+    await pc.adopt(without=("gate",))
+    await run_for(pc, 45 * MINUTE)
+    assert await pc.stage() == "finished" and len(settings(pc)["machine"]) == 1
+
+
+@with_the_tool
+async def test_our_own_service_cannot_be_named_as_the_tools(pc):
+    assert "not punchlog's own" in (await pc.ask(Adopt(CONFIG, service="Punchlog"))).usage_error
+
+
+def set_to_clear(pc):
+    pc.tool.devices[0]["clear_from_device_on_fetch"] = True
+
+
+def change_direction(pc):
+    pc.tool.devices[0]["punch_direction"] = "OUT"
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "words"),
+    [
+        (set_to_clear, "clears", "It clears the log of door"),
+        (change_direction, "differs", "Our setting direction for door"),
+        (lambda pc: pc.add("yard", None), "not_adopted", "adopt` again"),
+        (lambda pc: pc.configure_tool(STAFF_OFFSET=100), "unsupported", "setting STAFF_OFFSET"),
+        (lambda pc: pc.configure_tool(devices="none"), "unreadable", "devices must be a list"),
+    ],
+)
+@with_the_tool
+async def test_a_later_change_to_its_file_keeps_it_on_and_is_not_copied(pc, change, kind, words):
+    await adopted(pc)
+    before = settings(pc)
+    change(pc)
+    pc.tool.save_config()
+    await run_for(pc, 2 * HOUR)
+    assert (await pc.waits(), pc.services.calls, settings(pc)) == ([kind], [], before)
+    assert words in await pc.words()
+    assert [each["kind"] for each in (await pc.status())["problems"]].count("handover") == 1
+    assert len([each for each in pc.logged() if hasattr(each, "waits")]) == 2
+
+
+@with_the_tool
+async def test_a_machine_that_only_we_fail_to_read_keeps_it_on(pc):
+    await adopted(pc)
+    async with pc.both_running():
+        await anyio.sleep(10 * MINUTE)
+        pc.network.hosts["10.0.0.2"].is_up = False
+        await anyio.sleep(2 * HOUR)
+        assert await pc.waits() == ["failing"]
+        del pc.tool.machines["gate"]
+        await anyio.sleep(HOUR + 10 * MINUTE)
+        assert await pc.stage() == "finished"
+
+
+@with_the_tool
+async def test_an_upload_under_way_is_pending(pc):
+    await adopted(pc)
+    async with pc.both_running(), anyio.create_task_group() as tasks:
+        await anyio.sleep(25 * MINUTE)
+        pc.site.commit_seconds = 20 * MINUTE
+        pc.door.punch("101")
+        tasks.start_soon(pc.tool.make_round)
+        await anyio.sleep(19 * MINUTE)
+        assert (await pc.waits(), pc.services.calls) == (["pending"], [])
+
+
+@with_the_tool
+async def test_a_service_that_is_slow_to_stop_is_not_disabled_or_sent_beside(pc):
+    await adopted(pc)
+    pc.door.punch("101")
+    pc.services.is_busy = lambda: True
+    async with pc.both_running():
+        await anyio.sleep(50 * MINUTE)
+        assert await pc.waits() == ["stopping"]
+        assert not pc.services.is_disabled and pc.sent_by_us() == []
+        pc.services.is_busy = lambda: False
+        await anyio.sleep(7 * MINUTE)
+        assert pc.services.is_disabled and pc.at_site() == ["101"]
+    assert pc.steps().count("old_agent_told_to_stop") == 1
+
+
+@pytest.mark.parametrize("refusal", ["stop", "disable"])
+@with_the_tool
+async def test_a_refusal_of_the_service_manager_is_told_once_and_tried_again(pc, refusal):
+    await adopted(pc)
+    pc.door.punch("101")
+    pc.services.refusal = refusal
+    async with pc.both_running():
+        await anyio.sleep(45 * MINUTE)
+        lines = len(pc.logged())
+        await anyio.sleep(HOUR)
+        assert "Access is denied" in await pc.words()
+        assert len(pc.logged()) == lines and pc.sent_by_us() == []
+        pc.services.refusal = None
+        await anyio.sleep(7 * MINUTE)
+        assert await pc.stage() == "finished"
+
+
+@with_the_tool
+async def test_a_service_that_we_could_not_stop_is_not_taken_for_stopped_by_us(pc):
+    await adopted(pc)
+    pc.services.refusal = "stop"
+    async with pc.both_running():
+        await anyio.sleep(45 * MINUTE)
+        pc.services.refusal, pc.services.now, pc.runs_outside_service = None, State.STOPPED, True
+        await anyio.sleep(HOUR)
+        assert await pc.waits() == ["no_service"]
+
+
+@pytest.mark.parametrize("state", [State.NOT_INSTALLED, State.STOPPED])
+@with_the_tool
+async def test_no_service_counts_only_once_its_rounds_have_ended(pc, state):
+    pc.services.now, pc.runs_outside_service = state, True
+    await adopted(pc)
+    pc.door.punch("101")
+    async with pc.both_running():
+        await anyio.sleep(5 * HOUR)
+        assert (await pc.waits(), pc.sent_by_us()) == (["no_service"], [])
+        pc.runs_outside_service = False
+        await anyio.sleep(2 * HOUR + 20 * MINUTE)
+        assert await pc.stage() == "finished"
+    assert pc.services.is_disabled == (state is State.STOPPED)
+
+
+@with_the_tool
+async def test_a_night_with_the_pc_off_is_no_sign_that_it_has_stopped(pc):
+    pc.services.now = State.NOT_INSTALLED
+    await adopted(pc)
+    await run_for(pc, 10 * MINUTE)
+    await anyio.sleep(14 * HOUR)
+    await run_for(pc, HOUR)
+    assert await pc.waits() == ["no_service"]
+
+
+@with_the_tool
+async def test_a_person_can_say_that_it_is_off_but_not_while_its_service_runs(pc):
+    await adopted(pc)
+    pc.door.punch("101")
+    assert "still running" in (await pc.ask(FinishHandover())).problems[0]
+    pc.services.now = State.STOPPED
+    pc.disk.remove(TOOL)
+    assert not (await pc.ask(FinishHandover(by="hr"))).problems
+    await pc.ask(Sync())
+    assert pc.at_site() == ["101"] and pc.services.is_disabled
+    assert "No handover" in (await pc.ask(FinishHandover())).usage_error
+
+
+@with_the_tool
+async def test_a_person_who_turns_it_back_on_is_told_and_never_fought(pc):
+    await adopted(pc)
+    async with pc.both_running():
+        await anyio.sleep(HOUR)
+        assert (await pc.status())["problems"] == []
+        pc.services.now, pc.services.is_disabled = State.RUNNING, False
+        await anyio.sleep(3 * HOUR)
+        assert "is running again" in json.dumps(await pc.status())
+    await run_for(pc, HOUR)
+    await pc.ask(CheckHandover())
+    assert pc.services.calls == STOPPED_AND_DISABLED
+
+
+@with_the_tool
+async def test_a_position_over_a_week_old_is_cut_short_and_the_backfill_is_named(pc):
+    pc.door.punch("101", pc.ago(days=30))
+    await pc.tool.make_round()
+    pc.door.punch("102", pc.wall() - timedelta(days=7, hours=1))
+    pc.door.punch("103", pc.wall() - timedelta(days=6, hours=23))
+    await pc.adopt()
+    await run_for(pc, 45 * MINUTE)
+    assert pc.at_site() == ["101", "103"]
+    assert f"backfill {pc.door.serial} --from 2027-01-30 --to 2027-02-22" in await pc.words()

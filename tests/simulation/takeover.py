@@ -1,0 +1,197 @@
+"""A virtual PC with an old agent on it, and a service manager that runs that."""
+
+import inspect
+from contextlib import asynccontextmanager, contextmanager
+from functools import wraps
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import anyio
+
+from punchlog.adapters.host import services, trust
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.services import ServiceError, State
+from punchlog.adapters.legacy.tool_config import SERVICE
+from punchlog.adapters.simulators.frappe import FrappeSite
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.old_tool import OldTool
+from punchlog.adapters.store.scan import Scan
+from punchlog.events.facts import type_name
+from punchlog.pipeline.handover.requests import Adopt
+from punchlog.stages.views import handover
+from tests.simulation.pc import Pc
+from tests.simulation.virtual import Host, Site, run_virtually
+
+MINUTE, HOUR = 60, 3600
+TOOL = Path("/home/reception/Downloads/sync-tool")
+CONFIG = str(TOOL / "local_config.py")
+STAFF = [str(number) for number in range(101, 111)]
+
+
+class Services:
+    """One service. `at` is called around each change, so that a test can crash there."""
+
+    def __init__(self, name, is_busy=lambda: False):
+        self.name, self.is_busy = name, is_busy
+        self.now, self.is_disabled = State.RUNNING, False
+        self.refusal = None
+        self.calls = []
+        self.at = lambda step: None
+
+    def state(self, name):
+        if self.now is State.STOPPING and not self.is_busy():
+            self.now = State.STOPPED
+        return self.now if name == self.name else State.NOT_INSTALLED
+
+    def stop(self, name, seconds):
+        self._change(("stop", name, seconds), now=State.STOPPING)
+        if self.state(name) is not State.STOPPED:
+            raise ServiceError(f"The service {name} did not stop within {seconds} seconds.")
+
+    def disable(self, name):
+        self._change(("disable", name), is_disabled=True)
+
+    def boot(self):
+        if self.now is not State.NOT_INSTALLED:
+            self.now = State.STOPPED if self.is_disabled else State.RUNNING
+
+    def _change(self, call, **changes):
+        assert call[1] == self.name
+        if self.refusal == call[0]:
+            raise ServiceError(f"Cannot {call[0]} the service: Access is denied.")
+        self.at(f"before {call[0]}")
+        self.calls.append(call)
+        vars(self).update(changes)
+        self.at(f"after {call[0]}")
+
+
+class OldPc(Pc):
+    """The settings editor locks a real file, so the data folder needs a real place."""
+
+    def __init__(self, root, seed=0):
+        super().__init__(seed, "Asia/Kolkata")
+        self.folder = DataFolder(Path(root) / "data")
+        self.folder.run.mkdir(parents=True)
+        self.disk.make_folder(self.folder.run)
+        self.services = Services(SERVICE)
+        self.doubt = ""
+        self.settings = {"machine": []}
+
+    @contextmanager
+    def as_the_host(self):
+        with (
+            patch.object(services, "system_services", lambda: self.services),
+            patch.object(trust, "distrust", lambda path: self.doubt),
+        ):
+            yield self
+
+    def plug_in(self, brand="zkteco"):
+        """A machine that is on the network, and in nobody's settings."""
+        number = len(self.network.hosts) + 1
+        machine = SimulatedMachine(f"SIM{number:010}", office_time=self.wall)
+        self.network.hosts[f"10.0.0.{number}"] = Host(brand, machine)
+        return f"10.0.0.{number}", machine
+
+    def logged(self, serial=None):
+        return [line.event for line in Scan(self.disk, self.folder.log_of(serial))]
+
+    def steps(self):
+        """The takeover's own events in the PC's log, less the waits."""
+        ours = [each for each in self.logged() if type(each).__module__.endswith(".handover")]
+        return [name for each in ours if (name := type_name(type(each))) != "handover_waiting"]
+
+    async def view(self, function):
+        async def look(app):
+            return function(app.office(is_running=self.service is not None))
+
+        return await self._with_app(look)
+
+    async def waits(self):
+        return [w["kind"] for each in await self.view(handover.progress) for w in each["waits"]]
+
+    async def stage(self):
+        return (await self.view(handover.progress))[0]["stage"]
+
+    async def words(self):
+        return "\n".join(await self.view(handover.lines))
+
+
+class ToolPc(OldPc):
+    """Frappe's tool reads two machines here. The site's zone is not the machines'."""
+
+    def __init__(self, root, seed=0):
+        super().__init__(root, seed)
+        self.site = FrappeSite(zone="Asia/Dubai", now=self.clock.true_utc, commit_seconds=0.5)
+        self.network.sites["hr.test"] = Site(self.site.hire(*STAFF))
+        self.tool = OldTool(self.site, self.wall, self.clock.pc_zone, self._save)
+        self.services.is_busy = lambda: self.tool.is_in_round
+        self.runs_outside_service = False
+        self.door, self.gate = self.add("door", "AUTO"), self.add("gate", "IN")
+        self._round = anyio.CancelScope()
+
+    def add(self, label, direction):
+        host, machine = self.plug_in()
+        self.tool.add(label, host, machine, punch_direction=direction)
+        return machine
+
+    def configure_tool(self, **settings):
+        self.tool.settings |= settings
+        self.tool.save_config()
+
+    def _save(self, name, data):
+        self.disk.remove(TOOL / name) if data is None else self.disk.put(TOOL / name, data)
+
+    async def adopt(self, **options):
+        preview = await self.ask(Adopt(CONFIG, **options))
+        assert preview.data, preview
+        return await self.ask(Adopt(CONFIG, preview.data["sha256"], **options))
+
+    def cut_power(self, fate=None):
+        super().cut_power(fate)
+        self._round.cancel()
+        self.services.boot()
+
+    async def keep_tool_running(self):
+        while True:
+            runs = self.runs_outside_service or self.services.now is State.RUNNING
+            if runs and self.tool.is_due:
+                with anyio.CancelScope() as self._round:
+                    await self.tool.make_round()
+            await anyio.sleep(15)
+
+    @asynccontextmanager
+    async def both_running(self):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self.keep_tool_running)
+            async with self.running():
+                yield
+            tasks.cancel_scope.cancel()
+
+    def sent_by_us(self):
+        """The tool does not ask for English."""
+        ours = [each.values for each in self.site.requests if "_lang" in each.values]
+        return [each["employee_field_value"] for each in ours if "employee_field_value" in each]
+
+    def at_site(self):
+        return sorted(staff for staff, _, _ in self.site.stored())
+
+
+def on_an_old_pc(kind):
+    """The test's first argument is a new PC of that kind."""
+
+    def decorate(test):
+        @wraps(test)
+        def run(**fixtures):
+            async def main():
+                with TemporaryDirectory() as root, kind(root).as_the_host() as pc:
+                    await test(pc, **fixtures)
+
+            run_virtually(main)
+
+        signature = inspect.signature(test)
+        run.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])
+        del run.__wrapped__
+        return run
+
+    return decorate
