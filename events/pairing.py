@@ -1,1 +1,60 @@
-"""A PC and its platform."""
+"""A PC and its platform: the events of the PC's own log."""
+
+from punchlog.events.facts import Told
+from punchlog.events.protocol import COMMANDS, Outcome
+
+
+class Paired(Told, frozen=True):
+    platform: str
+    connector: str
+    by: str
+
+    def told(self, name: str) -> str:
+        return "Paired with a platform"
+
+
+class Unpaired(Told, frozen=True):
+    by: str
+
+    def told(self, name: str) -> str:
+        return "Left its platform, and stands alone"
+
+
+class StandingChanged(Told, frozen=True):
+    """What the platform last said of this PC: unconfirmed, confirmed or revoked."""
+
+    PLAIN = "standing"
+    standing: str
+
+    def told(self, name: str) -> str:
+        return f"The platform has this PC as {self.standing}"
+
+
+class CommandBegan(Told, frozen=True):
+    PLAIN = "kind"
+    IS_ACTIVITY = False
+    id: str
+    kind: str
+    by: str = ""
+
+    def told(self, name: str) -> str:
+        return f"Began the platform's command: {COMMANDS.get(self.kind, 'one that is unknown')}"
+
+
+class CommandEnded(Told, frozen=True):
+    PLAIN = "kind"
+    id: str
+    kind: str
+    outcome: Outcome
+
+    def told(self, name: str) -> str:
+        verb = "Carried out" if self.outcome.ok else "Met a problem in"
+        return f"{verb} the platform's command: {COMMANDS.get(self.kind, 'one that is unknown')}"
+
+
+class CommandReported(Told, frozen=True):
+    IS_ACTIVITY = False
+    id: str
+
+    def told(self, name: str) -> str:
+        return "The platform has a command's result"

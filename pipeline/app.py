@@ -2,7 +2,7 @@
 and a random source. The caller holds the data folder's lock."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,20 +11,30 @@ from random import Random, SystemRandom
 import anyio
 from msgspec.structs import replace
 
+from punchlog.adapters.discovery.lan import Lan, SystemLan
 from punchlog.adapters.host.clock import SystemClock
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.network.system import SystemNetwork
+from punchlog.adapters.platform.bond import Bond, load_bond
+from punchlog.adapters.updates.guard import disk_for_this_version
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.ports import Clock, Disk, Network
 from punchlog.events.settings import Machine, Settings
 from punchlog.pipeline.journal import Journal, Limits
 from punchlog.pipeline.retrying import retry_raws
 from punchlog.pipeline.sender import Sender
-from punchlog.pipeline.settings import load_settings, settings_stamp
+from punchlog.pipeline.settings import settings_stamp, settings_with
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions import configure
+from punchlog.stages.decisions.pairing import take_up
+from punchlog.stages.state import State
 from punchlog.stages.views.office import Office
+
+# In a company's folder, which the commands that only read may be pointed at.
+HUB_MARK = "kept-by-a-hub"
 
 
 @dataclass(frozen=True)
@@ -34,10 +44,12 @@ class World:
     network: Network = field(default_factory=SystemNetwork)
     random: Random = field(default_factory=SystemRandom)
     limits: Limits = field(default_factory=Limits)
+    # Inert unless `real_world` gives the real one: nothing else may search a network.
+    lan: Lan = field(default_factory=Lan)
 
 
 def real_world(folder: DataFolder) -> World:
-    return World(network=SystemNetwork(folder))
+    return World(disk=disk_for_this_version(), network=SystemNetwork(folder), lan=SystemLan())
 
 
 class App:
@@ -46,6 +58,8 @@ class App:
         self.world = world
         self.time = Timekeeper(world.clock)
         self.settings = Settings()
+        self.bond: Bond | None = None
+        self.platform_lock = anyio.Lock()
         self.settings_stamp = 0
         self.settings_error = ""
         self.pc = self._new_journal(None)
@@ -67,27 +81,24 @@ class App:
                 await self.pc.open()
             recorded = self.pc.state.pc.configured
             had_any = bool(self.settings.machines or (recorded and recorded.settings["machines"]))
-            settings = await disk.offload(lambda: load_settings(self.folder, disk, had_any))
+            bond = await disk.offload(lambda: load_bond(self.folder, disk))
+            settings = await disk.offload(lambda: settings_with(bond, self.folder, disk, had_any))
             listed = [machine.serial for machine in settings.machines]
             _check_spelling(listed, self.journals)
-            for serial in [*self.folder.serials(disk, [*listed, *self.journals]), *listed]:
-                if serial not in self.journals:
-                    self.journals[serial] = self._new_journal(serial)
-            # One damaged or unwritable log must not stop the other machines.
-            for journal in self.journals.values():
-                with suppress(StorageError):
-                    await journal.open()
+            await self._open_logs([*self.folder.serials(disk, [*listed, *self.journals]), *listed])
             machines = tuple(map(self._with_zone, settings.machines))
             self.settings, self.settings_stamp = replace(settings, machines=machines), stamp
-            self.settings_error = ""
-            await self._record_settings(by)
+            self.bond, self.settings_error = bond, ""
+            with suppress(StorageError):
+                await self.pc.decide(partial(configure.pc, self.settings))
+            await self._record_machines(self.journals, by)
 
     async def journal_of(self, machine: Machine) -> Journal:
         """Ready for the machine's punches, also when its log could not be written at first."""
         journal = self.journals[machine.serial]
         is_ready = not journal.unsaved and configure.is_recorded(machine, journal.state)
         if not is_ready and self.settings.machine(machine.serial) is machine:
-            await journal.decide(partial(configure.machine, machine, ""))
+            await journal.decide(partial(self._configure, machine, ""))
         return journal
 
     def unsaved(self) -> dict[str, Unsaved]:
@@ -106,6 +117,12 @@ class App:
             settings_error=self.settings_error,
         )
 
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.sender.close()
+            for journal in (self.pc, *self.journals.values()):
+                await journal.close()
+
     def new_id(self) -> str:
         return f"msg_{self.world.random.getrandbits(96):024x}"
 
@@ -119,12 +136,30 @@ class App:
         recorded = self.journals[machine.serial].state.profile.known_zone
         return replace(machine, zone=recorded or self.world.clock.zone())
 
-    async def _record_settings(self, by: str) -> None:
-        with suppress(StorageError):
-            await self.pc.decide(partial(configure.pc, self.settings))
-        for serial, journal in self.journals.items():
+    async def _open_logs(self, serials: Iterable[str]) -> None:
+        for serial in serials:
+            if serial not in self.journals:
+                self.journals[serial] = self._new_journal(serial)
+            # One damaged or unwritable log must not stop the other machines.
             with suppress(StorageError):
-                await journal.decide(partial(configure.machine, self.settings.machine(serial), by))
+                await self.journals[serial].open()
+
+    async def _record_machines(self, serials: Iterable[str], by: str) -> None:
+        machines = {machine.serial: machine for machine in self.settings.machines}
+        for serial in serials:
+            with suppress(StorageError):
+                await self.journals[serial].decide(
+                    partial(self._configure, machines.get(serial), by)
+                )
+
+    def _configure(self, machine: Machine | None, by: str, state: State, now: Now) -> list[Event]:
+        """One write, so that no crash leaves a platform's machine without its start."""
+        events = configure.machine(machine, by, state, now)
+        if events and machine and self.bond:
+            for listed in self.bond.listing.machines:
+                if machine.has_serial(listed.serial):
+                    return events + take_up(listed, machine.zone, state, now)
+        return events
 
 
 def _check_spelling(listed: list[str], journals: dict[str, Journal]) -> None:
@@ -137,6 +172,8 @@ def _check_spelling(listed: list[str], journals: dict[str, Journal]) -> None:
 
 @asynccontextmanager
 async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIterator[App]:
+    if world.disk.stat(folder.root / HUB_MARK):
+        raise UsageError(f"{folder.root} is a hub's. Change it with `punchlog hub` commands.")
     app = App(folder, world)
     await app.load_settings(by=by)
     try:
@@ -145,7 +182,4 @@ async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIt
                 await retry_raws(journal)
         yield app
     finally:
-        with anyio.CancelScope(shield=True):
-            await app.sender.close()
-            for journal in (app.pc, *app.journals.values()):
-                await journal.close()
+        await app.close()

@@ -13,11 +13,13 @@ import msgspec
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.cache import Cache, CacheDamaged
 from punchlog.adapters.store.scan import Scan
+from punchlog.adapters.store.skim import Skim
 from punchlog.adapters.store.writer import SEGMENT_BYTES, Writer, storage_error
 from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Kind, StorageError, Unsaved
+from punchlog.events.line import Line
 from punchlog.events.ports import Disk
 from punchlog.pipeline.replica import Replica
 from punchlog.pipeline.timekeeper import Timekeeper
@@ -63,6 +65,22 @@ class Journal(Replica):
     def is_open(self) -> bool:
         return self._writer is not None
 
+    @property
+    def head(self) -> tuple[int, str]:
+        """The number and the sum of the last line that is saved."""
+        assert self._writer
+        return self._writer.end.number, self._writer.end.sum
+
+    async def lines_from(self, first: int, count_max: int) -> list[Line]:
+        """Saved lines, read back. Any that are damaged are left out."""
+        numbers = range(first, min(first + count_max, self.head[0] + 1))
+        try:
+            return await self._disk.offload(
+                lambda: Skim(self._disk, self._folder).numbered(numbers)
+            )
+        except OSError as error:
+            raise storage_error(error, self._folder) from error
+
     async def open(self) -> None:
         """Replay and repair. A log that fails here is tried again whenever it is next used."""
         await self.decide(lambda state, now: [])
@@ -101,6 +119,12 @@ class Journal(Replica):
             async with self._lock:
                 rows = await self._blocking(partial(self.month_rows, month, selection))
             yield rows
+
+    async def days_at_hand(self, names: Collection[str]) -> Days:
+        async with self._lock:
+            if all(name in self._seen.open for name in names):
+                return self.days(names)
+            return await self._blocking(partial(self.days, names))
 
     async def close(self) -> None:
         async with self._lock:

@@ -22,6 +22,10 @@ class Remote:
         """While this is above 0, the service must not be called."""
         return self._cool_down.left(self._now())
 
+    def forget(self) -> None:
+        """A person has changed what the wait was for."""
+        self._cool_down.succeeded()
+
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         try:
             answer = await request()

@@ -18,6 +18,9 @@ _decode_entries = msgspec.json.Decoder(list[Entry]).decode
 
 
 class Replica:
+    # The hub folds the same lines into a state with more projectors.
+    state_type = State
+
     def __init__(
         self, disk: Disk, data: DataFolder, serial: str | None, *, keeps_days: bool = True
     ) -> None:
@@ -27,13 +30,13 @@ class Replica:
         self._folder = data.log_of(serial)
         self._cache_folder = data.cache_of(serial)
         self._keeps_days = keeps_days
-        self.state = State()
+        self.state = self.state_type()
         # Stretches of lost lines that the log does not yet mention.
         self.gaps: list[tuple[int, int]] = []
 
     def load(self, *, use_cache: bool = True) -> Scan:
         cache, seen = Cache(self._disk, self._cache_folder), SeenKeys()
-        state, position = (use_cache and self._snapshot(cache)) or (State(), None)
+        state, position = (use_cache and self._snapshot(cache)) or (self.state_type(), None)
         if position is None:
             cache.months = {}
         apply = folder(state, seen) if self._keeps_days else folder(state)
@@ -49,7 +52,7 @@ class Replica:
     def _snapshot(self, cache: Cache) -> tuple[State, Position] | None:
         if (found := cache.load()) and is_unchanged(self._disk, self._folder, found[0]):
             with suppress(msgspec.DecodeError):
-                return decode_state(found[1]), found[0]
+                return decode_state(found[1], self.state_type), found[0]
         return None
 
     def _while_loading(self, cache: Cache, seen: SeenKeys) -> None:

@@ -1,23 +1,48 @@
 """The settings of a data folder, and the machine that a person means."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.host.settings_file import SIZE_MAX, decode_settings, parse_settings
+from punchlog.adapters.host.settings_file import (
+    SIZE_MAX,
+    decode_settings,
+    parse_machine,
+    parse_settings,
+)
+from punchlog.adapters.platform.bond import SEALED_NAME, Bond, load_bond
 from punchlog.events.failures import UsageError
 from punchlog.events.ports import Disk
-from punchlog.events.settings import Machine, Settings
+from punchlog.events.settings import Machine, Platform, Settings
+from punchlog.stages.decisions.pairing import merged
 
 
 def settings_stamp(folder: DataFolder, disk: Disk) -> int:
-    """Changes whenever the file is saved."""
-    stat = disk.stat(folder.settings)
-    return stat.modified_ns + stat.size if stat else 0
+    """Changes whenever the file, or the platform's list, is saved."""
+    stats = disk.stat(folder.settings), disk.stat(folder.sealed(SEALED_NAME))
+    return sum(stat.modified_ns + stat.size for stat in stats if stat)
 
 
 def load_settings(folder: DataFolder, disk: Disk, required: bool = False) -> Settings:
+    return settings_with(load_bond(folder, disk), folder, disk, required)
+
+
+def settings_with(bond: Bond | None, folder: DataFolder, disk: Disk, required: bool) -> Settings:
+    settings = load_file(folder, disk, required and bond is None)
+    if bond:
+        machines = tuple(filter(None, map(_sound, merged(bond.listing, settings.machines))))
+        platform = Platform(bond.url, bond.connector)
+        settings = replace(settings, destination=platform, machines=machines)
+    if not any(machine.brand == "hikvision" for machine in settings.machines):
+        return settings
+    unlisted = [serial for serial in folder.serials(disk) if not settings.machine(serial)]
+    machines = tuple(_as_logged(machine, unlisted, folder, disk) for machine in settings.machines)
+    return replace(settings, machines=machines)
+
+
+def load_file(folder: DataFolder, disk: Disk, required: bool = False) -> Settings:
     try:
         text = decode_settings(disk.read(folder.settings, SIZE_MAX + 1))
     except FileNotFoundError:
@@ -30,12 +55,14 @@ def load_settings(folder: DataFolder, disk: Disk, required: bool = False) -> Set
         # Falling back on the defaults would send the queue to a CSV file that nobody reads.
         if required:
             raise UsageError(f"{folder.settings} is missing or empty. Put it back.")
-    settings = parse_settings(text)
-    if not any(machine.brand == "hikvision" for machine in settings.machines):
-        return settings
-    unlisted = [serial for serial in folder.serials(disk) if not settings.machine(serial)]
-    machines = tuple(_as_logged(machine, unlisted, folder, disk) for machine in settings.machines)
-    return replace(settings, machines=machines)
+    return parse_settings(text)
+
+
+def _sound(machine: Machine) -> Machine | None:
+    """One bad row of a platform must not stop the other machines. It sees that we leave it out."""
+    with suppress(UsageError):
+        return parse_machine(asdict(machine), "")
+    return None
 
 
 def _as_logged(machine: Machine, logs: list[str], folder: DataFolder, disk: Disk) -> Machine:

@@ -20,6 +20,7 @@ from punchlog.stages.projectors.profile import Profile
 from punchlog.stages.projectors.shifts import Shifts
 from punchlog.stages.projectors.updates import Updates
 from punchlog.stages.projectors.uploads import Uploads
+from punchlog.stages.projectors.upstream import Upstream
 from punchlog.stages.projectors.watermarks import Watermarks
 from punchlog.stages.projectors.whereabouts import Whereabouts
 from punchlog.stages.runs import Run, Runs
@@ -43,6 +44,7 @@ class State(Struct):
     shifts: Shifts = field(default_factory=Shifts)
     updates: Updates = field(default_factory=Updates)
     pairing: Pairing = field(default_factory=Pairing)
+    upstream: Upstream = field(default_factory=Upstream)
 
 
 def folder(state: State, *more_projectors: object) -> Callable[[Line], None]:
@@ -72,4 +74,7 @@ def _runs_from(_: type, stored: object) -> Runs:
 
 
 encode_state = msgspec.json.Encoder(enc_hook=list).encode
-decode_state = msgspec.json.Decoder(State, dec_hook=_runs_from).decode
+
+
+def decode_state(stored: bytes | msgspec.Raw, state_type: type[State] = State) -> State:
+    return msgspec.json.decode(stored, type=state_type, dec_hook=_runs_from)

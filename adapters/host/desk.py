@@ -38,6 +38,16 @@ class Ticket:
         self.discard()
         return None
 
+    async def answer(self, result: bytes) -> None:
+        """The command waits for this, so a full disk only delays it."""
+        import anyio
+
+        while self.is_known():
+            with suppress(OSError):
+                self.put("result", result)
+                return
+            await anyio.sleep(1)
+
     def is_known(self) -> bool:
         return self._path("request").exists() or self._path("claimed").exists()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from punchlog.adapters.store.scan import Position, Scan, segment_path, segments_in
@@ -36,6 +36,19 @@ class Skim:
         segment, *following = self.segments[index : index + 2]
         scan = Scan(self._disk, self._folder, Position(segment, 0, segment - 1))
         return takewhile(lambda line: not following or line.n < following[0], scan)
+
+    def numbered(self, numbers: range) -> list[Line]:
+        """Decodes only these lines, and leaves out any that are damaged."""
+        found: list[Line] = []
+        for index, (segment, following) in enumerate(pairwise([*self.segments, numbers.stop])):
+            wanted = range(max(segment, numbers.start), min(following, numbers.stop))
+            data, at = self.data(index) if wanted else b"", 0
+            for number in wanted:
+                # Inside a JSON string the quotes would be escaped, so this is a line's own number.
+                if (mark := data.find(b',"n":%d,"at":' % number, at)) >= 0:
+                    start, at = data.rfind(b"\n", 0, mark) + 1, data.find(b"\n", mark)
+                    found += filter(None, [decode_line(data[start:at])])
+        return found
 
     def last_with(self, needle: bytes, indexes: range) -> Line | None:
         for index in reversed(indexes):

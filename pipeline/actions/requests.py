@@ -17,7 +17,8 @@ class Request(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Sync(Request, frozen=True):
-    pass
+    # Nobody is waiting, so the service sends at its own gentle pace.
+    leaves_sending: bool = False
 
 
 class Backfill(Request, frozen=True):
@@ -25,6 +26,7 @@ class Backfill(Request, frozen=True):
     first_day: str
     # Empty means today.
     last_day: str
+    leaves_sending: bool = False
 
 
 class Import(Request, frozen=True):

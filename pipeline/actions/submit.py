@@ -1,6 +1,7 @@
 """Gets a request carried out: here, or by the service if that holds the folder's lock."""
 
 import time
+from collections.abc import Callable
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -28,6 +29,15 @@ def try_lock(lock: FileLock, seconds: float = 0) -> bool:
 
 
 def submit(folder: DataFolder, request: Request, progress: Progress) -> Result:
+    return submit_to(folder, request, progress, _perform_here)
+
+
+def submit_to(
+    folder: DataFolder,
+    request: Request,
+    progress: Progress,
+    perform_here: Callable[[DataFolder, Request, Progress], Result],
+) -> Result:
     disk = SystemDisk()
     try:
         protect(folder, disk)
@@ -39,7 +49,7 @@ def submit(folder: DataFolder, request: Request, progress: Progress) -> Result:
     except OSError as error:
         raise storage_error(error, folder.root) from error
     try:
-        return _perform_here(folder, request, progress)
+        return perform_here(folder, request, progress)
     finally:
         lock.release()
 

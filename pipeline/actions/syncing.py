@@ -12,6 +12,7 @@ from punchlog.events.words import count, roughly
 from punchlog.pipeline.actions.requests import Backfill, Progress, Result, Sync
 from punchlog.pipeline.app import App
 from punchlog.pipeline.older import Between
+from punchlog.pipeline.pairing.actions import in_touch
 from punchlog.pipeline.reading import read_machine
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.history import ask_for_older
@@ -31,9 +32,19 @@ _WORTH_A_WARNING = (
 
 async def sync(app: App, request: Sync, progress: Progress) -> Result:
     result = Result()
-    if not app.settings.machines:
-        result.warnings.append(f"{app.folder.root} has no machines. See `punchlog machine add`.")
+    if request.leaves_sending:
+        await _read_all(app, result, progress)
+        app.sender.wake()
+        return result
     before = totals(app)
+    async with in_touch(app, result):
+        await _read_all(app, result, progress)
+        return await send_and_tell(app, result, before, progress)
+
+
+async def _read_all(app: App, result: Result, progress: Progress) -> None:
+    if not app.settings.machines and not result.problems:
+        result.warnings.append(f"{app.folder.root} has no machines. See `punchlog machine add`.")
     await app.sender.ask_time()
     machines = [machine for machine in app.settings.machines if machine.is_read]
     progress("Reading", 0, 0)
@@ -44,7 +55,6 @@ async def sync(app: App, request: Sync, progress: Progress) -> Result:
     for each in results:
         result.lines += each.lines
         result.problems += each.problems
-    return await send_and_tell(app, result, before, progress)
 
 
 async def backfill(app: App, request: Backfill, progress: Progress) -> Result:
@@ -62,9 +72,13 @@ async def backfill(app: App, request: Backfill, progress: Progress) -> Result:
     await journal.decide(lambda state, now: ask_for_older(state, days, request.by))
     if machine.is_read:
         progress(f"Reading {machine.name}", 0, 0)
-        await read_and_tell(app, machine, result, partial(_send, app, before, progress))
+        between = None if request.leaves_sending else partial(_send, app, before, progress)
+        await read_and_tell(app, machine, result, between)
     elif machine.brand == "adms":
         result.lines.append(f"{machine.name} will be asked for those days when it next calls.")
+    if request.leaves_sending:
+        app.sender.wake()
+        return result
     return await send_and_tell(app, result, before, progress)
 
 

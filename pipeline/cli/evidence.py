@@ -89,17 +89,27 @@ def export(
     metavar="FINGERPRINT|PEM",
     help="Demand this signer: a fingerprint, or a file with the public key.",
 )
+@click.option(
+    "--heads",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE.json",
+    help="Also check it against the heads that a hub holds, from `punchlog hub pc heads`.",
+)
 @json_option
-def verify(path: Path, key: str | None, as_json: bool) -> None:
+def verify(path: Path, key: str | None, heads: Path | None, as_json: bool) -> None:
     """Check that an export or a data folder is unchanged."""
     from punchlog.adapters.evidence.manifest import fingerprint_meant
     from punchlog.pipeline.evidence.verify import verify
 
     verdict = verify(path.expanduser(), None if key is None else fingerprint_meant(key))
+    if heads:
+        from punchlog.pipeline.pairing.heads import check_heads, read_heads
+
+        check_heads(path.expanduser(), read_heads(heads), verdict)
     if as_json:
         _as_json(verdict)
     else:
-        _as_text(verdict, is_key_demanded=key is not None)
+        _as_text(verdict, is_key_demanded=bool(key or heads))
     if verdict.problems:
         sys.exit(1)
 

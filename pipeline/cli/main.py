@@ -1,6 +1,5 @@
 """The `punchlog` command. Each subcommand imports what it needs only when it runs."""
 
-import gc
 import io
 import os
 import sys
@@ -27,6 +26,7 @@ from punchlog.pipeline.cli import (
     updating,
     waiting,
 )
+from punchlog.pipeline.tuning import tune_process
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -35,7 +35,7 @@ from punchlog.pipeline.cli import (
     envvar="PUNCHLOG_DATA",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The data folder. Default: PUNCHLOG_DATA, else your own data folder.",
+    help="The data folder. Default: PUNCHLOG_DATA, else the installed service's, else your own.",
 )
 @click.version_option(VERSION, message="punchlog %(version)s")
 def punchlog(data: Path | None) -> None:
@@ -82,10 +82,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    # httpx would load a command line of its own, and rich with it: 40 ms and 5 MiB for nothing.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    # A backlog is many small objects and no cycles, which the collector would walk again and again.
-    gc.set_threshold(20_000)
+    tune_process()
     try:
         punchlog(prog_name="punchlog")
     except Exception as error:

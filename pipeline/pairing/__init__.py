@@ -1,1 +1,1 @@
-"""Pairing."""
+"""A paired PC: its line to the platform, and the loops that use it."""

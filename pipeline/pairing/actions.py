@@ -1,5 +1,153 @@
-"""What a person can ask for."""
+"""`pair`, `unpair`, and the calls to the platform that go with a `sync`."""
 
-from punchlog.pipeline.actions.requests import Actions
+import platform
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from unicodedata import decimal
+from urllib.parse import urlsplit
 
-ACTIONS: Actions = {}
+from msgspec.structs import asdict
+
+from punchlog.adapters.host.settings_file import check_url
+from punchlog.adapters.platform.bond import Bond, save_bond
+from punchlog.events import VERSION
+from punchlog.events.failures import Failure, Kind, UsageError
+from punchlog.events.pairing import Paired, Unpaired
+from punchlog.events.protocol import UNPAIRED, MachineList, PairAnswer, PairRequest
+from punchlog.pipeline.actions.requests import Actions, Progress, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.pairing.requests import CheckIn, Pair, Unpair
+
+
+async def pair(app: App, request: Pair, progress: Progress) -> Result:
+    from punchlog.adapters.evidence.manifest import key_fingerprint
+    from punchlog.adapters.host.identity import KEY_FILE, pc_key, read_key
+    from punchlog.adapters.platform.client import Objection, PlatformClient
+
+    url, code, disk = _address(request.url), _code(request.code), app.world.disk
+    has_key = disk.stat(app.folder.root / KEY_FILE)
+    key = read_key(app.folder, disk) if has_key else pc_key(app.folder)
+    name = (request.name.strip() or platform.node())[:100]
+    asking = PairRequest(
+        code, key.public_key().public_bytes_raw(), name, VERSION, platform.system()
+    )
+    client = PlatformClient(url, UNPAIRED, key, app.world.network, app.time)
+    progress(f"Pairing with {client.where}", 0, 0)
+    try:
+        answer = await client.call("POST", "/v1/pair", asking, answer=PairAnswer)
+    except Objection as objection:
+        if objection.code != "bad_code":
+            raise
+        message = f"{client.where} does not know that code: it is mistyped, used or too old."
+        raise Failure(Kind.REFUSED, f"{message} Ask for a new one.") from None
+    except Failure as failure:
+        # Nothing tries again by itself, as it would for a batch.
+        raise Failure(
+            failure.kind, str(failure).replace("It will be tried again", _later(failure))
+        ) from None
+    finally:
+        await client.close()
+    if not app.bond or (app.bond.url, app.bond.connector) != (url, answer.connector):
+        # The last platform's machines are still read, and are offered to the new one.
+        kept = MachineList(machines=app.bond.listing.machines if app.bond else [])
+        await app.pc.commit(Paired(client.where, answer.connector, request.by))
+        await _save(app, Bond(url, answer.connector, kept), request.by)
+    fingerprint = key_fingerprint(key.public_key())
+    place = ", ".join(filter(None, (answer.company, answer.branch)))
+    lines = [
+        f"Paired with {client.where}" + (f" for {place}." if place else "."),
+        f"A person must now confirm this PC there. It is {name}, with the key {fingerprint[:16]}.",
+        "From now on punches go to the platform. They wait here until then.",
+    ]
+    data = {"connector": answer.connector, "company": answer.company, "branch": answer.branch}
+    return Result(lines, data=data | {"name": name, "fingerprint": fingerprint})
+
+
+def _later(failure: Failure) -> str:
+    from punchlog.events.words import roughly
+
+    return f"Try again in {roughly(failure.wait_seconds or 60)}"
+
+
+def _address(typed: str) -> str:
+    url = typed.strip().rstrip("/")
+    url = url if "://" in url else f"https://{url}"
+    try:
+        check_url(url, "The platform's address")
+    except UsageError as error:
+        raise UsageError(str(error).removeprefix("punchlog.toml: ")) from None
+    if urlsplit(url).query or urlsplit(url).fragment:
+        raise UsageError("The platform's address must end before any ? or #.")
+    return url
+
+
+def _code(typed: str) -> str:
+    digits = re.sub(r"[\s-]", "", typed)
+    if not re.fullmatch(r"\d{6}", digits):
+        raise UsageError("The code is the 6 digits that the platform shows, such as 123456.")
+    return "".join(str(decimal(digit)) for digit in digits)
+
+
+async def _save(app: App, bond: Bond | None, by: str) -> None:
+    async with app.platform_lock:
+        await app.world.disk.offload(partial(save_bond, app.folder, app.world.disk, bond))
+        await app.load_settings(by=by)
+    app.sender.remote.forget()
+
+
+async def unpair(app: App, request: Unpair, progress: Progress) -> Result:
+    """The platform's machines go into punchlog.toml, so that none stops being read."""
+    from punchlog.adapters.host import settings_editor
+    from punchlog.events.settings import Machine
+    from punchlog.pipeline.settings import load_file
+
+    if app.bond is None:
+        raise UsageError("This PC is not paired.")
+    folder, disk = app.folder, app.world.disk
+    local, usual = load_file(folder, disk).machines, asdict(Machine("file", ""))
+    for machine in app.settings.machines:
+        table = {key: value for key, value in asdict(machine).items() if value != usual[key]}
+        if any(each.has_serial(machine.serial) for each in local):
+            settings_editor.change_machine(folder, disk, machine.serial, table)
+        else:
+            settings_editor.add_machine(folder, disk, {"brand": machine.brand} | table)
+    await _save(app, None, request.by)
+    await app.pc.commit(Unpaired(request.by))
+    return Result([f"This PC stands alone. Punches now go to {app.settings.destination.label}."])
+
+
+async def check_in(app: App, request: CheckIn, progress: Progress) -> Result:
+    if app.bond is None:
+        raise UsageError("This PC is not paired.")
+    result = Result()
+    async with in_touch(app, result):
+        pass
+    result.data = {"standing": app.pc.state.pairing.standing}
+    return result
+
+
+@asynccontextmanager
+async def in_touch(app: App, result: Result) -> AsyncIterator[None]:
+    """Fetches the machine list before some work, and reports in after it."""
+    if app.bond is None:
+        yield
+        return
+    from punchlog.pipeline.pairing.link import open_link
+    from punchlog.pipeline.pairing.listing import refresh_list
+    from punchlog.pipeline.pairing.reporting import Reporter
+
+    if app.pc.state.pairing.standing == "unconfirmed":
+        app.sender.remote.forget()
+    async with open_link(app) as link:
+        try:
+            await refresh_list(link)
+        except (Failure, UsageError) as failure:
+            result.problems.append(str(failure))
+        yield
+        with suppress(Failure):
+            await Reporter(link).beat(is_running=False)
+
+
+ACTIONS: Actions = {Pair: pair, Unpair: unpair, CheckIn: check_in}

@@ -43,9 +43,9 @@ async def keep_beating(app: App, settings: Heartbeat) -> None:
             await report(app, HEARTBEAT_RECEIVER, failure)
             return
         await report(app, HEARTBEAT_RECEIVER, None)
-        for serial, line in marks.items():
-            with suppress(StorageError):
-                await app.journals.get(serial, app.pc).commit(facts.ActivityReported(line))
+        # On a paired PC the activity waits until the platform has it.
+        if app.bond is None:
+            await mark_reported(app, marks)
 
     try:
         await every(app, "the heartbeat", settings.every, beat, stall_seconds=STALL_SECONDS)
@@ -54,3 +54,9 @@ async def keep_beating(app: App, settings: Heartbeat) -> None:
             await well.close()
             await unwell.close()
             await report(app, HEARTBEAT_RECEIVER, None)
+
+
+async def mark_reported(app: App, marks: dict[str, int]) -> None:
+    for serial, line in marks.items():
+        with suppress(StorageError):
+            await app.journals.get(serial, app.pc).commit(facts.ActivityReported(line))

@@ -14,11 +14,13 @@ from punchlog.events.reading import User
 from punchlog.events.settings import PUSHING_BRANDS, Machine
 from punchlog.events.words import count
 from punchlog.pipeline.app import App
+from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.service.loops import report
 from punchlog.stages.decisions import calls
 from punchlog.stages.decisions.admit import admit_push, days_needed
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.reads import note_users
+from punchlog.stages.decisions.whereabouts import located
 from punchlog.stages.state import State
 
 # For each machine. At the ceiling the relay stops acknowledging, and punches wait on the machine.
@@ -41,7 +43,8 @@ class LogInbox:
         self._orders: dict[str, tuple[list[facts.Days], float, float]] = {}
 
     def machines(self, brand: str) -> list[Machine]:
-        return [machine for machine in self._app.settings.machines if machine.brand == brand]
+        journals, listed = self._app.journals, self._app.settings.machines
+        return [located(m, journals[m.serial].state) for m in listed if m.brand == brand]
 
     def now(self) -> datetime | None:
         """A machine sets its clock by this, so a PC that is evidently wrong must keep quiet."""
@@ -70,7 +73,7 @@ class LogInbox:
             return events or calls.note_call(state, now)
 
         subject = f"receiving from {machine.serial}"
-        journal = await self._app.journal_of(machine)
+        journal = await self._journal_of(machine)
         try:
             await journal.admit(days_needed(punches, raws), admission)
         except Failure as failure:
@@ -82,7 +85,7 @@ class LogInbox:
             self._app.sender.wake()
 
     async def store_users(self, machine: Machine, users: list[User]) -> None:
-        journal = await self._app.journal_of(machine)
+        journal = await self._journal_of(machine)
         if len(journal.state.profile.names) < USERS_MAX:
             await journal.decide(lambda state, now: note_users(state, users))
 
@@ -107,7 +110,7 @@ class LogInbox:
             return
         self._heard_until[machine.serial] = now + HEARD_SECONDS
         with suppress(StorageError):
-            await (await self._app.journal_of(machine)).decide(calls.note_call)
+            await (await self._journal_of(machine)).decide(calls.note_call)
 
     async def notice(self, brand: str, sender: str, serial: str, advice: str = "") -> None:
         caller = facts.CallerNoticed(brand, sender, serial, advice)
@@ -123,6 +126,13 @@ class LogInbox:
             if machine.brand in PUSHING_BRANDS:
                 with suppress(StorageError):
                     await (await app.journal_of(machine)).decide(partial(calls.note_silence, since))
+
+    async def _journal_of(self, machine: Machine) -> Journal:
+        """A relay's machine may be a copy, with the address that it moved to."""
+        journal = self._app.journals[machine.serial]
+        if journal.unsaved or not journal.state.profile.configured:
+            await self._app.journal_of(self._app.settings.machine(machine.serial) or machine)
+        return journal
 
     def _are_users_due(self, machine: Machine) -> bool:
         now, listed_at = self._app.world.clock.monotonic(), self._app.users_listed_at

@@ -1,12 +1,14 @@
 """A loop that cannot die or stall in silence."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
 from punchlog.events import facts
 from punchlog.events.clock import Now
@@ -28,6 +30,28 @@ Chores = dict[Hashable, Task]
 
 def loop(app: App, subject: str, seconds: float, work: Task, stall: float = STALL_SECONDS) -> Task:
     return partial(every, app, subject, seconds, work, stall_seconds=stall)
+
+
+class Running:
+    """The chores that are under way."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._scopes: dict[Hashable, anyio.CancelScope] = {}
+
+    def match(self, tasks: TaskGroup, wanted: Chores) -> None:
+        for key in [key for key in self._scopes if key not in wanted]:
+            self._scopes.pop(key).cancel()
+        for key, task in wanted.items():
+            if key not in self._scopes:
+                self._scopes[key] = anyio.CancelScope()
+                tasks.start_soon(self._keep_running, self._scopes[key], task)
+
+    async def _keep_running(self, scope: anyio.CancelScope, task: Task) -> None:
+        with scope:
+            while True:
+                await guarded(self._app, "a loop's start", task, math.inf)
+                await anyio.sleep(STALL_SECONDS)
 
 
 def jittered(app: App, seconds: float) -> float:

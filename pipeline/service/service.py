@@ -1,8 +1,7 @@
 """The service: a loop for each machine, for sending, and for each chore. None waits on another."""
 
 import logging
-import math
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,8 +12,9 @@ from anyio.abc import TaskGroup
 from punchlog.events import facts
 from punchlog.events.failures import Failure, StorageError, UsageError
 from punchlog.events.pushing import Inbox
-from punchlog.events.settings import PUSHING_BRANDS, Machine
+from punchlog.events.settings import PUSHING_BRANDS, Machine, Settings
 from punchlog.pipeline.app import App
+from punchlog.pipeline.doctor import chores as doctor
 from punchlog.pipeline.handover import chores as handover
 from punchlog.pipeline.pairing import chores as pairing
 from punchlog.pipeline.reading import VISIT_SECONDS_MAX, read_machine
@@ -23,18 +23,17 @@ from punchlog.pipeline.service.inbox import LogInbox
 from punchlog.pipeline.service.loops import (
     STALL_SECONDS,
     Chores,
+    Running,
     Task,
     guarded,
-    jittered,
     loop,
-    report,
 )
+from punchlog.pipeline.service.sending import keep_sending
 from punchlog.pipeline.settings import settings_stamp
 from punchlog.pipeline.shifts import chores as shifts
 from punchlog.pipeline.updates import chores as updates
 from punchlog.pipeline.whereabouts import chores as whereabouts
 
-SEND_SECONDS = 15
 KEEP_TIME_SECONDS = 60
 ASK_TIME_SECONDS = 600
 SILENCE_CHECK_SECONDS = 300
@@ -58,7 +57,8 @@ class Service:
         self._asleep = app.world.clock.asleep()
         self._time_asked_at: float | None = None
         self._tasks: TaskGroup | None = None
-        self._running: dict[Hashable, anyio.CancelScope] = {}
+        self._running = Running(app)
+        self._matched: Settings | None = None
         self.inbox = LogInbox(app)
 
     async def run(self) -> None:
@@ -69,7 +69,7 @@ class Service:
         try:
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(guarded, app, "the time", self._keep_time, STALL_SECONDS)
-                self._tasks.start_soon(self._send)
+                self._tasks.start_soon(keep_sending, app)
                 self._chore("the settings", self._settings_seconds, self._watch)
                 self._chore("the time", KEEP_TIME_SECONDS, self._keep_time)
                 self._chore("the logs", RETRY_SAVING_SECONDS, self._retry_saving)
@@ -83,6 +83,7 @@ class Service:
         app = self._app
         stamp = settings_stamp(app.folder, app.world.disk)
         if stamp == app.settings_stamp and not app.settings_error:
+            self._match_tasks_to_settings()
             return
         try:
             await app.load_settings(by=by)
@@ -92,7 +93,6 @@ class Service:
             app.settings_error = str(error)
             raise
         self._match_tasks_to_settings()
-        app.sender.wake()
 
     async def _watch(self) -> None:
         """Notices an edit to the settings, and the end of a sleep."""
@@ -154,25 +154,18 @@ class Service:
                 )
         if settings.heartbeat:
             wanted[settings.heartbeat] = partial(heartbeat.keep_beating, app, settings.heartbeat)
-        for area in (pairing, whereabouts, shifts, handover, updates):
+        for area in (pairing, doctor, whereabouts, shifts, handover, updates):
             wanted |= area.chores(app)
         return wanted
 
     def _match_tasks_to_settings(self) -> None:
+        """An action, or the platform, may have loaded new settings as well as `apply_settings`."""
         assert self._tasks
-        wanted = self._wanted_tasks()
-        for key in [key for key in self._running if key not in wanted]:
-            self._running.pop(key).cancel()
-        for key, task in wanted.items():
-            if key not in self._running:
-                self._running[key] = anyio.CancelScope()
-                self._tasks.start_soon(self._keep_running, self._running[key], task)
-
-    async def _keep_running(self, scope: anyio.CancelScope, task: Task) -> None:
-        with scope:
-            while True:
-                await guarded(self._app, "a loop's start", task, math.inf)
-                await anyio.sleep(STALL_SECONDS)
+        if self._matched is not self._app.settings:
+            if self._matched:
+                self._app.sender.wake()
+            self._matched = self._app.settings
+            self._running.match(self._tasks, self._wanted_tasks())
 
     async def _read(self, serial: str) -> None:
         machine: Machine | None = self._app.settings.machine(serial)
@@ -180,21 +173,3 @@ class Service:
         with suppress(Failure):
             if machine:
                 await read_machine(self._app, machine)
-
-    async def _send(self) -> None:
-        app, sender = self._app, self._app.sender
-        next_tick = anyio.current_time() + app.world.random.uniform(0, SEND_SECONDS)
-        while True:
-            with anyio.CancelScope(deadline=next_tick) as waiting:
-                await sender.wait_until_woken()
-            is_new_tick = waiting.cancelled_caught or anyio.current_time() >= next_tick
-            await guarded(
-                app, "sending", partial(sender.tick, is_new_tick=is_new_tick), STALL_SECONDS
-            )
-            # With punches waiting, a failure is in their machine's own log.
-            is_idle = not any(
-                journal.state.ledger.queued.count for journal in app.journals.values()
-            )
-            await report(app, "the destination", sender.failure if is_idle else None)
-            if is_new_tick:
-                next_tick = anyio.current_time() + jittered(app, SEND_SECONDS)

@@ -6,6 +6,8 @@ FIRST_SECONDS = 5
 BACKOFF_SECONDS_MAX = 300
 RETRY_AFTER_SECONDS_MAX = 3600
 DENIED_SECONDS = 1800
+# Ends just before the next asking, which is every 30 s give or take a fifth.
+UNCONFIRMED_SECONDS = 23
 
 
 class CoolDown:
@@ -27,7 +29,9 @@ class CoolDown:
         self._ceiling = min(2 * self._ceiling or FIRST_SECONDS, BACKOFF_SECONDS_MAX)
         if failure.wait_seconds:
             seconds = min(failure.wait_seconds * (1 + chance / 5), RETRY_AFTER_SECONDS_MAX)
-        elif failure.kind == Kind.DENIED:
+        elif failure.kind == Kind.UNCONFIRMED:
+            seconds, self._ceiling = UNCONFIRMED_SECONDS, 0
+        elif failure.kind in (Kind.DENIED, Kind.REVOKED):
             seconds = DENIED_SECONDS * (0.9 + chance / 5)
         else:
             seconds = self._ceiling * chance

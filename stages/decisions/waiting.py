@@ -1,17 +1,17 @@
 """What becomes of parked, held and dismissed punches."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.events import facts
 from punchlog.events.clock import DAY, EARLIEST, Now, shifted, wall_text
-from punchlog.events.facts import Event
+from punchlog.events.facts import ROWS_MAX, Event
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import Punch
-from punchlog.events.spans import Spans, spans_of
+from punchlog.events.spans import Spans, has, spans_of
 from punchlog.events.words import duration_text
 from punchlog.stages.runs import Run, numbered, spans_of_runs
 from punchlog.stages.state import State
@@ -70,6 +70,15 @@ def _by_day(first: int, punches: list[Punch]) -> Iterator[tuple[int, list[Punch]
         rows = list(same_day)
         yield first, rows
         first += len(rows)
+
+
+def resent(punches: Mapping[int, Punch], wanted: Spans, by: str) -> list[Event]:
+    """Queues again those of these delivered punches whose numbers are wanted."""
+    return [
+        facts.PunchesResent(start, [punches[n] for n in range(start, end)], by)
+        for first, last in spans_of(number for number in punches if has(wanted, number))
+        for start, end in pairwise([*range(first, last + 1, ROWS_MAX), last + 1])
+    ]
 
 
 def expired_parked(states: Mapping[str, State], now: Now) -> dict[str, Spans]:

@@ -1,8 +1,46 @@
-"""What is shown of pairing."""
+"""What a paired PC shows of its platform, and tells it of punches that wait."""
 
+from punchlog.events.protocol import Waiting
+from punchlog.stages.runs import Run
+from punchlog.stages.state import State
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
 
+GROUPS_MAX = 50
+SHOWN_PUNCHES_MAX = 20
+
 
 def findings(office: Office) -> list[Finding]:
+    if not (office.destination or office.pc.pc.destination).startswith("platform "):
+        return []
+    match office.pc.pairing.standing:
+        case "unconfirmed":
+            advice = "Ask whoever gave you the code to confirm it. Punches wait here until then."
+            return [Finding("unconfirmed", "This PC is paired, and not yet confirmed", advice)]
+        case "revoked":
+            advice = (
+                "Punches wait here. Get a new code and run `punchlog pair`, or `punchlog unpair`."
+            )
+            return [Finding("revoked", "The platform no longer accepts this PC", advice)]
     return []
+
+
+def waiting_groups(serial: str, state: State) -> list[Waiting]:
+    """History is left out: it waits for a backfill, and alarms no one."""
+    groups: dict[tuple[str, str, int], list[Run]] = {}
+    for run in state.ledger.parked:
+        groups.setdefault(("parked", run.refusal.code if run.refusal else "", 0), []).append(run)
+    for run in state.ledger.held:
+        if run.hold and run.hold.reason != "history":
+            groups.setdefault(("held", run.hold.reason, run.hold.episode), []).append(run)
+    return [_group(serial, *key, runs) for key, runs in groups.items()]
+
+
+def _group(serial: str, state: str, reason: str, episode: int, runs: list[Run]) -> Waiting:
+    punches = [punch for run in runs for punch in run.punches]
+    times = [punch.time for punch in punches]
+    shown = [(punch.staff, punch.time) for punch in punches[:SHOWN_PUNCHES_MAX]]
+    shift = runs[0].hold.shift if runs[0].hold else 0
+    return Waiting(
+        serial, state, reason, len(punches), min(times), max(times), shown, episode, shift
+    )

@@ -6,7 +6,13 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-_NO_CALLS_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_NO_CALLS_HOME = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--no-proxy-server",
+]
 
 
 @pytest.fixture(scope="session")

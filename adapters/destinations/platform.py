@@ -1,0 +1,41 @@
+"""Delivers batches to the platform that the PC is paired with."""
+
+from contextlib import suppress
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.identity import read_key
+from punchlog.adapters.platform.client import Objection, PlatformClient
+from punchlog.events.delivery import Batch, Refusal, TimeSource
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Disk, Network
+from punchlog.events.protocol import MachineList, Receipt, Upload
+from punchlog.events.settings import Platform
+
+
+class PlatformDestination:
+    def __init__(
+        self, settings: Platform, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
+    ) -> None:
+        key = read_key(folder, disk)
+        self._client = PlatformClient(settings.url, settings.connector, key, network, time)
+
+    async def send(self, batch: Batch) -> Refusal | None:
+        upload = Upload(batch.id, batch.serial, batch.punches, batch.historical)
+        try:
+            receipt = await self._client.call("POST", "/v1/punches", upload, answer=Receipt)
+        except Objection as objection:
+            return Refusal(objection.status, objection.code)
+        if receipt.new + receipt.repeats != len(batch.punches):
+            message = f"{self._client.where} did not account for every punch. They are kept."
+            raise Failure(Kind.BAD_REPLY, message)
+        return None
+
+    async def ask_time(self) -> None:
+        with suppress(Failure):
+            await self._client.ask_time()
+
+    async def check_access(self) -> None:
+        await self._client.call("GET", "/v1/machines", answer=MachineList)
+
+    async def close(self) -> None:
+        await self._client.close()

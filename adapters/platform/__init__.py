@@ -1,0 +1,1 @@
+"""The connector's half of the platform protocol."""

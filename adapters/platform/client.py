@@ -1,0 +1,157 @@
+"""Signed calls to a platform. They are dated by its own time, never by the PC's clock."""
+
+import secrets
+from base64 import b64encode
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+import anyio
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from punchlog.adapters.network.exchange import TIMEOUT_SECONDS, Answer, Exchange
+from punchlog.events import protocol
+from punchlog.events.clock import EARLIEST
+from punchlog.events.delivery import TimeSource
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Network
+
+T = TypeVar("T")
+
+ANSWER_BYTES_MAX = 4 * 1024 * 1024
+
+
+class Objection(Failure):
+    """The platform heard us, and objects to something in the request."""
+
+    def __init__(self, where: str, status: int, code: str) -> None:
+        super().__init__(Kind.REFUSED, f"{where} answered {status} ({code}).")
+        self.status = status
+        self.code = code
+
+
+class _Error(msgspec.Struct):
+    code: protocol.Id
+
+
+def signed_headers(
+    key: Ed25519PrivateKey, connector: str, method: str, path: str, at: float, body: bytes
+) -> dict[str, str]:
+    # Rounded down: a platform must store the nonce of a request that is dated ahead of it.
+    timestamp, nonce = f"{at - 0.0005:.3f}", secrets.token_hex(16)
+    signature = key.sign(protocol.canonical(method, path, timestamp, nonce, body))
+    return {
+        protocol.CONNECTOR_HEADER: connector,
+        protocol.TIMESTAMP_HEADER: timestamp,
+        protocol.NONCE_HEADER: nonce,
+        protocol.SIGNATURE_HEADER: b64encode(signature).decode(),
+    }
+
+
+class PlatformClient:
+    def __init__(
+        self, url: str, connector: str, key: Ed25519PrivateKey, network: Network, time: TimeSource
+    ) -> None:
+        self._exchange = Exchange(url, network, time)
+        self._connector = connector
+        self._key = key
+        self._time = time
+        # The platform's time, and the monotonic time at which it told us.
+        self._told: tuple[datetime, float] | None = None
+        self.where = self._exchange.where
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        message: object = None,
+        *,
+        answer: type[T],
+        seconds: float = TIMEOUT_SECONDS,
+    ) -> T:
+        """`message` is sent as JSON, or as it is if it is bytes. Raises `Failure`."""
+        is_file = isinstance(message, bytes)
+        body = (
+            b"" if message is None else message if isinstance(message, bytes) else _encode(message)
+        )
+        kind = {"content-type": "application/zip" if is_file else "application/json"}
+        if self._told is None:
+            await self.ask_time()
+        # After a sleep, or a restart of the platform, the refusal itself teaches the right time.
+        for _ in range(2):
+            headers = signed_headers(self._key, self._connector, method, path, self._now(), body)
+            got = await self._request(method, path, kind | headers, body, seconds)
+            if got.status != 401 or _code(got) != "expired":
+                break
+        self._check(got)
+        try:
+            return msgspec.json.decode(got.body, type=answer)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            message = f"{self.where} gave an answer that is not the protocol's. Check its version."
+            raise Failure(Kind.BAD_REPLY, message) from None
+
+    async def ask_time(self) -> None:
+        self._check(await self._request("GET", "/v1/time", {}, b"", TIMEOUT_SECONDS))
+
+    async def close(self) -> None:
+        await self._exchange.close()
+
+    def _now(self) -> float:
+        assert self._told
+        told, at = self._told
+        # A clock that gains a thousandth is still not ahead.
+        return (told + timedelta(seconds=(anyio.current_time() - at) * 0.999)).timestamp()
+
+    async def _request(
+        self, method: str, path: str, headers: dict[str, str], body: bytes, seconds: float
+    ) -> Answer:
+        base = self._exchange.url
+        url = base.copy_with(raw_path=base.raw_path.rstrip(b"/") + path.encode())
+        got = await self._exchange.request(
+            method, url, headers, body, seconds=seconds, bytes_max=ANSWER_BYTES_MAX
+        )
+        if told := _time_in(got):
+            self._told = told, anyio.current_time()
+            if told >= EARLIEST:
+                self._time.learn(told)
+        return got
+
+    def _check(self, got: Answer) -> None:
+        self._exchange.check(got)
+        if not _time_in(got):
+            # Only the platform's own word may settle a batch, or get a punch parked.
+            raise Failure(
+                Kind.HTTP_BLOCKED,
+                f"{self.where} answered {got.status}, but not as a platform does. Check the "
+                "address, and whether this network wants someone to sign in.",
+            )
+        if got.status < 300:
+            return
+        code = _code(got)
+        if code == "unconfirmed":
+            raise Failure(Kind.UNCONFIRMED, f"This PC waits to be confirmed at {self.where}.")
+        if code in ("revoked", "unknown_connector"):
+            raise Failure(Kind.REVOKED, f"{self.where} no longer accepts this PC. Pair it again.")
+        if code in ("expired", "replayed"):
+            raise self._exchange.try_again(got)
+        if got.status in (401, 403):
+            message = f"{self.where} answered {got.status} ({code}). Pair this PC again."
+            raise Failure(Kind.DENIED, message)
+        raise Objection(self.where, got.status, code)
+
+
+_encode = msgspec.json.Encoder().encode
+
+
+def _time_in(got: Answer) -> datetime | None:
+    with suppress(KeyError, msgspec.ValidationError):
+        told: datetime = msgspec.convert(got.headers[protocol.TIME_HEADER], protocol.Moment)
+        return told
+    return None
+
+
+def _code(got: Answer) -> str:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        return msgspec.json.decode(got.body, type=_Error).code
+    return "refused"

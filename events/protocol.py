@@ -1,0 +1,241 @@
+"""The messages between a PC and its platform. docs/protocol.md and docs/openapi.yaml publish them.
+
+Either side ignores fields that it does not know, so that the two need not be upgraded together.
+"""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from punchlog.events.delivery import PublicPunch
+from punchlog.events.settings import Brand, Interval, Port
+
+WINDOW_SECONDS = 300
+UPLOAD_PUNCHES_MAX = 1000
+OFFERED_MAX = 256
+BODY_BYTES_MAX = 1024 * 1024
+EXPORT_BYTES_MAX = 64 * 1024 * 1024
+OUTCOME_BYTES_MAX = 64 * 1024
+# Signs the request to pair, when the PC has no id yet.
+UNPAIRED = "new"
+
+CONNECTOR_HEADER = "punchlog-connector"
+TIMESTAMP_HEADER = "punchlog-timestamp"
+NONCE_HEADER = "punchlog-nonce"
+SIGNATURE_HEADER = "punchlog-signature"
+TIME_HEADER = "punchlog-time"
+
+Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
+Short = Annotated[str, Meta(max_length=200)]
+Sentence = Annotated[str, Meta(max_length=2000)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+def canonical(method: str, path: str, timestamp: str, nonce: str, body: bytes) -> bytes:
+    """What is signed. `path` begins at /v1, so that a proxy may add a prefix."""
+    return "\n".join([method.upper(), path, timestamp, nonce, sha256(body).hexdigest()]).encode()
+
+
+class PairRequest(Struct, frozen=True):
+    code: Short
+    # The key's 32 bytes.
+    public_key: Annotated[bytes, Meta(min_length=32, max_length=32)]
+    name: Short = ""
+    version: Short = ""
+    system: Short = ""
+
+
+class PairAnswer(Struct, frozen=True):
+    connector: Id
+    company: Short = ""
+    branch: Short = ""
+
+
+class ListedMachine(Struct, frozen=True, omit_defaults=True):
+    serial: Short
+    brand: Brand
+    name: Short = ""
+    zone: Short = ""
+    host: Short = ""
+    port: Port | None = None
+    username: Short = ""
+    password: Short = ""
+    read_every: Interval = 60
+    set_clock: bool = True
+    udp: bool = False
+    swap_status: bool = False
+    https: bool = False
+    # The platform wants its punches from this time on.
+    since: Moment | None = None
+    # It has all of them up to this time, from whichever PC.
+    read_to: Moment | None = None
+
+    def __repr__(self) -> str:
+        return f"<ListedMachine {self.serial}>"
+
+
+class MachineList(Struct, frozen=True):
+    version: Short = ""
+    machines: list[ListedMachine] = []
+    # Machines that were this PC's, and are no longer.
+    dropped: list[Short] = []
+
+
+class Offer(Struct, frozen=True):
+    """Machines that were added on the PC, and that the list lacks."""
+
+    machines: Annotated[list[ListedMachine], Meta(max_length=OFFERED_MAX)]
+
+
+class Upload(Struct, frozen=True):
+    id: Id
+    machine: Short
+    punches: Annotated[list[PublicPunch], Meta(max_length=UPLOAD_PUNCHES_MAX)]
+    historical: bool = False
+
+
+class Receipt(Struct, frozen=True):
+    new: int
+    repeats: int
+
+
+class Link(Struct, frozen=True):
+    """A line of one of a PC's logs."""
+
+    line: Count
+    sum: Short
+
+
+class Head(Struct, frozen=True, omit_defaults=True):
+    # "" for the PC's own log.
+    machine: Short
+    line: Count
+    sum: Short
+    # The line that the platform last named, as the PC's log has it now.
+    known: Link | None = None
+
+
+class HeldHead(Struct, frozen=True):
+    machine: str
+    line: int
+    sum: str
+    # When the platform had it.
+    at: Moment
+
+
+class HeadsFile(Struct, frozen=True):
+    """What a platform holds of one PC's logs, for `verify --heads`."""
+
+    pc: str
+    fingerprint: str
+    heads: list[HeldHead]
+
+
+class ReadError(Struct, frozen=True):
+    kind: Short
+    message: Sentence = ""
+    since: Moment | None = None
+
+
+class MachineHealth(Struct, frozen=True, omit_defaults=True):
+    serial: Short
+    name: Short = ""
+    active: bool = True
+    recorded: Count = 0
+    queued: Count = 0
+    delivered: Count = 0
+    parked: Count = 0
+    held: Count = 0
+    older: Count = 0
+    last_read: Moment | None = None
+    complete_to: Moment | None = None
+    failures: Count = 0
+    error: ReadError | None = None
+    clock_skew: int | None = None
+
+
+class Problem(Struct, frozen=True):
+    kind: Short
+    message: Sentence
+    machine: Short | None = None
+
+
+class ActivityLine(Struct, frozen=True):
+    at: Moment
+    text: Sentence
+    machine: Short | None = None
+
+
+class Waiting(Struct, frozen=True, omit_defaults=True):
+    """Parked or held punches of one machine that wait for one reason."""
+
+    machine: Short
+    state: Short
+    reason: Short
+    count: Count
+    # The earliest and the latest, on the machine's clock.
+    first: Short
+    last: Short
+    # Staff number and time, of the first few.
+    punches: Annotated[list[tuple[Short, Short]], Meta(max_length=100)] = []
+    episode: Count = 0
+    # The suggested correction, in seconds.
+    shift: int = 0
+
+
+class Beat(Struct, frozen=True, omit_defaults=True):
+    version: Short
+    machines: Annotated[list[MachineHealth], Meta(max_length=1000)] = []
+    problems: Annotated[list[Problem], Meta(max_length=5000)] = []
+    waiting: Annotated[list[Waiting], Meta(max_length=200)] = []
+    activity: Annotated[list[ActivityLine], Meta(max_length=500)] = []
+    logs: Annotated[list[Head], Meta(max_length=1001)] = []
+    network: dict[str, Any] = {}
+
+
+class BeatAnswer(Struct, frozen=True):
+    list_version: Short = ""
+    logs: list[Head] = []
+
+
+class Command(Struct, frozen=True, omit_defaults=True):
+    id: Id
+    # A PC answers a kind that it does not know with a failed outcome.
+    kind: Short
+    by: Short = ""
+    machine: Short = ""
+    first_day: Short = ""
+    last_day: Short = ""
+    episode: Count = 0
+    # Seconds.
+    shift: int = 0
+    further: bool = False
+    anonymise: bool = False
+
+
+class Commands(Struct, frozen=True):
+    commands: list[Command] = []
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    ok: bool
+    lines: list[Sentence] = []
+    data: dict[str, Any] = {}
+
+
+# Kind -> what a person would call it.
+COMMANDS = {
+    "sync": "Sync now",
+    "search": "Search the network",
+    "set_clock": "Set a machine's clock",
+    "backfill": "Bring in older punches",
+    "find": "Find a machine that moved",
+    "retry_parked": "Retry parked punches",
+    "release_held": "Release held punches",
+    "resend": "Send delivered punches again",
+    "doctor": "Run doctor",
+    "export": "Send an export to support",
+}

@@ -1,5 +1,0 @@
-"""`hub`."""
-
-import click
-
-COMMANDS: tuple[click.Command, ...] = ()

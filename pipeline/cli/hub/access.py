@@ -1,0 +1,109 @@
+"""Accounts, API tokens and alerts."""
+
+import click
+
+from punchlog.pipeline.cli.common import json_option, tell
+from punchlog.pipeline.cli.hub.common import ask, company_option, list_command
+
+_ask_option = click.option("--ask", "is_asked", is_flag=True, help="Type it. Default: make one up.")
+
+
+def _typed(is_asked: bool, what: str = "Password") -> str:
+    return str(click.prompt(what, hide_input=True, err=True)) if is_asked else ""
+
+
+@click.group()
+def account() -> None:
+    """Say who may sign in."""
+
+
+@account.command("add")
+@click.argument("name")
+@click.option("--company", default="", help="Limit it to this one.")
+@click.option("--read-only", is_flag=True)
+@_ask_option
+@json_option
+def add_account(name: str, company: str, read_only: bool, is_asked: bool, as_json: bool) -> None:
+    """Add an account, and show its password."""
+    from punchlog.pipeline.hub.requests import SaveAccount
+
+    tell(ask(SaveAccount(name, _typed(is_asked), company, read_only)), as_json)
+
+
+@account.command()
+@click.argument("name")
+@_ask_option
+@json_option
+def password(name: str, is_asked: bool, as_json: bool) -> None:
+    """Give an account a new password, which signs it out everywhere."""
+    from punchlog.pipeline.hub.requests import SetPassword
+
+    tell(ask(SetPassword(name, _typed(is_asked))), as_json)
+
+
+@account.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove an account."""
+    from punchlog.pipeline.hub.requests import RemoveAccount
+
+    tell(ask(RemoveAccount(name)))
+
+
+account.add_command(
+    list_command(
+        "accounts",
+        "List the accounts.",
+        {
+            "Account": "name",
+            "Company": lambda row: row["company"] or "all",
+            "May": lambda row: "read" if row["read_only"] else "read and change",
+        },
+    )
+)
+
+
+@click.group()
+def token() -> None:
+    """Let a program read one company's punches."""
+
+
+@token.command("add")
+@click.argument("name")
+@company_option
+@json_option
+def add_token(name: str, company: str, as_json: bool) -> None:
+    """Make a token, and show it once."""
+    from punchlog.pipeline.hub.requests import IssueToken
+
+    tell(ask(IssueToken(name, company)), as_json)
+
+
+@token.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """Refuse a token from now on."""
+    from punchlog.pipeline.hub.requests import RevokeToken
+
+    tell(ask(RevokeToken(name)))
+
+
+token.add_command(
+    list_command("tokens", "List the tokens.", {"Token": "name", "Company": "company"})
+)
+
+
+@click.command()
+@click.argument("url", required=False)
+@click.option("--off", is_flag=True, help="Send none.")
+@click.option("--sign", is_flag=True, help="Ask for a whsec_ secret, and sign them with it.")
+def alerts(url: str | None, off: bool, sign: bool) -> None:
+    """Post to a webhook when something needs attention, and when it is over."""
+    from punchlog.pipeline.hub.requests import PointAlerts
+
+    if bool(url) == off:
+        raise click.UsageError("Give a URL, or --off.")
+    tell(ask(PointAlerts(url or "", _typed(sign, "Secret"))))
+
+
+COMMANDS = (account, token, alerts)

@@ -1,0 +1,84 @@
+"""What the hub's commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from punchlog.pipeline.cli.common import data_folder, json_option, who
+from punchlog.pipeline.cli.output import say, say_json, table, warn
+
+if TYPE_CHECKING:
+    from punchlog.adapters.host.folder import DataFolder
+    from punchlog.pipeline.actions.requests import Progress, Request, Result
+
+company_option = click.option("--company", default="", help="Needed when the hub has several.")
+
+
+def hub_folder() -> DataFolder:
+    from punchlog.adapters.host.folder import DataFolder
+
+    return DataFolder(data_folder().root / "hub")
+
+
+def ask(request: Request) -> Result:
+    from msgspec.structs import replace
+
+    from punchlog.events.failures import PunchlogError, UsageError
+    from punchlog.pipeline.actions.submit import submit_to
+
+    result = submit_to(hub_folder(), replace(request, by=who()), lambda *_: None, _offline)
+    if result.usage_error:
+        raise UsageError(result.usage_error)
+    if result.problems:
+        raise PunchlogError(" ".join(result.problems))
+    return result
+
+
+def _offline(folder: DataFolder, request: Request, progress: Progress) -> Result:
+    from punchlog.pipeline.hub.actions.perform import perform_offline
+
+    return perform_offline(folder, request, progress)
+
+
+def shown(what: str, of: str = "") -> dict[str, Any]:
+    from punchlog.events.failures import UsageError
+    from punchlog.pipeline.hub.requests import Show
+
+    if not (folder := hub_folder()).logs.is_dir():
+        raise UsageError(
+            f"There is no hub in {folder.root}. Check --data, or run `punchlog hub serve`."
+        )
+    return ask(Show(what, of)).data
+
+
+def local_time(utc: str | None) -> str:
+    return f"{datetime.fromisoformat(utc).astimezone():%Y-%m-%d %H:%M:%S}" if utc else "never"
+
+
+# Heading -> the key of a row, or a function of it.
+Columns = dict[str, str | Callable[[dict[str, Any]], object]]
+
+
+def rows_text(rows: list[dict[str, Any]], columns: Columns) -> str:
+    cells = ([row[c] if isinstance(c, str) else c(row) for c in columns.values()] for row in rows)
+    return table(tuple(columns), cells)
+
+
+def list_command(what: str, summary: str, columns: Columns, name: str = "list") -> click.Command:
+    @click.command(name, help=summary)
+    @click.option("--company", default="", help="Only this one's.")
+    @json_option
+    def command(company: str, as_json: bool) -> None:
+        data = shown(what, company)
+        if as_json:
+            say_json(data)
+        elif data[what]:
+            say(rows_text(data[what], columns))
+        else:
+            warn("There are none.")
+
+    return command

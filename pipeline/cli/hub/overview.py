@@ -1,0 +1,129 @@
+"""What the hub knows: what needs attention, waiting punches, punches, and the audit trail."""
+
+import sys
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from punchlog.pipeline.cli.common import day_options, json_option, machine_option, tell
+from punchlog.pipeline.cli.hub.common import ask, company_option, list_command, local_time, shown
+from punchlog.pipeline.cli.output import say, say_json
+
+if TYPE_CHECKING:
+    from punchlog.stages.decisions.waiting import Selection
+
+
+@click.command()
+@click.option("--company", default="", help="Only this one's.")
+@json_option
+def status(company: str, as_json: bool) -> None:
+    """Show what needs attention, the most urgent first. Ends with 1 if anything does."""
+    data = shown("status", company)
+    if as_json:
+        say_json(data)
+    else:
+        states = [pc["state"] for pc in data["pcs"]]
+        tally = ", ".join(f"{states.count(state):,} {state}" for state in dict.fromkeys(states))
+        say(f"Hub: {'running' if data['running'] else 'not running'}\nPCs: {tally or 'none yet'}\n")
+        lines = [f"! {each['place'] or 'The hub'}: {each['text']}." for each in data["problems"]]
+        say("\n".join(lines) or "Nothing needs attention.")
+    sys.exit(0 if data["ok"] else 1)
+
+
+def _reason(row: dict[str, dict[str, object]]) -> str:
+    from punchlog.events.words import duration_text
+
+    group = row["group"]
+    if not group.get("episode"):
+        return str(group["reason"])
+    shift = duration_text(int(str(group.get("shift", 0))))
+    return f"{group['reason']}: --episode {group['episode']} --shift {shift}"
+
+
+waiting = list_command(
+    "waiting",
+    "List parked and held punches, across all offices.",
+    {
+        "Company": "company",
+        "Branch": "branch",
+        "On": "where",
+        "Machine": lambda row: f"{row['machine_name']} ({row['group']['machine']})",
+        "State": lambda row: row["group"]["state"],
+        "Punches": lambda row: row["group"]["count"],
+        "From": lambda row: row["group"]["first"],
+        "To": lambda row: row["group"]["last"],
+        "Why": _reason,
+    },
+    name="waiting",
+)
+audit = list_command(
+    "audit",
+    "List the latest things that people did.",
+    {"Time": lambda row: local_time(row["at"]), "Who": "by", "Company": "company", "What": "text"},
+    name="audit",
+)
+
+
+@click.command()
+@company_option
+@click.option("--branch", default="")
+@machine_option()
+@click.option("--staff", default="", help="One person's number.")
+@day_options()
+def punches(
+    company: str, branch: str, machine: str | None, staff: str, first_day: str, last_day: str
+) -> None:
+    """Print a company's punches as CSV."""
+    from punchlog.pipeline.hub.requests import ListPunches
+
+    chosen = _selection(machine, first_day, last_day)
+    sys.stdout.buffer.write(ask(ListPunches(company, chosen, branch, staff)).data["csv"])
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["retry", "release", "resend", "backfill"]))
+@company_option
+@machine_option()
+@day_options()
+@click.option("--episode", type=click.IntRange(0), default=0, help="Of a wrong clock.")
+@click.option("--shift", default="0", metavar="DURATION", help="Correct the times, as in -45m.")
+@click.option("--dismiss", is_flag=True, help="Dismiss them instead of retrying or releasing.")
+@json_option
+def queue(
+    action: str,
+    company: str,
+    machine: str | None,
+    first_day: str,
+    last_day: str,
+    episode: int,
+    shift: str,
+    dismiss: bool,
+    as_json: bool,
+) -> None:
+    """Queue punches that are on the hub for the company's destination.
+
+    retry: those that it refused. release: held ones, of a machine that sends by itself.
+    backfill: that machine's older ones. resend: those that it has had. For punches that are
+    still on a PC, see `punchlog hub pc command`.
+    """
+    from punchlog.events.words import parse_duration
+    from punchlog.pipeline.hub.requests import MoveWaiting, SendOn
+
+    chosen = _selection(machine, first_day, last_day, episode)
+    if action in ("retry", "release"):
+        state: Literal["parked", "held"] = "parked" if action == "retry" else "held"
+        tell(ask(MoveWaiting(company, state, chosen, dismiss, parse_duration(shift))), as_json)
+    elif dismiss:
+        raise click.UsageError("--dismiss goes with retry or release.")
+    else:
+        tell(ask(SendOn(company, "resend" if action == "resend" else "backfill", chosen)), as_json)
+
+
+def _selection(machine: str | None, first_day: str, last_day: str, episode: int = 0) -> "Selection":
+    from punchlog.stages.decisions.waiting import Selection
+
+    days = {"first_day": first_day or "", "last_day": last_day or ""}
+    return Selection(serial=machine or "", episode=episode, **days)
+
+
+COMMANDS = (status, waiting, queue, punches, audit)

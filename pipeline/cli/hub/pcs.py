@@ -1,0 +1,188 @@
+"""Pairing codes, and what can be done with a PC."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from punchlog.pipeline.cli.common import day_options, json_option, machine_option, tell
+from punchlog.pipeline.cli.hub.common import ask, list_command, local_time, rows_text, shown
+from punchlog.pipeline.cli.output import say, say_json, warn
+
+WAIT_SECONDS = 2
+_KINDS = "sync search set-clock backfill find retry-parked release-held resend doctor export"
+
+
+@click.command()
+@click.argument("branches", nargs=-1)
+@click.option("--all", "for_all", is_flag=True, help="One for each branch that has no PC.")
+@click.option("--company", default="", help="With --all: only this one's.")
+@click.option("--lasts", default="15m", show_default=True, help="3d at most.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@json_option
+def code(
+    branches: tuple[str, ...], for_all: bool, company: str, lasts: str, as_csv: bool, as_json: bool
+) -> None:
+    """Make a pairing code for each branch that is named. Each can be used once."""
+    from punchlog.adapters.destinations.csv_rows import as_text, csv_text
+    from punchlog.events.words import parse_duration
+    from punchlog.pipeline.hub.requests import IssueCodes
+
+    named = [] if for_all else list(branches) or [""]
+    result = ask(IssueCodes(named, company, parse_duration(lasts)))
+    codes, keys = result.data["codes"], ("company", "branch", "code", "expires")
+    if as_csv:
+        rows = ([as_text(row[key]) for key in keys] for row in codes)
+        sys.stdout.buffer.write(csv_text([keys, *rows]).encode())
+    elif codes:
+        columns = {"Company": "company", "Branch": "branch", "Code": "code"}
+        result.lines = [rows_text(codes, {**columns, "Until": lambda r: local_time(r["expires"])})]
+    tell(result, as_json)
+
+
+@click.group()
+def pc() -> None:
+    """Confirm, look at, command and revoke the offices' PCs. PC is an id, or a name."""
+
+
+pc.add_command(
+    list_command(
+        "pcs",
+        "List the PCs.",
+        {
+            "Company": "company",
+            "Branch": "branch",
+            "PC": "name",
+            "Id": "id",
+            "Key": "key",
+            "State": "state",
+            "Version": "version",
+            "Last report": lambda row: local_time(row["last_seen"]),
+            "Machines": "machines",
+            "Queued": "queued",
+        },
+    )
+)
+
+
+@pc.command()
+@click.argument("pc")
+@click.option(
+    "--replaces", default="", metavar="PC", help="Revoke that one, and take its machines."
+)
+@json_option
+def confirm(pc: str, replaces: str, as_json: bool) -> None:
+    """Accept a PC that has paired. First compare its key with the one that it showed."""
+    from punchlog.pipeline.hub.requests import Confirm
+
+    tell(ask(Confirm(pc, replaces)), as_json)
+
+
+@pc.command()
+@click.argument("pc")
+@json_option
+def revoke(pc: str, as_json: bool) -> None:
+    """Refuse a PC from now on."""
+    from punchlog.pipeline.hub.requests import Revoke
+
+    tell(ask(Revoke(pc)), as_json)
+
+
+@pc.command("clear-flags")
+@click.argument("pc")
+def clear_flags(pc: str) -> None:
+    """Say that its logs that went backwards or forked have been looked into."""
+    from punchlog.pipeline.hub.requests import ClearFlags
+
+    tell(ask(ClearFlags(pc)))
+
+
+@pc.command()
+@click.argument("pc")
+@json_option
+def show(pc: str, as_json: bool) -> None:
+    """Show a PC's machines, commands and activity."""
+    data = shown("pc", pc)
+    if as_json:
+        say_json(data)
+        return
+    sections = {
+        "Needs attention": [f"! {each['text']}." for each in data["problems"]],
+        "Machines": [
+            f"{each['name']} ({each['serial']}): last contact {local_time(each['last_contact'])}"
+            for each in data["machines"]
+        ],
+        "Commands": [line for each in data["commands"][:5] for line in _command_lines(each)],
+        "Activity": [f"{local_time(each['at'])}  {each['text']}" for each in data["activity"][:20]],
+    }
+    lead = (
+        f"{data['name']} ({data['id']}) of {data['company']}, {data['branch']}: {data['state']}\n"
+        f"Version {data['version']}; last report {local_time(data['last_seen'])}\n"
+        f"Key {data['fingerprint']}; paired from {data['paired_from']}"
+    )
+    say("\n\n".join([lead, *("\n  ".join([t, *lines]) for t, lines in sections.items() if lines)]))
+
+
+def _command_lines(command: dict[str, Any]) -> list[str]:
+    outcome = command["outcome"] or {}
+    found = [
+        " ".join(str(each.get(key) or "") for key in ("brand", "model", "serial", "host"))
+        for each in outcome.get("data", {}).get("found", [])
+    ]
+    lead = f"{local_time(command['at'])}  {command['title']}: {command['state']}"
+    return [lead, *(f"  {line}" for line in (*outcome.get("lines", []), *found))]
+
+
+@pc.command()
+@click.argument("pc")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.json")
+def heads(pc: str, out: Path | None) -> None:
+    """Write the heads of its logs that the hub holds, for `punchlog verify --heads`."""
+    import orjson
+
+    data = shown("heads", pc)
+    if out:
+        out.write_bytes(orjson.dumps(data))
+    else:
+        say_json(data)
+
+
+@pc.command()
+@click.argument("pc")
+@click.argument("kind", type=click.Choice(_KINDS.split()))
+@machine_option()
+@day_options()
+@click.option("--episode", type=click.IntRange(0), default=0, help="release-held: which one.")
+@click.option("--shift", default="0", metavar="DURATION", help="release-held: correct the times.")
+@click.option("--further", is_flag=True, help="search: also one router away.")
+@click.option("--anonymise", "--anonymize", is_flag=True, help="export: without the people.")
+@click.option("--wait", is_flag=True, help="Wait for its result.")
+@json_option
+def command(pc: str, kind: str, shift: str, wait: bool, as_json: bool, **given: Any) -> None:
+    """Have a PC do something."""
+    from punchlog.events.protocol import Command
+    from punchlog.events.words import parse_duration
+    from punchlog.pipeline.hub.requests import GiveCommand
+
+    details = {key: value for key, value in given.items() if value}
+    order = Command("new", kind.replace("-", "_"), shift=parse_duration(shift), **details)
+    result = ask(GiveCommand(pc, order))
+    if not wait:
+        tell(result, as_json)
+        return
+    warn(result.lines[0])
+    while True:
+        data = shown("pc", result.data["pc"])
+        line = next(c for c in data["commands"] if c["command"]["id"] == result.data["id"])
+        if line["state"] != "waiting":
+            break
+        time.sleep(WAIT_SECONDS)
+    if kind == "export" and line["state"] == "done":
+        line["outcome"]["lines"].append(str(Path(data["exports"], f"{result.data['id']}.zip")))
+    say_json(line) if as_json else say("\n".join(_command_lines(line)))
+    sys.exit(0 if line["state"] == "done" else 1)
+
+
+COMMANDS = (code, pc)

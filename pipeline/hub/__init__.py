@@ -1,0 +1,1 @@
+"""The hub: a self-hosted platform for many offices."""

@@ -1,0 +1,1 @@
+"""What a person can do on the hub. Its pages and its commands share these."""

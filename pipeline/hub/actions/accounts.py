@@ -1,0 +1,115 @@
+"""Who may sign in, which programs may read, and where alerts go."""
+
+import secrets
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from punchlog.adapters.host.settings_file import check_url, parse_destination
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import (
+    Account,
+    AccountRemoved,
+    AccountSaved,
+    AlertsPointed,
+    Token,
+    TokenIssued,
+    TokenRevoked,
+)
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.typed import as_settings
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.passwords import hash_password, made_up_password
+from punchlog.stages.hub.access import Actor, Forbidden, NotFound, checked_name, company_meant
+from punchlog.stages.hub.fleet import Fleet
+
+
+def _account(fleet: Fleet, actor: Actor, name: str) -> Account:
+    row = fleet.accounts.get(" ".join(name.split()).casefold())
+    if row is None or (actor.company and row.company != actor.company):
+        raise NotFound(f"No account is called {name!r}.")
+    return row
+
+
+async def _save(hub: Hub, actor: Actor, row: Account, typed: str, *, is_new: bool) -> Result:
+    password = typed or made_up_password()
+    row = replace(row, secret=hub.new_id("secret"))
+
+    def save(fleet: Fleet) -> list[AccountSaved]:
+        if is_new == (row.name.casefold() in fleet.accounts):
+            raise UsageError(f"The name {row.name} is {'taken' if is_new else 'gone'}.")
+        return [AccountSaved(row, is_new, by=actor.name, company=row.company)]
+
+    [saved] = await hub.change(save, {row.secret: await hash_password(password)})
+    result = Result([f"{saved.told('')}."], data={"name": row.name})
+    if not typed:
+        result.lines.append(f"Its password, which is not shown again: {password}")
+        result.data["password"] = password
+    return result
+
+
+async def save_account(hub: Hub, actor: Actor, request: requests.SaveAccount) -> Result:
+    typed = request.company or actor.company
+    company = typed and company_meant(hub.fleet, actor, typed).id
+    row = Account(checked_name(request.name, "an account"), "", company, request.is_read_only)
+    return await _save(hub, actor, row, request.password, is_new=True)
+
+
+async def set_password(hub: Hub, actor: Actor, request: requests.SetPassword) -> Result:
+    row = _account(hub.fleet, actor, request.name)
+    if actor.is_read_only and row.name != actor.name:
+        raise Forbidden("Your account is read-only.")
+    return await _save(hub, actor, row, request.password, is_new=False)
+
+
+async def remove_account(hub: Hub, actor: Actor, request: requests.RemoveAccount) -> Result:
+    def remove(fleet: Fleet) -> list[AccountRemoved]:
+        row = _account(fleet, actor, request.name)
+        if row.name == actor.name and not actor.is_local:
+            raise UsageError("You cannot remove your own account.")
+        return [AccountRemoved(row.name, by=actor.name, company=row.company)]
+
+    [removed] = await hub.change(remove)
+    return Result([f"{removed.told('')}."])
+
+
+async def issue_token(hub: Hub, actor: Actor, request: requests.IssueToken) -> Result:
+    token = f"plt_{secrets.token_urlsafe(32)}"
+    company = company_meant(hub.fleet, actor, request.company).id
+    row = Token(checked_name(request.name, "a token"), company, hub.new_id("secret"))
+
+    def issue(fleet: Fleet) -> list[TokenIssued]:
+        if row.name.casefold() in fleet.tokens:
+            raise UsageError(f"The name {row.name} is taken.")
+        return [TokenIssued(row, by=actor.name, company=company)]
+
+    await hub.change(issue, {row.secret: hub.vault.digest(token)})
+    return Result([f"The token, which is not shown again: {token}"], data={"token": token})
+
+
+async def revoke_token(hub: Hub, actor: Actor, request: requests.RevokeToken) -> Result:
+    def revoke(fleet: Fleet) -> list[TokenRevoked]:
+        row = fleet.tokens.get(request.name.strip().casefold())
+        if row is None or not actor.sees(row.company):
+            raise NotFound(f"No token is called {request.name!r}.")
+        return [TokenRevoked(row.name, by=actor.name, company=row.company)]
+
+    [revoked] = await hub.change(revoke)
+    return Result([f"{revoked.told('')}."])
+
+
+async def point_alerts(hub: Hub, actor: Actor, request: requests.PointAlerts) -> Result:
+    actor.must_run_the_hub()
+    url, secret = request.url.strip(), request.secret.strip()
+    with as_settings():
+        if url:
+            check_url(url, "The address")
+        if url and secret:
+            parse_destination({"kind": "webhook", "url": url, "secret": secret})
+    # The address may hold a token, so the log has only its host.
+    event = AlertsPointed(urlsplit(url).netloc, url and hub.new_id("secret"), by=actor.name)
+    stored = {event.secret: msgspec.json.encode((url, secret)).decode()} if url else {}
+    await hub.change(lambda fleet: [event], stored)
+    return Result([f"{event.told('')}."])

@@ -1,0 +1,225 @@
+"""Adding, changing and retiring a machine: by a person, from a file, or as a PC offers it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from ipaddress import ip_address
+from typing import Any, cast
+
+from msgspec.structs import asdict, replace
+
+from punchlog.adapters.host.settings_file import parse_machine
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import PATHS, Branch, Connector, MachinePath, MachineRow, MachineSaved
+from punchlog.events.protocol import OFFERED_MAX, ListedMachine
+from punchlog.events.settings import PULLED_BRANDS, Machine
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.typed import as_settings
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.decisions.pairing import SHARED_KEYS
+from punchlog.stages.hub.access import (
+    Actor,
+    branch_meant,
+    checked_name,
+    connector_meant,
+    machine_meant,
+)
+from punchlog.stages.hub.fleet import Fleet, machine_key
+from punchlog.stages.hub.machines import PATHS_OF_BRAND, TUNING, check_row, saved
+
+_HUB_KEYS = ("path", "pc", "branch", "mac", "calls_from", "shared")
+_ROW_KEYS = ("serial", "brand", "name", "zone", "host", "port", "username", *TUNING)
+_TEXT_LENGTH_MAX = 200
+
+
+class Draft:
+    """The machines of one atomic step, each checked against the fleet and against the others."""
+
+    def __init__(self, hub: Hub, actor: Actor, secrets: dict[str, str]) -> None:
+        self._hub = hub
+        self._actor = actor
+        self._secrets = secrets
+        self._now: datetime = hub.now()
+        self._keys: set[str] = set()
+        self._in_branch: dict[str, list[MachineRow]] = {}
+        self._pcs: dict[str, list[str]] = {}
+        for row in hub.fleet.machines.values():
+            self._in_branch.setdefault(row.branch, []).append(row)
+        for pc in hub.fleet.connectors.values():
+            if pc.standing == "confirmed":
+                self._pcs.setdefault(pc.branch, []).append(pc.id)
+        self.events: list[MachineSaved] = []
+
+    def known(self, values: Mapping[str, Any]) -> MachineRow | None:
+        machine = _parsed(values)
+        serial = self._hub.fleet.serials.get(machine_key(machine.brand, machine.serial))
+        return (
+            self._hub.fleet.machines[serial] if serial else self._hub.fleet.machine(machine.serial)
+        )
+
+    def add(self, branch: Branch, values: Mapping[str, Any], *, is_chosen: bool) -> MachineRow:
+        old = self.known(values)
+        if old and old.is_active:
+            is_seen = self._actor.sees(old.company)
+            place = self._hub.fleet.place(old.branch) if is_seen else "another company"
+            raise UsageError(f"The machine {old.serial} is in {place} already.")
+        serial = {"serial": old.serial} if old else {}
+        row = self._row(None, branch, {"zone": branch.zone, **values, **serial}, is_chosen)
+        if old and old.company == row.company:
+            row = replace(row, former=old.former)
+        return self._save(old, row)
+
+    def change(
+        self, old: MachineRow, branch: Branch, values: Mapping[str, Any], *, is_chosen: bool
+    ) -> MachineRow:
+        if branch.company != old.company:
+            raise UsageError("To move a machine to another company, retire it and add it there.")
+        kept = {key: getattr(old, key) for key in _ROW_KEYS} | {"serial": old.serial}
+        row = self._row(old, branch, {**kept, **values, "serial": old.serial}, is_chosen)
+        if machine_key(row.brand, row.serial) != machine_key(old.brand, old.serial):
+            raise UsageError("A machine cannot become, or stop being, a Hikvision.")
+        return self._save(old, row)
+
+    def _save(self, old: MachineRow | None, row: MachineRow) -> MachineRow:
+        if (key := machine_key(row.brand, row.serial)) in self._keys:
+            raise UsageError(f"The machine {row.serial} is there twice.")
+        neighbours = self._in_branch.setdefault(row.branch, [])
+        check_row(self._hub.fleet, row, neighbours)
+        self._keys.add(key)
+        neighbours[:] = [*(each for each in neighbours if each.serial != row.serial), row]
+        self.events += saved(old, row, self._actor.name, self._now)
+        return row
+
+    def _row(
+        self, old: MachineRow | None, branch: Branch, values: Mapping[str, Any], is_chosen: bool
+    ) -> MachineRow:
+        machine = _parsed(values)
+        path = str(values.get("path") or "").strip().lower()
+        if path and path not in PATHS:
+            raise UsageError(f"The path must be one of {', '.join(PATHS)}.")
+        blank = MachineRow(
+            serial="", company="", branch="", name="", brand="file", zone="", path="read"
+        )
+        base = old or replace(blank, path=PATHS_OF_BRAND[machine.brand][0])
+        row = replace(
+            base,
+            company=branch.company,
+            branch=branch.id,
+            **{key: getattr(machine, key) for key in _ROW_KEYS},
+        )
+        changes: dict[str, Any] = {
+            "name": checked_name(machine.name, "a machine"),
+            "zone": machine.zone or branch.zone,
+            "path": cast(MachinePath, path or base.path),
+            "is_path_chosen": base.is_path_chosen or (is_chosen and bool(path)),
+            "is_active": True,
+            "connector": self._pc(base, branch, values),
+            "is_shared": bool(values.get("shared", base.is_shared)),
+            "mac": _mac(values.get("mac", base.mac)),
+            "calls_from": _address(values.get("calls_from", base.calls_from)),
+        }
+        if "password" in values and machine.password != self._hub.vault.get(base.secret):
+            changes["secret"] = self._hub.new_id("secret") if machine.password else ""
+            self._secrets[changes["secret"]] = machine.password
+        return replace(row, **changes)
+
+    def _pc(self, old: MachineRow, branch: Branch, values: Mapping[str, Any]) -> str:
+        pcs = self._pcs.get(branch.id, [])
+        if values.get("pc"):
+            pc = connector_meant(self._hub.fleet, self._actor, values["pc"])
+            if pc.standing != "confirmed":
+                raise UsageError(f"{pc.name} is {pc.standing}, so it can have no machine.")
+            return pc.id
+        if old.connector in pcs:
+            return old.connector
+        if len(pcs) > 1 and values.get("path", old.path) != "direct":
+            raise UsageError(f"{branch.name} has {len(pcs)} PCs. Say which is to have the machine.")
+        return pcs[0] if pcs else ""
+
+
+def _parsed(values: Mapping[str, Any]) -> Machine:
+    table = {key: value for key, value in values.items() if key not in _HUB_KEYS}
+    if any(isinstance(value, str) and len(value) > _TEXT_LENGTH_MAX for value in values.values()):
+        raise UsageError(f"No value of a machine is longer than {_TEXT_LENGTH_MAX} characters.")
+    # Its address may be left for a search, or an old agent's settings, to give.
+    lacks_host = str(table.get("brand", "")).strip().lower() in PULLED_BRANDS and not table.get(
+        "host"
+    )
+    with as_settings():
+        machine = parse_machine(table | ({"host": "unknown"} if lacks_host else {}), "the machine")
+    return replace(machine, host="") if lacks_host else machine
+
+
+def _mac(typed: str) -> str:
+    try:
+        return typed and parse_machine({"brand": "sintech", "serial": typed}, "").serial
+    except UsageError:
+        raise UsageError("The MAC must be like 02:00:00:11:22:33.") from None
+
+
+def _address(typed: str) -> str:
+    try:
+        return typed and str(ip_address(typed.strip()))
+    except ValueError:
+        raise UsageError("The address that it calls from must be an IP address.") from None
+
+
+async def save_machine(hub: Hub, actor: Actor, request: requests.SaveMachine) -> Result:
+    secrets: dict[str, str] = {}
+    values, rows = request.values, []
+
+    def save(fleet: Fleet) -> list[MachineSaved]:
+        draft = Draft(hub, actor, secrets)
+        old = machine_meant(fleet, actor, request.machine) if request.machine else None
+        typed = values.get("branch") or (old.branch if old else "")
+        if not typed and values.get("pc"):
+            typed = connector_meant(fleet, actor, values["pc"]).branch
+        branch = branch_meant(fleet, actor, typed)
+        if old:
+            rows.append(draft.change(old, branch, values, is_chosen=True))
+        else:
+            rows.append(draft.add(branch, values, is_chosen=True))
+        return draft.events
+
+    events = await hub.change(save, secrets)
+    row = hub.fleet.machines[rows[0].serial]
+    result = Result([f"{event.told('')}." for event in events] or ["Nothing changed."])
+    result.data = {"serial": row.serial, "pc": row.connector}
+    if row.path != "direct" and not row.connector:
+        result.warnings.append("Its branch has no PC yet. The first that is confirmed will get it.")
+    if row.path == "read" and row.brand in PULLED_BRANDS and not row.host:
+        result.warnings.append("It cannot be read until it has an address.")
+    return result
+
+
+async def retire_machine(hub: Hub, actor: Actor, request: requests.RetireMachine) -> Result:
+    def retire(fleet: Fleet) -> list[MachineSaved]:
+        old = machine_meant(fleet, actor, request.machine)
+        return saved(old, replace(old, is_active=False, secret=""), actor.name, hub.now())
+
+    events = await hub.change(retire)
+    told = [f"{event.told('')}. Its punches are kept." for event in events]
+    return Result(told or ["It is retired already."])
+
+
+async def adopt(hub: Hub, pc: Connector, offered: list[ListedMachine]) -> None:
+    """A PC may add machines to its own branch. It changes none that the hub has."""
+    secrets: dict[str, str] = {}
+    actor = Actor(f"the PC {pc.name}", pc.company)
+
+    def add(fleet: Fleet) -> list[MachineSaved]:
+        draft, room = Draft(hub, actor, secrets), OFFERED_MAX - len(fleet.ever_had.get(pc.id, ()))
+        for listed in offered:
+            values = {key: value for key, value in asdict(listed).items() if key in SHARED_KEYS}
+            # A name that is taken in the branch is no reason to leave its punches waiting.
+            for name in (listed.name, f"{listed.name[:30]} {listed.serial}"):
+                try:
+                    if len(draft.events) < room and not draft.known(values):
+                        named = values | {"name": name, "pc": pc.id}
+                        draft.add(fleet.branches[pc.branch], named, is_chosen=False)
+                    break
+                except UsageError:
+                    continue
+        return draft.events
+
+    await hub.change(add, secrets)

@@ -1,0 +1,115 @@
+"""Pairing codes, confirming and revoking a PC, and commands."""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from punchlog.events.clock import utc_text
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import Audited, Branch, Change, CodeIssued, CommandIssued, FlagsCleared
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub import connectors
+from punchlog.stages.hub.access import (
+    Actor,
+    branch_meant,
+    company_meant,
+    connector_meant,
+    machine_meant,
+)
+from punchlog.stages.hub.fleet import Fleet
+
+# A guess must stay unlikely to hit any of them.
+OPEN_CODES_MAX = 5000
+
+
+async def issue_codes(hub: Hub, actor: Actor, request: requests.IssueCodes) -> Result:
+    lasts = timedelta(seconds=min(request.lasts_seconds, 10**9)) or connectors.CODE_LASTS
+    if not timedelta() < lasts <= connectors.CODE_LASTS_MAX:
+        raise UsageError("A code can last for 3 days at most.")
+    now, codes = hub.now(), []
+
+    def issue(fleet: Fleet) -> list[CodeIssued]:
+        branches = _branches(fleet, actor, request)
+        if (
+            sum(code.expires > now for code in fleet.codes.values()) + len(branches)
+            > OPEN_CODES_MAX
+        ):
+            raise UsageError(f"At most {OPEN_CODES_MAX:,} codes can be open. Let some expire.")
+        events: dict[str, CodeIssued] = {}
+        for branch in branches:
+            digest = ""
+            while not digest or any(digest in t for t in (events, fleet.codes, fleet.used_codes)):
+                code = f"{hub.world.random.randrange(100_000, 1_000_000)}"
+                digest = hub.vault.digest(code)
+            place, company = fleet.place(branch.id), branch.company
+            events[digest] = CodeIssued(
+                digest, branch.id, place, now + lasts, by=actor.name, company=company
+            )
+            names = {"company": fleet.companies[company].name, "branch": branch.name}
+            codes.append(names | {"code": code, "expires": utc_text(now + lasts)})
+        return list(events.values())
+
+    await hub.change(issue)
+    return Result(data={"codes": codes}, warnings=[] if codes else ["Every branch has a PC."])
+
+
+def _branches(fleet: Fleet, actor: Actor, request: requests.IssueCodes) -> list[Branch]:
+    if request.branches:
+        return [branch_meant(fleet, actor, typed) for typed in request.branches]
+    company = request.company and company_meant(fleet, actor, request.company).id
+    served = {pc.branch for pc in fleet.connectors.values() if pc.standing == "confirmed"}
+    return [
+        row
+        for row in fleet.branches.values()
+        if actor.sees(row.company) and company in ("", row.company) and row.id not in served
+    ]
+
+
+def _told(events: list[Change], otherwise: str) -> Result:
+    return Result([f"{event.told('')}." for event in events] or [otherwise])
+
+
+async def confirm(hub: Hub, actor: Actor, request: requests.Confirm) -> Result:
+    def decide(fleet: Fleet) -> list[Change]:
+        pc = connector_meant(fleet, actor, request.pc)
+        old = connector_meant(fleet, actor, request.replaces) if request.replaces else None
+        return connectors.confirm(fleet, pc, old, actor.name, hub.now())
+
+    return _told(list(await hub.change(decide)), "It is confirmed already.")
+
+
+async def revoke(hub: Hub, actor: Actor, request: requests.Revoke) -> Result:
+    def decide(fleet: Fleet) -> list[Change]:
+        return connectors.revoke(
+            fleet, connector_meant(fleet, actor, request.pc), actor.name, hub.now()
+        )
+
+    return _told(list(await hub.change(decide)), "It is revoked already.")
+
+
+async def clear_flags(hub: Hub, actor: Actor, request: requests.ClearFlags) -> Result:
+    row = connector_meant(hub.fleet, actor, request.pc)
+    audit = Audited(
+        f"Cleared the flags on the logs of {row.name}", by=actor.name, company=row.company
+    )
+    await hub.change(lambda fleet: [audit])
+    await (await hub.pc(row)).log.commit(FlagsCleared(actor.name))
+    return _told([audit], "")
+
+
+async def give_command(hub: Hub, actor: Actor, request: requests.GiveCommand) -> Result:
+    def decide(fleet: Fleet) -> list[CommandIssued]:
+        command, typed = replace(request.command, id=hub.new_id("cmd"), by=actor.name), request.pc
+        if command.machine:
+            machine = machine_meant(fleet, actor, command.machine)
+            command, typed = replace(command, machine=machine.serial), typed or machine.connector
+            if not typed:
+                raise UsageError(f"{machine.name} has no PC.")
+        pc = connector_meant(fleet, actor, typed)
+        return [connectors.issue(fleet, pc, hub.view_of(pc).reports, command, hub.now())]
+
+    [issued] = await hub.change(decide)
+    lines = [f"{issued.told('')}. It looks for commands every 30 s."]
+    return Result(lines, data={"id": issued.command.id, "pc": issued.connector})

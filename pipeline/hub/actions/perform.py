@@ -1,0 +1,71 @@
+"""Carries out a request for someone, within their rights."""
+
+from collections.abc import Awaitable, Callable
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import anyio
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.events.failures import Failure, UsageError
+from punchlog.pipeline.actions.requests import Progress, Request, Result
+from punchlog.pipeline.app import real_world
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions import accounts, importing, machines, pcs, places, showing
+from punchlog.pipeline.hub.hub import Hub, open_hub
+from punchlog.stages.hub.access import Actor, Forbidden
+
+_ACTIONS: dict[type[Request], Callable[[Hub, Actor, Any], Awaitable[Result]]] = {
+    requests.SaveCompany: places.save_company,
+    requests.SetDestination: places.set_destination,
+    requests.SaveBranch: places.save_branch,
+    requests.MoveWaiting: places.move_waiting,
+    requests.SendOn: places.send_on,
+    requests.SaveMachine: machines.save_machine,
+    requests.RetireMachine: machines.retire_machine,
+    requests.ImportFleet: importing.import_fleet,
+    requests.IssueCodes: pcs.issue_codes,
+    requests.Confirm: pcs.confirm,
+    requests.Revoke: pcs.revoke,
+    requests.ClearFlags: pcs.clear_flags,
+    requests.GiveCommand: pcs.give_command,
+    requests.SaveAccount: accounts.save_account,
+    requests.SetPassword: accounts.set_password,
+    requests.RemoveAccount: accounts.remove_account,
+    requests.IssueToken: accounts.issue_token,
+    requests.RevokeToken: accounts.revoke_token,
+    requests.PointAlerts: accounts.point_alerts,
+    requests.Show: showing.show,
+    requests.ListPunches: showing.list_punches,
+}
+AnyRequest: Any = reduce(or_, _ACTIONS)
+# Anyone may change their own password, and that action checks whose it is.
+_FOR_READERS = (requests.Show, requests.ListPunches, requests.SetPassword)
+
+
+async def perform(hub: Hub, actor: Actor, request: Request) -> Result:
+    """Raises `UsageError` (also as `Forbidden` or `NotFound`) and `Failure`."""
+    if actor.is_read_only and not isinstance(request, _FOR_READERS):
+        raise Forbidden("Your account is read-only.")
+    return await _ACTIONS[type(request)](hub, actor, request)
+
+
+async def perform_locally(hub: Hub, request: Request) -> Result:
+    """For the command line, whose user owns the hub's files."""
+    try:
+        return await perform(hub, Actor(f"{request.by} (command line)", is_local=True), request)
+    except UsageError as error:
+        return Result(usage_error=str(error))
+    except Failure as failure:
+        return Result(problems=[str(failure)])
+
+
+def perform_offline(folder: DataFolder, request: Request, progress: Progress) -> Result:
+    """While no hub is running."""
+
+    async def once() -> Result:
+        async with open_hub(folder, real_world(folder)) as hub:
+            return await perform_locally(hub, request)
+
+    return anyio.run(once)

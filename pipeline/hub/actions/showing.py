@@ -1,0 +1,115 @@
+"""The hub's lists as JSON, for its commands."""
+
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from punchlog.adapters.evidence.manifest import key_fingerprint
+from punchlog.events.fleet import Audited, Connector
+from punchlog.events.protocol import HeadsFile
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.hub import history, punches, requests
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub import tables
+from punchlog.stages.hub.access import Actor, company_meant, connector_meant
+from punchlog.stages.hub.attention import attention, of_pc
+
+AUDIT_LINES = 200
+
+
+def fingerprint_of(pc: Connector) -> str:
+    return key_fingerprint(Ed25519PublicKey.from_public_bytes(pc.public_key))
+
+
+async def show(hub: Hub, actor: Actor, request: requests.Show) -> Result:
+    data: object
+    if request.what == "pc":
+        data = await _pc(hub, actor, connector_meant(hub.fleet, actor, request.of))
+    elif request.what == "heads":
+        data = await heads_file(hub, connector_meant(hub.fleet, actor, request.of))
+    else:
+        if request.of:
+            actor = replace(actor, company=company_meant(hub.fleet, actor, request.of).id)
+        data = await _list(hub, actor, request.what)
+    return Result(data=to_builtins(data))
+
+
+async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
+    fleet, view = hub.fleet, hub.overview(actor)
+    names = {key: row.name for key, row in fleet.companies.items()} | {"": ""}
+    rows: list[Any]
+    match what:
+        case "status":
+            places = {"": ""} | {key: fleet.place(key) for key in fleet.branches}
+            problems = [
+                {**to_builtins(each), "place": places[each.branch] or names[each.company]}
+                for each in attention(view)
+            ]
+            pcs = [tables.pc_line(view, pc) for pc in view.pcs.values()]
+            return {"ok": not problems, "running": hub.is_serving, "problems": problems, "pcs": pcs}
+        case "companies":
+            rows = [
+                {"id": key, "name": names[key], "destination": app.settings.destination.label}
+                | {"folder": str(app.folder.root)}
+                for key, app in hub.companies.items()
+                if actor.sees(key)
+            ]
+        case "branches":
+            branches = (row for row in fleet.branches.values() if actor.sees(row.company))
+            rows = [replace(row, company=names[row.company]) for row in branches]
+        case "machines":
+            rows = tables.machine_lines(view)
+        case "pcs":
+            rows = [
+                to_builtins(tables.pc_line(view, pc)) | {"key": fingerprint_of(pc.row)[:16]}
+                for pc in view.pcs.values()
+            ]
+        case "waiting":
+            rows = tables.waiting_lines(view)
+        case "accounts":
+            rows = [
+                {"name": row.name, "company": names[row.company], "read_only": row.is_read_only}
+                for row in fleet.accounts.values()
+                if actor.company in ("", row.company)
+            ]
+        case "tokens":
+            tokens = (row for row in fleet.tokens.values() if actor.sees(row.company))
+            rows = [{"name": row.name, "company": names[row.company]} for row in tokens]
+        case _:
+            rows = await history.audit_trail(hub, actor, count_max=AUDIT_LINES)
+    return {what: rows}
+
+
+async def _pc(hub: Hub, actor: Actor, row: Connector) -> dict[str, Any]:
+    view = hub.overview(actor)
+    pc = view.pcs[row.id]
+    return {
+        **to_builtins(tables.pc_line(view, pc)),
+        "fingerprint": fingerprint_of(row),
+        "paired_from": row.sender,
+        "problems": list(of_pc(view, pc)),
+        "machines": [tables.machine_line(view, each) for each in hub.fleet.machines_of(row.id)],
+        "commands": tables.command_lines(view, pc),
+        "activity": await history.activity_of(hub, row),
+        "exports": str(hub.folder.root / "exports"),
+    }
+
+
+async def heads_file(hub: Hub, pc: Connector) -> HeadsFile:
+    return HeadsFile(pc.name, fingerprint_of(pc), await history.heads_of(hub, pc))
+
+
+async def audit_download(hub: Hub, actor: Actor, query: punches.Query) -> None:
+    days = f"from {query.days.first_day or 'the start'} to {query.days.last_day or 'now'}"
+    event = Audited(f"Downloaded punches, {days}", by=actor.name, company=query.company)
+    await hub.change(lambda fleet: [event])
+
+
+async def list_punches(hub: Hub, actor: Actor, request: requests.ListPunches) -> Result:
+    query = punches.query_of(
+        hub, actor, request.company, request.selection, request.branch, request.staff
+    )
+    await audit_download(hub, actor, query)
+    return Result(data={"csv": b"".join([part async for part in punches.as_csv(hub, query)])})

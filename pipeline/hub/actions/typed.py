@@ -1,0 +1,23 @@
+"""Holds what was typed on the hub to the rules of punchlog.toml, in words that fit the hub."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from punchlog.adapters.host.settings_file import parse_machine
+from punchlog.events.failures import UsageError
+
+
+@contextmanager
+def as_settings() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        message = str(error).removeprefix("punchlog.toml: ")
+        raise UsageError(message[0].upper() + message[1:]) from None
+
+
+def checked_zone(typed: str) -> str:
+    if not typed.strip():
+        raise UsageError("Give the branch's time zone, such as Asia/Kolkata.")
+    with as_settings():
+        return parse_machine({"brand": "file", "serial": "1", "zone": typed}, "the branch").zone

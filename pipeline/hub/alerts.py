@@ -1,0 +1,97 @@
+"""Tells a webhook when something comes to need a person, and when it no longer does."""
+
+import msgspec
+
+from punchlog.adapters.network.poster import Poster
+from punchlog.events.clock import utc_text
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.fleet import AlertsSent
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.remote import Remote
+from punchlog.pipeline.service.loops import report
+from punchlog.stages.hub.access import Actor
+from punchlog.stages.hub.attention import Attention, attention
+
+RECEIVER = "the receiver of alerts"
+ALERTS_AT_ONCE = 100
+
+
+class Alerts:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._remote = Remote(hub.world.clock, hub.world.random)
+        self._pointed = hub.fleet.alerts
+        # A full disk is worth one alert, though that it was sent cannot be logged.
+        self._unlogged: AlertsSent | None = None
+
+    async def send_news(self) -> None:
+        hub, pointed = self._hub, self._hub.fleet.alerts
+        if pointed != self._pointed:
+            self._pointed, self._unlogged = pointed, None
+            self._remote.forget()
+        if pointed is None:
+            await report(hub.own, RECEIVER, None)
+        elif not self._remote.seconds_left():
+            try:
+                await self._send(pointed.secret)
+            except Failure as failure:
+                await report(hub.own, RECEIVER, failure)
+
+    async def _send(self, secret_name: str) -> None:
+        hub, view = self._hub, self._hub.overview(Actor("alerts"))
+        alerted = hub.fleet.alerted
+        # Just after a start, a PC may look silent or well for no other reason.
+        unsure = () if view.is_settled else ("silent_pc",)
+        found = {each.key: each for each in attention(view) if each.detail != RECEIVER}
+        raised = [e for key, e in found.items() if key not in alerted and e.kind not in unsure]
+        cleared = [key for key in alerted if key not in found and not key.startswith(unsure)]
+        raised, cleared = raised[:ALERTS_AT_ONCE], cleared[:ALERTS_AT_ONCE]
+        if not (raised or cleared):
+            return
+        sent = AlertsSent({each.key: self._sentence(each) for each in raised}, cleared)
+        last = self._unlogged
+        if not (last and last.raised.keys() == sent.raised.keys() and last.cleared == cleared):
+            await self._post(
+                secret_name, self._body(raised, {key: alerted[key] for key in cleared})
+            )
+        self._unlogged = sent
+        await hub.change(lambda fleet: [sent])
+        self._unlogged = None
+        await report(hub.own, RECEIVER, None)
+
+    def _sentence(self, alert: Attention) -> str:
+        fleet = self._hub.fleet
+        company = fleet.companies[alert.company].name if alert.company else "The hub"
+        return f"{fleet.place(alert.branch) if alert.branch else company}: {alert.text}."
+
+    def _body(self, raised: list[Attention], cleared: dict[str, str]) -> bytes:
+        lines = [*map(self._sentence, raised), *(f"Over: {text}" for text in cleared.values())]
+        # Chat services show `text`, and would take these three for markup.
+        text = "\n".join(lines).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        data = {
+            "raised": [
+                msgspec.to_builtins(each) | {"key": each.key, "text": self._sentence(each)}
+                for each in raised
+            ],
+            "cleared": [{"key": key, "text": text} for key, text in cleared.items()],
+        }
+        at = utc_text(self._hub.now())
+        return msgspec.json.encode(
+            {"type": "hub.alerts", "timestamp": at, "text": text, "data": data}
+        )
+
+    async def _post(self, secret_name: str, body: bytes) -> None:
+        hub = self._hub
+        url, secret = msgspec.json.decode(hub.vault.get(secret_name), type=tuple[str, str])
+        poster = Poster(url, secret, hub.world.network, hub.own.time)
+
+        async def post() -> None:
+            if refusal := await poster.post(hub.own.new_id(), body):
+                raise Failure(
+                    Kind.REFUSED, f"{poster.where} answered {refusal.status}. Check the url."
+                )
+
+        try:
+            await self._remote.call(post)
+        finally:
+            await poster.close()

@@ -1,0 +1,196 @@
+"""The platform's half of the protocol."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+from starlette.requests import Request
+from starlette.routing import Route
+
+from punchlog.adapters.store.writer import storage_error
+from punchlog.events import facts, protocol
+from punchlog.events.failures import StorageError
+from punchlog.events.fleet import CommandAnswered, Connector, ConnectorPaired, UploadReceived
+from punchlog.events.protocol import Beat, BeatAnswer, Command, Commands, MachineList, Receipt
+from punchlog.pipeline.hub.actions.machines import adopt
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.signed import (
+    Call,
+    Refused,
+    body_of,
+    check_signature,
+    decoded,
+    open_route,
+    sender_of,
+    signed_route,
+)
+from punchlog.stages.hub import beats, connectors, machines, uploads
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.throttle import Throttle, sender_key
+
+PAIR_BYTES_MAX = 4096
+SENDER_GUESSES_MAX = 5
+SENDER_GUESSES_SECONDS = 900
+# From everyone together: a code that lasts 15 minutes falls to one attack in 4,500 at best.
+GUESSES_MAX = 100
+GUESSES_SECONDS = 3600
+
+
+def routes(hub: Hub) -> list[Route]:
+    return [
+        signed_route(hub, "GET", "/v1/commands", _commands),
+        signed_route(hub, "POST", "/v1/punches", _punches),
+        signed_route(hub, "POST", "/v1/heartbeat", _heartbeat),
+        signed_route(hub, "GET", "/v1/machines", _machines),
+        signed_route(hub, "POST", "/v1/machines", _offer),
+        signed_route(hub, "POST", "/v1/commands/{id}/result", _result),
+        signed_route(hub, "PUT", "/v1/commands/{id}/export", _export, _export_bytes_max),
+        open_route(hub, "GET", "/v1/time", _time),
+        open_route(hub, "POST", "/v1/pair", _Pairing().pair),
+    ]
+
+
+async def _time(hub: Hub, request: Request) -> object:
+    return {"time": hub.now()}
+
+
+class _Pairing:
+    def __init__(self) -> None:
+        self._senders = Throttle(SENDER_GUESSES_MAX, SENDER_GUESSES_SECONDS)
+        self._everyone = Throttle(GUESSES_MAX, GUESSES_SECONDS)
+
+    async def pair(self, hub: Hub, request: Request) -> protocol.PairAnswer:
+        body = await body_of(request, PAIR_BYTES_MAX)
+        asking, sender = decoded(body, protocol.PairRequest), sender_of(request)
+        # A replay can do no harm: it gets the same answer, which is no secret.
+        _, timestamp = check_signature(request, body, asking.public_key)
+        if abs(hub.now().timestamp() - timestamp) > protocol.WINDOW_SECONDS:
+            raise Refused(401, "expired", "Sign it again, with the time of this answer.")
+        self._senders.take(sender_key(sender), hub.world.clock.monotonic())
+        self._everyone.take("", hub.world.clock.monotonic())
+        digest = hub.vault.digest(asking.code)
+
+        def decide(fleet: Fleet) -> list[ConnectorPaired]:
+            paired = connectors.pair(fleet, digest, asking, hub.new_id("pc"), sender, hub.now())
+            return [paired] if paired else []
+
+        await hub.change(decide)
+        if not (row := connectors.already_paired(hub.fleet, digest, asking)):
+            raise Refused(404, "bad_code", "The code is mistyped, used or too old.")
+        self._senders.give_back(sender_key(sender))
+        self._everyone.give_back("")
+        names = hub.fleet.companies[row.company].name, hub.fleet.branches[row.branch].name
+        return protocol.PairAnswer(row.id, *names)
+
+
+async def _machines(call: Call) -> MachineList:
+    return machines.list_for(call.hub.fleet, call.row, call.hub.vault.get, call.hub.read_to)
+
+
+async def _offer(call: Call) -> MachineList:
+    offered = call.message(protocol.Offer).machines
+    if any(call.hub.fleet.machine(each.serial) is None for each in offered):
+        await adopt(call.hub, call.row, offered)
+    return await _machines(call)
+
+
+async def _punches(call: Call) -> Receipt:
+    hub, upload = call.hub, call.message(protocol.Upload)
+    row = uploads.row_for(hub.fleet, call.row, upload.machine)
+    if row is None:
+        raise Refused(404, "unknown_machine", "That is not one of this PC's machines.")
+    try:
+        punches = uploads.rows_of(row, call.row, upload.machine, upload.punches)
+    except uploads.Unacceptable as error:
+        raise Refused(422, error.code, str(error)) from None
+    received = UploadReceived(call.row.id, upload.id, 0, 0)
+    new = await hub.companies[row.company].receive(row, received, punches)
+    return Receipt(new, len(punches) - new)
+
+
+async def _heartbeat(call: Call) -> BeatAnswer:
+    hub, pc, sent = call.hub, call.pc, call.message(Beat)
+    async with pc.lock:
+        held = pc.beat.logs if pc.beat else []
+        # One that was overtaken on the way would show a log going backwards.
+        if is_latest := call.timestamp >= min(pc.beat_signed, hub.now().timestamp()):
+            heads, flags = beats.follow_heads(held, sent.logs)
+            beat = replace(sent, activity=[], logs=heads)
+        else:
+            beat, heads, flags = pc.beat or sent, held, []
+        await pc.log.change(
+            lambda state, now: beats.to_log(state.reports, beat, sent.activity, flags, now.utc)
+        )
+        pc.beat, pc.seen_at = beat, hub.now()
+        if is_latest:
+            pc.beat_signed = call.timestamp
+            await _take_vouchers(hub, call.row)
+    return BeatAnswer(machines.list_version(hub.fleet, call.row), heads)
+
+
+async def _take_vouchers(hub: Hub, pc: Connector) -> None:
+    view = hub.view_of(pc)
+    for row in hub.fleet.machines_of(pc.id):
+        if (health := view.health_of(row)) and health.complete_to:
+            log = hub.companies[row.company].log_of(row.serial)
+            with suppress(StorageError):
+                await log.change(partial(beats.vouch, health.complete_to, pc.id))
+
+
+async def _commands(call: Call) -> Commands:
+    hub, reports = call.hub, call.pc.log.state.reports
+    waiting = connectors.open_commands(hub.fleet, call.row.id, reports, hub.now())
+    return Commands([each.command for each in waiting])
+
+
+def _command_in(hub: Hub, pc: Connector, request: Request) -> Command:
+    for each in hub.fleet.commands.get(pc.id, ()):
+        if each.command.id == request.path_params["id"]:
+            return each.command
+    raise Refused(404, "unknown_command", "That is not one of this PC's commands.")
+
+
+async def _result(call: Call) -> object:
+    hub, command = call.hub, _command_in(call.hub, call.row, call.request)
+    if len(call.body) > 2 * protocol.OUTCOME_BYTES_MAX:
+        raise Refused(413, "too_large", "A result may have 64 KB.")
+    answered = CommandAnswered(command.id, call.message(protocol.Outcome))
+    await call.pc.log.change(
+        lambda state, now: [] if command.id in state.reports.answers else [answered]
+    )
+    if command.kind == "resend" and answered.outcome.ok:
+        for row in hub.fleet.machines_of(call.row.id):
+            log = hub.companies[row.company].log_of(row.serial)
+            if command.machine in ("", row.serial) and not log.state.health.damage_is_refilled:
+                await log.commit(facts.OlderFetched([]))
+    return {}
+
+
+def export_path(hub: Hub, command_id: str) -> Path:
+    return hub.folder.root / "exports" / f"{command_id}.zip"
+
+
+def _export_bytes_max(hub: Hub, pc: Connector, request: Request) -> int:
+    """A large body is read before its signature can be checked, so only one that was asked for."""
+    command = _command_in(hub, pc, request)
+    is_asked = command.kind == "export" and command.id not in hub.view_of(pc).reports.answers
+    if not is_asked:
+        raise Refused(404, "unknown_command", "No export is being asked for under that id.")
+    return protocol.EXPORT_BYTES_MAX
+
+
+async def _export(call: Call) -> object:
+    disk, path = call.hub.world.disk, export_path(call.hub, call.request.path_params["id"])
+
+    def save() -> None:
+        disk.make_folder(path.parent)
+        disk.write(path.with_suffix(".new"), 0, call.body, sync=True)
+        disk.replace(path.with_suffix(".new"), path)
+        disk.sync_folder(path.parent)
+
+    try:
+        await disk.offload(save)
+    except OSError as error:
+        raise storage_error(error, path.parent) from error
+    return {}

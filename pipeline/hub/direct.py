@@ -1,0 +1,60 @@
+"""What machines that send by themselves push into: each company's own inbox."""
+
+from datetime import datetime
+
+from punchlog.events.punch import Punch, RawRecord
+from punchlog.events.pushing import FacesInternet, Orders
+from punchlog.events.reading import User
+from punchlog.events.settings import Machine
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.service.inbox import LogInbox
+from punchlog.stages.hub.machines import spoken_brand
+
+
+class DirectInbox(FacesInternet):
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._inboxes: dict[str, LogInbox] = {}
+        self._strangers = LogInbox(hub.own)
+        self._machines: dict[str, list[Machine]] = {}
+        self._as_of: object = None
+
+    def machines(self, brand: str) -> list[Machine]:
+        if self._as_of is not self._hub.changed:
+            self._as_of, self._machines = self._hub.changed, {}
+            for row in self._hub.fleet.machines.values():
+                if row.is_active and row.path == "direct" and row.company in self._hub.companies:
+                    spoken = spoken_brand(row)
+                    machine = Machine(spoken, row.serial, row.name, row.calls_from, zone=row.zone)
+                    self._machines.setdefault(spoken, []).append(machine)
+        return self._machines.get(brand, [])
+
+    def now(self) -> datetime | None:
+        return self._hub.now()
+
+    async def store(self, machine: Machine, punches: list[Punch], raws: list[RawRecord]) -> None:
+        await self._inbox_of(machine).store(machine, punches, raws)
+
+    async def store_users(self, machine: Machine, users: list[User]) -> None:
+        await self._inbox_of(machine).store_users(machine, users)
+
+    async def called(self, machine: Machine) -> Orders:
+        return await self._inbox_of(machine).called(machine)
+
+    async def heard(self, machine: Machine) -> None:
+        await self._inbox_of(machine).heard(machine)
+
+    async def notice(self, brand: str, sender: str, serial: str, advice: str = "") -> None:
+        await self._strangers.notice(brand, sender, serial, advice)
+
+    async def note_silence(self) -> None:
+        for company in list(self._hub.companies):
+            await self._inbox(company).note_silence()
+
+    def _inbox_of(self, machine: Machine) -> LogInbox:
+        return self._inbox(self._hub.fleet.machines[machine.serial].company)
+
+    def _inbox(self, company: str) -> LogInbox:
+        if company not in self._inboxes:
+            self._inboxes[company] = LogInbox(self._hub.companies[company])
+        return self._inboxes[company]

@@ -1,0 +1,189 @@
+"""The hub as it runs: the fleet's log, a log for each PC, and an application for each company."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from typing import TypeVar
+
+import anyio
+import msgspec
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.events.clock import EARLIEST
+from punchlog.events.facts import Event
+from punchlog.events.failures import PunchlogError, StorageError
+from punchlog.events.fleet import CompanySaved, Connector, MachineRow, MachineSaved
+from punchlog.events.protocol import Beat
+from punchlog.events.settings import AnyDestination, Chosen
+from punchlog.pipeline.app import World
+from punchlog.pipeline.hub.company import NOWHERE, CompanyApp
+from punchlog.pipeline.hub.logs import HubJournal, HubLogs
+from punchlog.pipeline.hub.vault import PEPPER, Vault
+from punchlog.stages.hub.access import Actor
+from punchlog.stages.hub.attention import Overview, PcView
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.nonces import Nonces
+
+E = TypeVar("E", bound=Event)
+
+
+class Pc:
+    """One connector, as this process knows it."""
+
+    def __init__(self, log: HubJournal, started: datetime) -> None:
+        self.log = log
+        reports = log.state.reports
+        self.nonces = Nonces(started.timestamp(), reports.nonces)
+        self.beat: Beat | None = reports.beat
+        self.seen_at: datetime | None = reports.reported_at
+        # When the last heartbeat was signed.
+        self.beat_signed = 0.0
+        self.lock = anyio.Lock(fast_acquire=True)
+
+
+class Hub:
+    def __init__(self, folder: DataFolder, world: World) -> None:
+        self.folder = folder
+        self.world = world
+        # Its own log is the fleet's, and its other logs are the PCs'.
+        self.own = HubLogs(folder, world)
+        self.vault = Vault(folder, world.disk)
+        self.started = self.now()
+        self.is_serving = False
+        self.companies: dict[str, CompanyApp] = {}
+        self.pcs: dict[str, Pc] = {}
+        # Set at each change of the fleet, and then replaced.
+        self.changed = anyio.Event()
+        self._changing = anyio.Lock()
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.own.pc.state.fleet
+
+    def now(self) -> datetime:
+        return self.world.clock.utc()
+
+    def new_id(self, prefix: str) -> str:
+        return f"{prefix}_{self.world.random.getrandbits(48):012x}"
+
+    async def pc(self, row: Connector) -> Pc:
+        """Raises `StorageError`: without its log, a replayed request could pass."""
+        if row.id not in self.pcs:
+            log = self.own.log_of(row.id)
+            await log.open()
+            self.pcs.setdefault(row.id, Pc(log, self.started))
+        return self.pcs[row.id]
+
+    async def change(
+        self, decision: Callable[[Fleet], Sequence[E]], secrets: Mapping[str, str] = {}
+    ) -> Sequence[E]:
+        """One atomic step of the fleet. `decision` may add to `secrets` those that it names."""
+        async with self._changing:
+            with anyio.CancelScope(shield=True):
+                events = decision(self.fleet)
+                if events and secrets:
+                    await self.vault.add(secrets, self.fleet.secrets())
+                before = {
+                    (old.company, old.serial)
+                    for event in events
+                    if isinstance(event, MachineSaved)
+                    and (old := self.fleet.machines.get(event.row.serial))
+                }
+                await self.own.pc.commit(*events)
+                await self._follow(events, before)
+        return events
+
+    def overview(self, actor: Actor) -> Overview:
+        companies = {key: app for key, app in self.companies.items() if actor.sees(key)}
+        logs = companies | ({} if actor.company else {"": self.own})
+        return Overview(
+            now=self.now(),
+            listening_since=self.started if self.is_serving else None,
+            fleet=self.fleet,
+            pcs={
+                row.id: self.view_of(row)
+                for row in self.fleet.connectors.values()
+                if row.company in companies
+            },
+            logs={key: app.states() for key, app in companies.items()},
+            own=HubJournal.state_type() if actor.company else self.own.pc.state,
+            unsaved=[(key, each) for key, app in logs.items() for each in app.unsaved().values()],
+        )
+
+    def view_of(self, row: Connector) -> PcView:
+        pc, reports = self.pcs.get(row.id), self.own.log_of(row.id).state.reports
+        return PcView(row, reports, pc.beat if pc else None, pc.seen_at if pc else None)
+
+    def read_to(self, row: MachineRow) -> datetime | None:
+        return self.companies[row.company].log_of(row.serial).state.watermarks.caught_up
+
+    async def open(self) -> None:
+        if self.started < EARLIEST:
+            raise PunchlogError(
+                "This computer's date is wrong, and every PC would copy it. Set it."
+            )
+        await self.own.pc.open()
+        if not self.vault.get(PEPPER):
+            if self.fleet.secrets() - {""}:
+                raise PunchlogError(
+                    f"{self.folder.sealed('vault')} is missing, and with it every password. "
+                    "Put it back from a backup."
+                )
+            await self.vault.add({PEPPER: f"{self.world.random.getrandbits(256):064x}"}, ())
+        for company in self.fleet.companies:
+            await self._apply(company, None, "")
+        for row in self.fleet.connectors.values():
+            with suppress(StorageError):
+                await self.pc(row)
+
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            for app in self.companies.values():
+                await app.close()
+            await self.own.close()
+
+    async def _follow(self, events: Sequence[Event], before: set[tuple[str, str]]) -> None:
+        """The companies' logs follow the fleet's. After a crash, `open` brings them up to it."""
+        touched: dict[str, set[str]] = {}
+        by = ""
+        for company, serial in before:
+            touched.setdefault(company, set()).add(serial)
+        for event in events:
+            if isinstance(event, CompanySaved | MachineSaved):
+                serials, by = touched.setdefault(event.company, set()), event.by
+                if isinstance(event, MachineSaved):
+                    serials.add(event.row.serial)
+        for company, serials in touched.items():
+            await self._apply(company, serials, by)
+        if touched:
+            self.changed.set()
+            self.changed = anyio.Event()
+
+    async def _apply(self, company: str, serials: set[str] | None, by: str) -> None:
+        rows = [row for row in self.fleet.machines.values() if row.company == company]
+        app = self.companies.get(company)
+        if app is None:
+            app = CompanyApp(DataFolder(self.folder.root / "companies" / company), self.world)
+            await app.open()
+        if serials is None:
+            serials = {*app.journals, *(row.serial for row in rows)}
+        await app.apply(self._destination(company), rows, sorted(serials), by)
+        self.companies[company] = app
+
+    def _destination(self, company: str) -> AnyDestination:
+        if not (name := self.fleet.companies[company].secret):
+            return NOWHERE
+        if not (stored := self.vault.get(name)):
+            raise PunchlogError("The vault is older than the log. Restore both from one backup.")
+        destination: Chosen = msgspec.json.decode(stored, type=Chosen)
+        return destination
+
+
+@asynccontextmanager
+async def open_hub(folder: DataFolder, world: World) -> AsyncIterator[Hub]:
+    hub = Hub(folder, world)
+    try:
+        await hub.open()
+        yield hub
+    finally:
+        await hub.close()

@@ -1,0 +1,92 @@
+"""A company's punches for programs, behind a token."""
+
+import hmac
+
+from msgspec import to_builtins
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import Token
+from punchlog.pipeline.hub import punches
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.signed import Refused, open_route
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.hub import tables
+from punchlog.stages.hub.access import Actor
+
+PAGE_PUNCHES = 1000
+PAGE_PUNCHES_MAX = 10_000
+
+
+def routes(hub: Hub) -> list[Route]:
+    return [
+        open_route(hub, "GET", "/api/punches", _punches),
+        open_route(hub, "GET", "/api/punches.csv", _csv),
+        open_route(hub, "GET", "/api/machines", _machines),
+    ]
+
+
+def _token(hub: Hub, request: Request, *parameters: str) -> Token:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    digest = hub.vault.digest(given.strip())
+    for token in hub.fleet.tokens.values() if scheme.lower() == "bearer" else ():
+        if hmac.compare_digest(hub.vault.get(token.secret), digest):
+            # A filter that was silently ignored would pass for an answer.
+            if request.query_params.keys() - set(parameters):
+                known = ", ".join(parameters) or "none"
+                raise Refused(400, "bad_request", f"The parameters here are: {known}.")
+            return token
+    raise Refused(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+
+
+async def _punches(hub: Hub, request: Request) -> object:
+    company = _token(hub, request, "after", "limit").company
+    limit = request.query_params.get("limit", str(PAGE_PUNCHES))
+    if not (
+        limit.isascii()
+        and limit.isdigit()
+        and len(limit) < 6
+        and 0 < int(limit) <= PAGE_PUNCHES_MAX
+    ):
+        raise Refused(400, "bad_request", f"limit is a number from 1 to {PAGE_PUNCHES_MAX}.")
+    after = request.query_params.get("after", "")
+    try:
+        found, cursor = await punches.arrived_after(hub.companies[company], after, int(limit))
+    except UsageError as error:
+        raise Refused(400, "bad_cursor", str(error)) from None
+    rows = to_builtins([each.punch for each in found])
+    for row, each in zip(rows, found, strict=True):
+        row["machine"] = each.serial
+    return {"punches": rows, "next": cursor}
+
+
+async def _csv(hub: Hub, request: Request) -> Response:
+    token = _token(hub, request, "from", "to", "branch", "machine", "staff")
+    given = {
+        key: request.query_params.get(key, "")
+        for key in ("from", "to", "branch", "machine", "staff")
+    }
+    days = Selection(serial=given["machine"], first_day=given["from"], last_day=given["to"])
+    actor = Actor(token.name, token.company)
+    try:
+        query = punches.query_of(hub, actor, token.company, days, given["branch"], given["staff"])
+    except UsageError as error:
+        raise Refused(400, "bad_request", str(error)) from None
+    return csv_response(hub, query)
+
+
+def csv_response(hub: Hub, query: punches.Query) -> Response:
+    headers = {
+        "content-disposition": 'attachment; filename="punches.csv"',
+        "cache-control": "no-store",
+    }
+    return StreamingResponse(punches.as_csv(hub, query), 200, headers, "text/csv")
+
+
+async def _machines(hub: Hub, request: Request) -> object:
+    token = _token(hub, request)
+    lines = tables.machine_lines(hub.overview(Actor(token.name, token.company)))
+    keys = ("serial", "name", "branch", "is_active", "last_contact", "read_to")
+    return {"machines": [{key: getattr(line, key) for key in keys} for line in lines]}

@@ -1,0 +1,141 @@
+"""Carries out the platform's commands. The log says how far each got, so none is done twice."""
+
+import logging
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+import msgspec
+
+from punchlog.adapters.platform.client import Objection
+from punchlog.events.clock import DAY
+from punchlog.events.failures import PunchlogError, UsageError
+from punchlog.events.pairing import CommandBegan, CommandEnded, CommandReported
+from punchlog.events.protocol import (
+    EXPORT_BYTES_MAX,
+    OUTCOME_BYTES_MAX,
+    Command,
+    Commands,
+    Outcome,
+)
+from punchlog.pipeline.actions import requests
+from punchlog.pipeline.actions.perform import perform
+from punchlog.pipeline.actions.requests import Request, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.doctor.requests import Diagnose
+from punchlog.pipeline.pairing.link import Link
+from punchlog.pipeline.whereabouts.requests import Find, Search
+from punchlog.stages.decisions.pairing import owed
+from punchlog.stages.decisions.waiting import Selection
+
+EXPORT_SECONDS = 900
+EXPORTED_DAYS = 7
+LINES_MAX = 20
+_INTERRUPTED = Outcome(False, ["The PC stopped while doing this, and has not done it again."])
+
+log = logging.getLogger(__name__)
+
+
+async def obey(link: Link) -> None:
+    """Raises `Failure`."""
+    app = link.app
+    await _report(link)
+    for command in (await link.call("GET", "/v1/commands", answer=Commands)).commands:
+        match owed(command, app.pc.state):
+            case "nothing":
+                continue
+            case "giving_up":
+                outcome = _INTERRUPTED
+            case "carrying_out":
+                await app.pc.commit(CommandBegan(command.id, command.kind, command.by))
+                outcome = await _carry_out(link, command)
+        await app.pc.commit(CommandEnded(command.id, command.kind, outcome))
+        await _report(link)
+
+
+async def _report(link: Link) -> None:
+    for command_id, outcome in list(link.app.pc.state.pairing.unreported.items()):
+        # A platform that no longer wants a result would refuse it for ever.
+        with suppress(Objection):
+            await link.call("POST", f"/v1/commands/{command_id}/result", outcome, answer=object)
+        await link.app.pc.commit(CommandReported(command_id))
+
+
+async def _carry_out(link: Link, command: Command) -> Outcome:
+    try:
+        chosen = _selection(link.app, command)
+        if command.kind == "export":
+            result = await _send_export(link, command, chosen)
+        else:
+            result = await perform(link.app, _request(command, chosen))
+    except PunchlogError as error:
+        result = Result(problems=[str(error)])
+    except Exception as error:
+        log.exception("A command met a fault")
+        result = Result(problems=[f"punchlog met a fault ({type(error).__name__})."])
+    problems = [result.usage_error] if result.usage_error else result.problems
+    lines = [line[:2000] for line in (*problems, *result.lines, *result.warnings)][:LINES_MAX]
+    outcome = Outcome(not problems, lines, msgspec.to_builtins(result.data))
+    is_small = len(msgspec.json.encode(outcome)) <= OUTCOME_BYTES_MAX
+    return outcome if is_small else Outcome(not problems, [line[:500] for line in lines])
+
+
+def _selection(app: App, command: Command) -> Selection:
+    ours = (machine for machine in app.settings.machines if machine.has_serial(command.machine))
+    serial = next((machine.serial for machine in ours), command.machine)
+    if serial and serial not in app.journals:
+        raise UsageError(f"This PC has no machine {serial}.")
+    try:
+        first, last = (
+            d and str(date.fromisoformat(d)) for d in (command.first_day, command.last_day)
+        )
+    except ValueError:
+        raise UsageError("The command's dates are not dates.") from None
+    return Selection(serial=serial, first_day=first, last_day=last, episode=command.episode)
+
+
+def _request(command: Command, chosen: Selection) -> Request:
+    by = f"{command.by or 'someone'} on the platform"
+    match command.kind:
+        case "sync":
+            return requests.Sync(by=by, leaves_sending=True)
+        case "search":
+            return Search(further=command.further, by=by)
+        case "set_clock":
+            return requests.SetClock(chosen.serial, by=by)
+        case "backfill" if chosen.first_day:
+            days = chosen.first_day, chosen.last_day
+            return requests.Backfill(chosen.serial, *days, leaves_sending=True, by=by)
+        case "find":
+            return Find(chosen.serial, by=by)
+        case "retry_parked":
+            return requests.Move("parked", chosen, by=by)
+        case "release_held":
+            return requests.Move("held", chosen, shift=command.shift, by=by)
+        case "resend" if chosen.first_day:
+            return requests.Resend(chosen, by=by)
+        case "doctor":
+            return Diagnose(summaries_only=True, by=by)
+    raise UsageError("This version of punchlog does not know that command, or it lacks a date.")
+
+
+async def _send_export(link: Link, command: Command, chosen: Selection) -> Result:
+    first_day = chosen.first_day or str((link.app.time.utc() - EXPORTED_DAYS * DAY).date())
+    chosen = msgspec.structs.replace(chosen, first_day=first_day)
+    data = await anyio.to_thread.run_sync(_export, link.app, command, chosen)
+    path = f"/v1/commands/{command.id}/export"
+    await link.call("PUT", path, data, answer=object, seconds=EXPORT_SECONDS)
+    return Result([f"Sent an export from {first_day}, of {len(data) / 1024:,.0f} KB."])
+
+
+def _export(app: App, command: Command, chosen: Selection) -> bytes:
+    from punchlog.pipeline.evidence.export import export
+
+    with TemporaryDirectory(dir=app.folder.run) as scratch:
+        out, now = Path(scratch, "export.zip"), app.time.utc()
+        export(app.folder, out, chosen, anonymise=command.anonymise, by=command.by, now=now)
+        if out.stat().st_size > EXPORT_BYTES_MAX:
+            raise UsageError("The export is over 64 MB. Ask for fewer days, or for one machine.")
+        return out.read_bytes()

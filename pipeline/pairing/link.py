@@ -1,0 +1,87 @@
+"""The line to the platform. Every caller shares the sender's cool-down."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from punchlog.adapters.host.identity import read_key
+from punchlog.adapters.network.exchange import TIMEOUT_SECONDS
+from punchlog.adapters.platform.client import Objection, PlatformClient
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.settings import Platform
+from punchlog.pipeline.app import App
+from punchlog.pipeline.service.loops import report
+from punchlog.stages.decisions.pairing import note_standing
+
+T = TypeVar("T")
+
+PLATFORM = "the platform"
+_STANDINGS = {Kind.UNCONFIRMED: "unconfirmed", Kind.REVOKED: "revoked"}
+
+
+class CoolingDown(Failure):
+    """The platform was not called."""
+
+
+class Link:
+    def __init__(self, app: App, client: PlatformClient) -> None:
+        self.app = app
+        self._client = client
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        message: object = None,
+        *,
+        answer: type[T],
+        seconds: float = TIMEOUT_SECONDS,
+    ) -> T:
+        """Raises `Failure`, which is in the PC's log by then, unless it is an `Objection`."""
+        remote = self.app.sender.remote
+        if remote.seconds_left():
+            raise CoolingDown(Kind.SERVER_ERROR, "The platform is being left alone for a while.")
+
+        async def request() -> T | Objection:
+            try:
+                return await self._client.call(
+                    method, path, message, answer=answer, seconds=seconds
+                )
+            except Objection as objection:
+                # It is about this one request, and no reason for the others to wait.
+                return objection
+
+        try:
+            answered = await remote.call(request)
+        except Failure as failure:
+            await self._note(failure)
+            raise
+        await self._note(None)
+        if isinstance(answered, Objection):
+            raise answered
+        return answered
+
+    async def _note(self, failure: Failure | None) -> None:
+        app = self.app
+        standing = _STANDINGS.get(failure.kind) if failure else "confirmed"
+        if standing and standing != app.pc.state.pairing.standing:
+            with suppress(StorageError):
+                await app.pc.decide(partial(note_standing, standing))
+        await report(app, PLATFORM, None if standing else failure)
+
+
+@asynccontextmanager
+async def open_link(app: App) -> AsyncIterator[Link]:
+    """The PC must be paired."""
+    platform, world = app.settings.destination, app.world
+    assert isinstance(platform, Platform)
+    key = read_key(app.folder, world.disk)
+    client = PlatformClient(platform.url, platform.connector, key, world.network, app.time)
+    try:
+        yield Link(app, client)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.close()

@@ -1,0 +1,84 @@
+"""A paired PC's three loops: commands, the heartbeat and the machine list."""
+
+from contextlib import suppress
+
+import anyio
+
+from punchlog.adapters.platform.client import Objection
+from punchlog.events.failures import Failure, UsageError
+from punchlog.pipeline.app import App
+from punchlog.pipeline.pairing.commands import obey
+from punchlog.pipeline.pairing.link import Link, open_link
+from punchlog.pipeline.pairing.listing import refresh_list, to_offer
+from punchlog.pipeline.pairing.reporting import Reporter
+from punchlog.pipeline.reading import VISIT_SECONDS_MAX
+from punchlog.pipeline.service.loops import STALL_SECONDS, Task, guarded, jittered, loop, report
+
+COMMANDS_SECONDS = 30
+HEARTBEAT_SECONDS = 60
+LIST_SECONDS = 300
+CONFIRMATION_SECONDS = 30
+OFFER_SECONDS = 2
+
+
+async def keep_in_touch(app: App) -> None:
+    async with open_link(app) as link, anyio.create_task_group() as tasks:
+        touch = _Touch(link)
+        await touch.wait_for_confirmation()
+        stall = VISIT_SECONDS_MAX + STALL_SECONDS
+        tasks.start_soon(loop(app, "commands", COMMANDS_SECONDS, touch.obey, stall))
+        tasks.start_soon(loop(app, "reporting in", HEARTBEAT_SECONDS, touch.beat))
+        tasks.start_soon(loop(app, "the machine list", LIST_SECONDS, touch.refresh))
+        tasks.start_soon(loop(app, "offering machines", OFFER_SECONDS, touch.offer))
+
+
+class _Touch:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._app = link.app
+        self._reporter = Reporter(link)
+        self._offered: list[str] = []
+
+    async def wait_for_confirmation(self) -> None:
+        """Someone stands at a PC that was just paired, so that one does not start at random."""
+        app = self._app
+        if app.pc.state.pairing.standing == "confirmed":
+            return
+        while True:
+            await guarded(app, "the machine list", self.refresh, STALL_SECONDS)
+            if app.pc.state.pairing.standing == "confirmed":
+                await guarded(app, "reporting in", self.beat, STALL_SECONDS)
+                app.sender.wake()
+                return
+            await anyio.sleep(jittered(app, CONFIRMATION_SECONDS))
+
+    async def obey(self) -> None:
+        await self._attempt("commands", lambda: obey(self._link))
+
+    async def beat(self) -> None:
+        async def beat_and_look() -> None:
+            answer, bond = await self._reporter.beat(), self._app.bond
+            if bond and answer.list_version != bond.listing.version:
+                await self.refresh()
+
+        await self._attempt("reporting in", beat_and_look)
+
+    async def refresh(self) -> None:
+        await self._attempt("the machine list", lambda: refresh_list(self._link))
+
+    async def offer(self) -> None:
+        """A machine that was just added here. One that is declined waits for `refresh`."""
+        serials = [machine.serial for machine in to_offer(self._link)]
+        if serials and serials != self._offered and not self._app.sender.remote.seconds_left():
+            self._offered = serials
+            await self.refresh()
+
+    async def _attempt(self, subject: str, work: Task) -> None:
+        # Any other failure is in the log already, and a mistake in the settings is shown too.
+        with suppress(Failure, UsageError):
+            try:
+                await work()
+            except Objection as objection:
+                await report(self._app, f"{subject}, which is refused", objection)
+            else:
+                await report(self._app, f"{subject}, which is refused", None)

@@ -1,0 +1,58 @@
+"""The heartbeat to the platform: the PC's health, its activity, and the head of each log."""
+
+from typing import Any
+
+from punchlog.events.protocol import BeatAnswer, Head
+from punchlog.events.protocol import Link as LogLink
+from punchlog.pipeline.app import App
+from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.pairing.link import PLATFORM, Link
+from punchlog.pipeline.service.heartbeat import mark_reported
+from punchlog.stages.views.pairing import GROUPS_MAX, waiting_groups
+from punchlog.stages.views.status import heartbeat, outbox_marks
+
+
+class Reporter:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        # For each log: the line that the platform last named, and the head that we last sent.
+        self._named: dict[str, int] = {}
+        self._sent: dict[str, Head] = {}
+
+    async def beat(self, *, is_running: bool = True) -> BeatAnswer:
+        """Raises `Failure`."""
+        # Two that overtook one another would show a log going backwards.
+        async with self._link.app.platform_lock:
+            return await self._beat(is_running)
+
+    async def _beat(self, is_running: bool) -> BeatAnswer:
+        app = self._link.app
+        heads = [await self._head(j) for j in (app.pc, *app.journals.values()) if j.is_open]
+        office = app.office(is_running=is_running)
+        marks, message = outbox_marks(office), _message(app, heartbeat(office)["data"], heads)
+        answer = await self._link.call("POST", "/v1/heartbeat", message, answer=BeatAnswer)
+        self._sent = {head.machine: head for head in heads}
+        self._named = {head.machine: head.line for head in answer.logs}
+        await mark_reported(app, marks)
+        return answer
+
+    async def _head(self, journal: Journal) -> Head:
+        """With the line that the platform holds, so that it can see that the log grew from it."""
+        named, sent = self._named.get(journal.serial), self._sent.get(journal.serial)
+        known = None
+        if sent and sent.line == named:
+            known = LogLink(sent.line, sent.sum)
+        elif named and (lines := await journal.lines_from(named, 1)):
+            known = LogLink(named, lines[0].sum if lines[0].n == named else "")
+        return Head(journal.serial, *journal.head, known)
+
+
+def _message(app: App, data: dict[str, Any], heads: list[Head]) -> dict[str, Any]:
+    groups = [g for serial, j in app.journals.items() for g in waiting_groups(serial, j.state)]
+    # A heartbeat that arrives is the end of any trouble in reaching the platform.
+    problems = [
+        problem
+        for problem in data["problems"]
+        if PLATFORM not in problem["message"] and problem["kind"] not in ("unconfirmed", "revoked")
+    ]
+    return data | {"problems": problems, "waiting": groups[:GROUPS_MAX], "logs": heads}

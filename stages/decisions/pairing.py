@@ -1,0 +1,73 @@
+"""A paired PC's decisions: which machines it has, where each starts, and what a command is owed."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec.structs import replace
+
+from punchlog.events import facts
+from punchlog.events.clock import DAY, Now, wall_text
+from punchlog.events.facts import Event
+from punchlog.events.pairing import StandingChanged
+from punchlog.events.protocol import Command, ListedMachine, MachineList
+from punchlog.events.settings import Machine
+from punchlog.stages.state import State
+
+# Doing these twice would move punches that nobody meant.
+_NEVER_REPEATED = ("retry_parked", "release_held", "resend")
+# A command that takes the process down must not do so at every start.
+BEGINNINGS_MAX = 2
+_FILLED_LOCALLY = ("host", "port", "zone", "username", "password")
+SHARED_KEYS = tuple(
+    key for key in Machine.__struct_fields__ if key in ListedMachine.__struct_fields__
+)
+
+
+def merged(listing: MachineList, local: Iterable[Machine]) -> list[Machine]:
+    """The platform's machines, with blanks filled from punchlog.toml, and then the file's own."""
+    rest, machines = list(local), []
+    for listed in listing.machines:
+        machine = Machine(**{key: getattr(listed, key) for key in SHARED_KEYS})
+        if twin := next((each for each in rest if each.has_serial(listed.serial)), None):
+            rest.remove(twin)
+            blanks = {
+                key: getattr(twin, key) for key in _FILLED_LOCALLY if not getattr(machine, key)
+            }
+            machine = replace(machine, serial=twin.serial, **blanks)
+        machines.append(machine)
+    return machines + [m for m in rest if not any(map(m.has_serial, listing.dropped))]
+
+
+def unlisted(listing: MachineList, machines: Iterable[Machine]) -> list[ListedMachine]:
+    known = [*(listed.serial for listed in listing.machines), *listing.dropped]
+    return [
+        ListedMachine(**{key: getattr(machine, key) for key in SHARED_KEYS})
+        for machine in machines
+        if not any(map(machine.has_serial, known))
+    ]
+
+
+def take_up(listed: ListedMachine, zone: str, state: State, now: Now) -> list[Event]:
+    """A machine that is new to this PC starts where the platform's punches from it end."""
+    start = listed.read_to or listed.since
+    if start is None or state.watermarks.added_at:
+        return []
+    events: list[Event] = [facts.StartMoved(start, "the platform")]
+    if listed.read_to and listed.brand == "adms":
+        # It believes that it has sent what the last PC acknowledged and never passed on.
+        days = wall_text(start, zone)[:10], wall_text(max(start, now.utc) + DAY, zone)[:10]
+        events.append(facts.OlderAsked(days, ""))
+    return events
+
+
+def note_standing(standing: str, state: State, now: Now) -> list[Event]:
+    return [] if state.pairing.standing == standing else [StandingChanged(standing)]
+
+
+def owed(command: Command, state: State) -> Literal["nothing", "carrying_out", "giving_up"]:
+    if command.id in state.pairing.ended:
+        return "nothing"
+    beginnings_max = 1 if command.kind in _NEVER_REPEATED else BEGINNINGS_MAX
+    return (
+        "carrying_out" if state.pairing.begun.get(command.id, 0) < beginnings_max else "giving_up"
+    )

@@ -1,0 +1,1 @@
+"""The platform's rules: the hub's projectors, decisions and views."""

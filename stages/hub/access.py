@@ -1,0 +1,117 @@
+"""Who may see and change what, and the row that a person means."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import Account, Branch, Company, Connector, MachineRow
+from punchlog.stages.hub.fleet import Fleet
+
+Row = TypeVar("Row", Company, Branch, Connector)
+
+NAME_LENGTH_MAX = 100
+_SUGGESTED_MAX = 8
+
+
+class Forbidden(UsageError):
+    pass
+
+
+class NotFound(UsageError):
+    """Also for another company's row, so that its existence does not show."""
+
+
+class Actor(Struct, frozen=True):
+    name: str
+    # Empty means all of them.
+    company: str = ""
+    is_read_only: bool = False
+    # At the hub's own command line, and so already able to write its files.
+    is_local: bool = False
+
+    @classmethod
+    def of(cls, account: Account) -> "Actor":
+        return cls(account.name, account.company, account.is_read_only)
+
+    def sees(self, company: str) -> bool:
+        return self.company in ("", company)
+
+    def must_run_the_hub(self) -> None:
+        if self.company:
+            raise Forbidden("Only an account for the whole hub can do that.")
+
+
+def checked_name(typed: str, of: str) -> str:
+    name = " ".join(typed.split())
+    if (
+        not name
+        or len(name) > NAME_LENGTH_MAX
+        or any(c < " " or "\x7f" <= c <= "\x9f" for c in name)
+    ):
+        raise UsageError(f"The name of {of} must be 1 to {NAME_LENGTH_MAX} characters of text.")
+    return name
+
+
+def company_meant(fleet: Fleet, actor: Actor, typed: str) -> Company:
+    """An empty name means the only one."""
+    rows = [row for row in fleet.companies.values() if actor.sees(row.id)]
+    if not typed and len(rows) == 1:
+        return rows[0]
+    return _meant("company", rows, typed, lambda row: row.name)
+
+
+def branch_meant(fleet: Fleet, actor: Actor, typed: str) -> Branch:
+    """By id, by name, or as Company/Branch."""
+    if (row := fleet.branches.get(typed)) and actor.sees(row.company):
+        return row
+    rows = [row for row in fleet.branches.values() if actor.sees(row.company)]
+    if not typed and len(rows) == 1:
+        return rows[0]
+    return _meant("branch", rows, typed, lambda r: f"{fleet.companies[r.company].name}/{r.name}")
+
+
+def connector_meant(fleet: Fleet, actor: Actor, typed: str) -> Connector:
+    if (row := fleet.connectors.get(typed)) and actor.sees(row.company):
+        return row
+    rows = [
+        r for r in fleet.connectors.values() if actor.sees(r.company) and r.standing != "revoked"
+    ]
+    return _meant("PC", rows, typed, lambda row: f"{fleet.branches[row.branch].name}/{row.name}")
+
+
+def machine_meant(fleet: Fleet, actor: Actor, typed: str) -> MachineRow:
+    if (row := fleet.machine(typed.strip())) and actor.sees(row.company):
+        return row
+    wanted = typed.strip().casefold()
+    rows = [
+        r for r in fleet.machines.values() if r.name.casefold() == wanted and actor.sees(r.company)
+    ]
+    rows = [row for row in rows if row.is_active] or rows
+    if len(rows) > 1:
+        serials = _some(row.serial for row in rows)
+        raise UsageError(f"Several machines are called {typed!r}. Give its serial: {serials}.")
+    if not rows:
+        raise NotFound(f"No machine is called {typed!r}.")
+    return rows[0]
+
+
+def _meant(noun: str, rows: list[Row], typed: str, full_name: Callable[[Row], str]) -> Row:
+    wanted = " ".join(typed.split()).casefold()
+    found = [
+        row for row in rows if wanted in (row.id, row.name.casefold(), full_name(row).casefold())
+    ]
+    if len(found) == 1:
+        return found[0]
+    choices = _some(f"{full_name(row)} ({row.id})" for row in found or rows)
+    if found or (rows and not typed):
+        raise UsageError(f"Say which {noun}: {choices}.")
+    if not rows:
+        raise NotFound(f"There is no {noun} yet.")
+    raise NotFound(f"No {noun} is called {typed!r}. There are: {choices}.")
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:_SUGGESTED_MAX]) + (", and more" if listed[_SUGGESTED_MAX:] else "")

@@ -1,0 +1,216 @@
+"""What needs a person across the fleet, the most urgent first."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from punchlog.events.failures import PHRASES, Kind, Unsaved
+from punchlog.events.fleet import Connector, MachineRow
+from punchlog.events.protocol import Beat, MachineHealth
+from punchlog.events.settings import PULLED_BRANDS
+from punchlog.events.words import count, roughly
+from punchlog.stages.hub.beats import LOGGED_EVERY
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.reports import Reports
+from punchlog.stages.hub.state import HubState
+from punchlog.stages.views.findings import OVERDUE_AFTER
+from punchlog.stages.views.pairing import waiting_groups
+
+SILENT_AFTER = timedelta(minutes=10)
+BACKLOG_PUNCHES = 1000
+# The order in which they are shown. Those up to "not_delivered" are losing time or evidence now.
+KINDS = (
+    "hub_trouble",
+    "log_flagged",
+    "silent_pc",
+    "failing_machine",
+    "not_reading",
+    "not_delivered",
+    "backlog",
+    "parked",
+    "held",
+    "unconfirmed",
+    "unplaced",
+    "pc_problem",
+)
+# The PC's own words for what is said here already.
+_SAID_HERE = ("parked", "held", "not_read")
+
+
+class Attention(Struct, frozen=True):
+    kind: str
+    text: str
+    company: str = ""
+    branch: str = ""
+    connector: str = ""
+    machine: str = ""
+    # Tells apart two of one kind about one thing.
+    detail: str = ""
+
+    @property
+    def key(self) -> str:
+        """Stays the same while the trouble lasts, though its text counts up."""
+        return " ".join((self.kind, self.company, self.connector, self.machine, self.detail))
+
+    @property
+    def is_urgent(self) -> bool:
+        return KINDS.index(self.kind) <= KINDS.index("not_delivered")
+
+
+class PcView(Struct):
+    row: Connector
+    reports: Reports
+    # Its last heartbeat and when that came, which may be later than its log has.
+    beat: Beat | None
+    seen_at: datetime | None
+
+    @property
+    def version(self) -> str:
+        return self.beat.version if self.beat else self.row.version
+
+    def health_of(self, row: MachineRow) -> MachineHealth | None:
+        ending = row.serial[-9:] if row.brand == "hikvision" else None
+        machines = (each for each in self.beat.machines if each.active) if self.beat else ()
+        return next(
+            (m for m in machines if m.serial == row.serial or m.serial[-9:] == ending), None
+        )
+
+
+class Overview(Struct, kw_only=True):
+    """All that the hub's views are drawn from."""
+
+    now: datetime
+    # None when the hub is not running.
+    listening_since: datetime | None
+    fleet: Fleet
+    pcs: Mapping[str, PcView]
+    # By company: its own log under "", and its machines' by serial.
+    logs: Mapping[str, Mapping[str, HubState]]
+    own: HubState
+    # Company ("" for the hub's own logs) and what could not be saved there.
+    unsaved: list[tuple[str, Unsaved]]
+
+    def state_of(self, row: MachineRow) -> HubState | None:
+        return self.logs.get(row.company, {}).get(row.serial)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every live PC has had time to report since the hub started."""
+        return bool(self.listening_since and self.now - self.listening_since > SILENT_AFTER)
+
+    def silent_for(self, pc: PcView) -> timedelta | None:
+        silence = self.now - (pc.seen_at or pc.row.paired_at)
+        # Until then, only the heartbeats that were logged are known.
+        allowed = SILENT_AFTER if self.is_settled else SILENT_AFTER + LOGGED_EVERY
+        return silence if silence > allowed else None
+
+
+def attention(view: Overview) -> list[Attention]:
+    found = list(_of_hub(view))
+    for pc in view.pcs.values():
+        found += of_pc(view, pc)
+    for row in view.fleet.machines.values():
+        if row.company in view.logs:
+            found += _of_row(view, row)
+    return sorted(found, key=lambda each: KINDS.index(each.kind))
+
+
+def _of_hub(view: Overview) -> Iterator[Attention]:
+    for company, unsaved in dict(view.unsaved).items():
+        text = f"The hub cannot save: {PHRASES[unsaved.kind]}. Punches wait on the PCs"
+        yield Attention("hub_trouble", text.replace("the PC's disk", "its disk"), company)
+    own_logs = {"": view.own} | {company: logs[""] for company, logs in view.logs.items()}
+    for company, state in own_logs.items():
+        for subject, (_, trouble) in state.pc.troubles.items():
+            text = f"Trouble with {subject}. {trouble.message}"
+            yield Attention("hub_trouble", text.rstrip("."), company, detail=subject)
+        if state.health.damage:
+            text = "A log of the hub is damaged. Check its disk, and restore a backup"
+            yield Attention("hub_trouble", text, company, detail="damage")
+    for company, logs in view.logs.items():
+        stuck = [s for s in logs.values() if s.ledger.queued.count and _refusal(s)]
+        if stuck:
+            waiting = count(sum(state.ledger.queued.count for state in stuck))
+            text = f"{waiting} cannot be delivered to the destination. {_refusal(stuck[0])}"
+            yield Attention("not_delivered", text.rstrip("."), company)
+
+
+def _refusal(state: HubState) -> str:
+    failure, pause = state.uploads.failure, state.uploads.pause
+    return failure.message if failure else f"It answered {pause.status}" if pause else ""
+
+
+def of_pc(view: Overview, pc: PcView) -> Iterator[Attention]:
+    row = pc.row
+
+    def said(kind: str, text: str, machine: str = "", detail: str = "") -> Attention:
+        return Attention(kind, text, row.company, row.branch, row.id, machine, detail)
+
+    if row.standing == "unconfirmed":
+        yield said("unconfirmed", f"{row.name} has paired, and waits to be confirmed")
+    if row.standing != "confirmed":
+        return
+    for flag in {flag.machine: flag for _, flag in pc.reports.flags}.values():
+        yield said("log_flagged", flag.told(""), flag.machine)
+    if silence := view.silent_for(pc):
+        verb = "has not reported for" if pc.seen_at else "has never reported in"
+        yield said("silent_pc", f"{row.name} {verb} {roughly(silence.total_seconds())}")
+    if not (pc.beat and pc.seen_at):
+        return
+    for machine in view.fleet.machines_of(row.id) if not silence else ():
+        if found := _reading_fault(machine, pc.health_of(machine), pc.seen_at):
+            yield said(*found, machine.serial)
+    if (queued := sum(each.queued for each in pc.beat.machines)) >= BACKLOG_PUNCHES:
+        yield said("backlog", f"{row.name} has {count(queued)} still to send")
+    for each in pc.beat.machines:
+        held = sum(
+            w.count for w in pc.beat.waiting if (w.machine, w.state) == (each.serial, "held")
+        )
+        for state, number in (("parked", each.parked), ("held", held)):
+            if number:
+                text = f"{row.name} has {count(number, f'{state} punch')} from {each.name}"
+                yield said(state, text, each.serial)
+    failing = {(each.serial, each.error.kind) for each in pc.beat.machines if each.error}
+    for problem in pc.beat.problems if not silence else ():
+        if problem.kind not in _SAID_HERE and (problem.machine, problem.kind) not in failing:
+            yield said("pc_problem", problem.message, problem.machine or "", problem.kind)
+
+
+def _reading_fault(
+    row: MachineRow, health: MachineHealth | None, seen_at: datetime
+) -> tuple[str, str] | None:
+    if health and (error := health.error):
+        lasted = (seen_at - error.since).total_seconds() if error.since else 0
+        lead = f"has failed for {roughly(lasted)}" if lasted > 90 else "failed"
+        return "failing_machine", f"Reading {row.name} {lead}: {error.message or error.kind}"
+    if row.path != "read" or row.brand not in PULLED_BRANDS:
+        return None
+    if health is None and not row.host:
+        return "unplaced", f"{row.name} has no address. Search from its PC, or type it in"
+    last = (health and health.last_read) or row.since or seen_at
+    if (idle := seen_at - last) > timedelta(seconds=2 * row.read_every) + OVERDUE_AFTER:
+        text = f"Its PC reports, but has not read {row.name} for {roughly(idle.total_seconds())}"
+        return "not_reading", text
+    return None
+
+
+def _of_row(view: Overview, row: MachineRow) -> Iterator[Attention]:
+    def said(kind: str, text: str) -> Attention:
+        return Attention(kind, text, row.company, row.branch, machine=row.serial)
+
+    if row.is_active and row.path != "direct" and not row.connector:
+        yield said("unplaced", f"{row.name} has no PC")
+    if (state := view.state_of(row)) is None:
+        return
+    if row.is_active and row.path == "direct" and state.health.kind == Kind.SILENT:
+        yield said("failing_machine", f"{row.name} has stopped calling the hub")
+    if state.health.damage and not state.health.damage_is_refilled:
+        advice = "Have its PC send its punches again"
+        yield said("hub_trouble", f"The hub's log of {row.name} is damaged. {advice}")
+    if parked := state.ledger.parked.count:
+        yield said("parked", f"The destination refused {count(parked)} from {row.name}")
+    if state.ledger.held.count:
+        groups = waiting_groups(row.serial, state)
+        if held := sum(group.count for group in groups if group.state == "held"):
+            yield said("held", f"The hub has {count(held, 'held punch')} from {row.name}")

@@ -1,0 +1,81 @@
+"""What the hub makes of a heartbeat."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event
+from punchlog.events.fleet import ActivityReceived, LogFlagged, MachineVouched, PcReported
+from punchlog.events.protocol import ActivityLine, Beat, Head, Link
+from punchlog.stages.hub.reports import MARK_BYTES, Reports, mark_of
+from punchlog.stages.hub.state import HubState
+
+# A heartbeat with no news is logged this often. The latest is in memory all the same.
+LOGGED_EVERY = timedelta(minutes=15)
+VOUCHED_EVERY = timedelta(minutes=10)
+HEADS_MAX = 2000
+
+
+def follow_heads(held: list[Head], sent: list[Head]) -> tuple[list[Head], list[LogFlagged]]:
+    """A head moves on only once the PC has shown the line that the hub holds."""
+    heads, flags = {head.machine: head for head in held}, []
+    for head in sent:
+        old = heads.get(head.machine)
+        shown = Link(head.line, head.sum) if old and head.line <= old.line else head.known
+        if old and old.line:
+            if shown is None or (shown.line != old.line and head.line > old.line):
+                continue
+            if shown != (was := Link(old.line, old.sum)):
+                is_back = head.line < old.line
+                flags.append(
+                    LogFlagged(head.machine, "backwards" if is_back else "forked", was, shown)
+                )
+        if old or len(heads) < HEADS_MAX:
+            heads[head.machine] = Head(head.machine, head.line, head.sum)
+    return list(heads.values()), flags
+
+
+def unseen_activity(reports: Reports, lines: list[ActivityLine]) -> list[ActivityLine]:
+    """A PC whose answer was lost sends its lines again."""
+    if not lines:
+        return []
+    marks = reports.activity_marks
+    seen = {marks[at : at + MARK_BYTES] for at in range(0, len(marks), MARK_BYTES)}
+    return [line for mark, line in {mark_of(e): e for e in lines}.items() if mark not in seen]
+
+
+def to_log(
+    reports: Reports,
+    beat: Beat,
+    activity: list[ActivityLine],
+    flags: list[LogFlagged],
+    now: datetime,
+) -> list[Event]:
+    events: list[Event] = [*flags]
+    if unseen := unseen_activity(reports, activity):
+        events.append(ActivityReceived(unseen))
+    last, at = reports.beat, reports.reported_at
+    if flags or not (last and at) or abs(now - at) >= LOGGED_EVERY or _gist(beat) != _gist(last):
+        events.append(PcReported(beat))
+    return events
+
+
+def _gist(beat: Beat) -> object:
+    """What is worth a line at once. Counts and times change at every beat."""
+    return (
+        beat.version,
+        [(each.serial, each.error and each.error.kind) for each in beat.machines],
+        [(each.kind, each.machine) for each in beat.problems],
+        [replace(each, punches=[]) for each in beat.waiting],
+        [each.machine for each in beat.logs],
+    )
+
+
+def vouch(vouched: datetime, connector: str, state: HubState, moment: Now) -> list[Event]:
+    """A step back is logged at once, as a shift may be waiting on it."""
+    now = moment.utc
+    to, known, at = min(vouched, now), state.watermarks.caught_up, state.arrivals.vouched_at
+    is_due = known is None or at is None or to < known or abs(now - at) >= VOUCHED_EVERY
+    is_leap = known is not None and to - known > 2 * VOUCHED_EVERY
+    return [MachineVouched(to, connector)] if to != known and (is_due or is_leap) else []

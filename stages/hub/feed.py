@@ -1,0 +1,69 @@
+"""The order in which a company's punches arrived, over all its machines.
+
+A machine's log says what arrived. The company's own log lists that a moment later, and so fixes
+one order for good. After a crash between the two, the listing is simply made again.
+"""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events import facts, fleet
+from punchlog.events.fleet import Arrival
+from punchlog.events.line import Line
+from punchlog.events.spans import Spans, without
+
+
+class Arrivals(Struct):
+    """Of one machine. A held punch arrives when it is released."""
+
+    unlisted: list[Arrival] = []
+    # Day -> numbers.
+    held: dict[str, Spans] = {}
+    uploaded_at: datetime | None = None
+    vouched_at: datetime | None = None
+
+    def forget_through(self, line: int) -> None:
+        """Only saves memory: a replay brings them back, and the listing skips them again."""
+        self.unlisted = [arrival for arrival in self.unlisted if arrival.line > line]
+
+    def on_upload_received(self, event: fleet.UploadReceived, line: Line) -> None:
+        self.uploaded_at = line.at
+
+    def on_machine_vouched(self, event: fleet.MachineVouched, line: Line) -> None:
+        self.vouched_at = line.at
+
+    def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
+        day, last = event.punches[0].time[:10], event.first + len(event.punches) - 1
+        if event.hold:
+            self.held.setdefault(day, []).append((event.first, last))
+        else:
+            self.unlisted.append(Arrival(line.n, day, event.first, last))
+
+    def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
+        for day, released in self._release(event.spans).items():
+            self.unlisted += [Arrival(line.n, day, *span) for span in released]
+
+    def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
+        span = event.first, event.first + len(event.punches) - 1
+        self._release([span])
+        self.unlisted.append(Arrival(line.n, event.punches[0].time[:10], *span))
+
+    def _release(self, spans: Spans) -> dict[str, Spans]:
+        kept = {day: without(held, spans) for day, held in self.held.items()}
+        released = {day: without(held, kept[day]) for day, held in self.held.items()}
+        self.held = {day: held for day, held in kept.items() if held}
+        return released
+
+
+class Feed(Struct):
+    """Of one company."""
+
+    # Serial -> the last line of its log that is listed.
+    listed_through: dict[str, int] = {}
+    per_day: dict[str, int] = {}
+
+    def on_punches_listed(self, event: fleet.PunchesListed, line: Line) -> None:
+        for serial, each in event.rows:
+            self.listed_through[serial] = each.line
+            self.per_day[each.day] = self.per_day.get(each.day, 0) + each.last - each.first + 1

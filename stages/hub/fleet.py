@@ -1,0 +1,127 @@
+"""The fleet: companies, branches, machines, PCs, accounts, and the commands given lately."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from punchlog.events import fleet
+from punchlog.events.fleet import Account, Branch, Company, Connector, MachineRow, Token
+from punchlog.events.line import Line
+from punchlog.events.protocol import Command
+
+COMMANDS_KEPT = 30
+
+
+def machine_key(brand: str, serial: str) -> str:
+    """Folders ignore case on Windows, and Hikvision's serial has a long form and a short one."""
+    return (f"hikvision {serial[-9:]}" if brand == "hikvision" else serial).casefold()
+
+
+class Issued(Struct, frozen=True):
+    at: datetime
+    command: Command
+
+
+class Fleet(Struct):
+    companies: dict[str, Company] = {}
+    branches: dict[str, Branch] = {}
+    # By serial.
+    machines: dict[str, MachineRow] = {}
+    connectors: dict[str, Connector] = {}
+    # By digest: those not yet used, and the PC that used each.
+    codes: dict[str, fleet.CodeIssued] = {}
+    used_codes: dict[str, str] = {}
+    # These two by name, whatever its case.
+    accounts: dict[str, Account] = {}
+    tokens: dict[str, Token] = {}
+    alerts: fleet.AlertsPointed | None = None
+    alerted: dict[str, str] = {}
+    # By PC: its commands, the machines that it has or had, and what changes when its list does.
+    commands: dict[str, list[Issued]] = {}
+    ever_had: dict[str, list[str]] = {}
+    list_versions: dict[str, str] = {}
+    serials: dict[str, str] = {}
+
+    def machine(self, serial: str) -> MachineRow | None:
+        """By any spelling of its serial."""
+        found = self.serials.get(serial.casefold()) or self.serials.get(
+            machine_key("hikvision", serial)
+        )
+        return self.machines[found] if found else None
+
+    def machines_of(self, connector: str) -> list[MachineRow]:
+        rows = map(self.machines.__getitem__, self.ever_had.get(connector, ()))
+        return [row for row in rows if row.connector == connector and row.is_active]
+
+    def place(self, branch: str) -> str:
+        row = self.branches[branch]
+        return f"{self.companies[row.company].name}, {row.name}"
+
+    def secrets(self) -> set[str]:
+        tables = (self.companies, self.machines, self.accounts, self.tokens)
+        named = {row.secret for table in tables for row in table.values()}
+        return named | {self.alerts.secret if self.alerts else ""}
+
+    def on_company_saved(self, event: fleet.CompanySaved, line: Line) -> None:
+        self.companies[event.row.id] = event.row
+
+    def on_branch_saved(self, event: fleet.BranchSaved, line: Line) -> None:
+        # Damage to the log may have taken what a row belongs to.
+        if event.row.company in self.companies:
+            self.branches[event.row.id] = event.row
+
+    def on_machine_saved(self, event: fleet.MachineSaved, line: Line) -> None:
+        row, old = event.row, self.machines.get(event.row.serial)
+        if row.branch not in self.branches:
+            return
+        self.machines[row.serial] = row
+        self.serials[machine_key(row.brand, row.serial)] = row.serial
+        for connector in {row.connector, old.connector if old else ""} - {""}:
+            self.list_versions[connector] = line.sum[:16]
+            if row.serial not in (had := self.ever_had.setdefault(connector, [])):
+                had.append(row.serial)
+
+    def on_code_issued(self, event: fleet.CodeIssued, line: Line) -> None:
+        oldest = next(iter(self.codes.values()), None)
+        if oldest and oldest.expires < line.at:
+            self.codes = {key: code for key, code in self.codes.items() if code.expires >= line.at}
+        self.codes[event.digest] = event
+
+    def on_connector_paired(self, event: fleet.ConnectorPaired, line: Line) -> None:
+        if event.row.branch in self.branches:
+            self.connectors[event.row.id] = event.row
+        self.codes.pop(event.digest, None)
+        self.used_codes[event.digest] = event.row.id
+
+    def on_connector_confirmed(self, event: fleet.ConnectorConfirmed, line: Line) -> None:
+        if row := self.connectors.get(event.connector):
+            self.connectors[row.id] = replace(row, standing="confirmed")
+
+    def on_connector_revoked(self, event: fleet.ConnectorRevoked, line: Line) -> None:
+        if row := self.connectors.get(event.connector):
+            self.connectors[row.id] = replace(row, standing="revoked")
+
+    def on_command_issued(self, event: fleet.CommandIssued, line: Line) -> None:
+        earlier = self.commands.get(event.connector, [])[1 - COMMANDS_KEPT :]
+        self.commands[event.connector] = [*earlier, Issued(line.at, event.command)]
+
+    def on_account_saved(self, event: fleet.AccountSaved, line: Line) -> None:
+        self.accounts[event.row.name.casefold()] = event.row
+
+    def on_account_removed(self, event: fleet.AccountRemoved, line: Line) -> None:
+        self.accounts.pop(event.name.casefold(), None)
+
+    def on_token_issued(self, event: fleet.TokenIssued, line: Line) -> None:
+        self.tokens[event.row.name.casefold()] = event.row
+
+    def on_token_revoked(self, event: fleet.TokenRevoked, line: Line) -> None:
+        self.tokens.pop(event.name.casefold(), None)
+
+    def on_alerts_pointed(self, event: fleet.AlertsPointed, line: Line) -> None:
+        self.alerts, self.alerted = event if event.to else None, {}
+
+    def on_alerts_sent(self, event: fleet.AlertsSent, line: Line) -> None:
+        self.alerted.update(event.raised)
+        for key in event.cleared:
+            self.alerted.pop(key, None)

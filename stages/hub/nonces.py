@@ -1,0 +1,38 @@
+"""Tells a fresh request from a replayed one. Where it cannot tell, it refuses."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Literal
+
+from punchlog.events.protocol import WINDOW_SECONDS
+
+NONCES_MAX = 50_000
+
+Verdict = Literal["fresh", "expired", "replayed", "busy"]
+
+
+class Nonces:
+    """Of one signer. Times are Unix seconds."""
+
+    def __init__(
+        self, started: float, kept: Mapping[str, float], size_max: int = NONCES_MAX
+    ) -> None:
+        """A restart forgets all but `kept`, so nothing dated before it is fresh."""
+        self._forgotten_to = started
+        self._seen = OrderedDict(kept)
+        self._size_max = size_max
+
+    def take(self, nonce: str, timestamp: float, now: float) -> Verdict:
+        seen = self._seen
+        while seen and (oldest := next(iter(seen.values()))) < now - WINDOW_SECONDS:
+            # A clock that is set back must not make a forgotten request fresh again.
+            self._forgotten_to = max(self._forgotten_to, oldest)
+            seen.popitem(last=False)
+        if nonce in seen:
+            return "replayed"
+        if abs(now - timestamp) > WINDOW_SECONDS or timestamp <= self._forgotten_to:
+            return "expired"
+        if len(seen) >= self._size_max:
+            return "busy"
+        seen[nonce] = timestamp
+        return "fresh"

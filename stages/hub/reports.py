@@ -1,0 +1,59 @@
+"""What one PC has told the hub."""
+
+from datetime import datetime
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from punchlog.events import fleet
+from punchlog.events.line import Line
+from punchlog.events.protocol import WINDOW_SECONDS, ActivityLine, Beat, Outcome
+from punchlog.stages.hub.fleet import COMMANDS_KEPT
+
+MARK_BYTES = 8
+# Twice what a PC's outbox holds, so that any line that it can send again is recognised.
+MARKS_KEPT = 1000
+FLAGS_KEPT = 20
+
+
+def mark_of(line: ActivityLine) -> bytes:
+    text = f"{line.at.timestamp():.6f} {line.text}"
+    return blake2b(text.encode(), digest_size=MARK_BYTES).digest()
+
+
+class Answered(Struct, frozen=True):
+    at: datetime
+    outcome: Outcome
+
+
+class Reports(Struct):
+    beat: Beat | None = None
+    reported_at: datetime | None = None
+    activity_marks: bytes = b""
+    flags: list[tuple[datetime, fleet.LogFlagged]] = []
+    answers: dict[str, Answered] = {}
+    nonces: dict[str, float] = {}
+
+    def on_pc_reported(self, event: fleet.PcReported, line: Line) -> None:
+        self.beat, self.reported_at = event.beat, line.at
+
+    def on_activity_received(self, event: fleet.ActivityReceived, line: Line) -> None:
+        marks = self.activity_marks + b"".join(map(mark_of, event.lines))
+        self.activity_marks = marks[-MARKS_KEPT * MARK_BYTES :]
+
+    def on_log_flagged(self, event: fleet.LogFlagged, line: Line) -> None:
+        self.flags = [*self.flags[1 - FLAGS_KEPT :], (line.at, event)]
+
+    def on_flags_cleared(self, event: fleet.FlagsCleared, line: Line) -> None:
+        self.flags = []
+
+    def on_command_answered(self, event: fleet.CommandAnswered, line: Line) -> None:
+        self.answers[event.id] = Answered(line.at, event.outcome)
+        if len(self.answers) > 2 * COMMANDS_KEPT:
+            del self.answers[next(iter(self.answers))]
+
+    def on_nonce_kept(self, event: fleet.NonceKept, line: Line) -> None:
+        self.nonces[event.nonce] = event.timestamp
+        too_old = line.at.timestamp() - WINDOW_SECONDS
+        while self.nonces[oldest := next(iter(self.nonces))] < too_old and oldest != event.nonce:
+            del self.nonces[oldest]

@@ -1,0 +1,152 @@
+"""The hub's lists, for its pages and its commands alike."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events.fleet import MachineRow
+from punchlog.events.protocol import COMMANDS, Command, Outcome, Waiting
+from punchlog.stages.hub.attention import Overview, PcView
+from punchlog.stages.hub.connectors import COMMAND_LASTS
+from punchlog.stages.views.pairing import waiting_groups
+
+
+class PcLine(Struct):
+    id: str
+    name: str
+    company: str
+    branch: str
+    # Unconfirmed, revoked, silent, starting (confirmed, and yet to report) or online.
+    state: str
+    version: str
+    last_seen: datetime | None
+    machines: int
+    queued: int
+    parked: int
+    held: int
+
+
+class MachineLine(Struct):
+    serial: str
+    name: str
+    brand: str
+    company: str
+    branch: str
+    path: str
+    connector: str
+    pc: str
+    is_active: bool
+    # When its PC last read it or heard from it, or it last called the hub.
+    last_contact: datetime | None
+    error: str
+    # On the hub.
+    punches: int
+    undelivered: int
+    read_to: datetime | None
+
+
+class WaitingLine(Struct):
+    company: str
+    branch: str
+    # Empty for punches that wait on the hub itself.
+    connector: str
+    where: str
+    machine_name: str
+    group: Waiting
+
+
+class CommandLine(Struct):
+    at: datetime
+    title: str
+    command: Command
+    # Waiting, expired, done or failed.
+    state: str
+    answered_at: datetime | None
+    outcome: Outcome | None
+
+
+def pc_line(view: Overview, pc: PcView) -> PcLine:
+    row, fleet, beat = pc.row, view.fleet, pc.beat
+    state: str = row.standing
+    if state == "confirmed":
+        state = "silent" if view.silent_for(pc) else "online" if pc.seen_at else "starting"
+    return PcLine(
+        row.id,
+        row.name,
+        fleet.companies[row.company].name,
+        fleet.branches[row.branch].name,
+        state,
+        pc.version,
+        pc.seen_at,
+        len(fleet.machines_of(row.id)),
+        sum(each.queued for each in beat.machines) if beat else 0,
+        sum(each.parked for each in beat.machines) if beat else 0,
+        sum(each.count for each in beat.waiting if each.state == "held") if beat else 0,
+    )
+
+
+def machine_line(view: Overview, row: MachineRow) -> MachineLine:
+    pc, state = view.pcs.get(row.connector), view.state_of(row)
+    health = pc.health_of(row) if pc else None
+    contact, error = (
+        (health.last_read, health.error and health.error.kind) if health else (None, "")
+    )
+    if row.path == "direct" and state:
+        contact, error = state.watermarks.last_call, state.health.kind
+    return MachineLine(
+        row.serial,
+        row.name,
+        row.brand,
+        view.fleet.companies[row.company].name,
+        view.fleet.branches[row.branch].name,
+        row.path,
+        row.connector,
+        pc.row.name if pc else "",
+        row.is_active,
+        contact,
+        error or "",
+        state.ledger.recorded if state else 0,
+        state.ledger.queued.count if state else 0,
+        state.watermarks.caught_up if state else None,
+    )
+
+
+def machine_lines(view: Overview) -> list[MachineLine]:
+    rows = (row for row in view.fleet.machines.values() if row.company in view.logs)
+    return [machine_line(view, row) for row in rows]
+
+
+def waiting_lines(view: Overview) -> list[WaitingLine]:
+    """Parked and held punches, on every PC and on the hub."""
+    fleet, lines = view.fleet, []
+
+    def add(
+        company: str, branch: str, connector: str, where: str, name: str, group: Waiting
+    ) -> None:
+        place = fleet.companies[company].name, fleet.branches[branch].name
+        lines.append(WaitingLine(*place, connector, where, name, group))
+
+    for pc in view.pcs.values():
+        if pc.beat and pc.row.standing == "confirmed":
+            for group in pc.beat.waiting:
+                name = next((m.name for m in pc.beat.machines if m.serial == group.machine), "")
+                add(pc.row.company, pc.row.branch, pc.row.id, pc.row.name, name, group)
+    for row in fleet.machines.values():
+        if (state := view.state_of(row)) and (state.ledger.parked.count or state.ledger.held.count):
+            for group in waiting_groups(row.serial, state):
+                add(row.company, row.branch, "", "the hub", row.name, group)
+    return lines
+
+
+def command_lines(view: Overview, pc: PcView) -> list[CommandLine]:
+    """The latest first."""
+    lines = []
+    for each in reversed(view.fleet.commands.get(pc.row.id, [])):
+        state = "waiting" if view.now - each.at < COMMAND_LASTS else "expired"
+        if answered := pc.reports.answers.get(each.command.id):
+            state = "done" if answered.outcome.ok else "failed"
+        answer = (answered.at, answered.outcome) if answered else (None, None)
+        lines.append(
+            CommandLine(each.at, COMMANDS[each.command.kind], each.command, state, *answer)
+        )
+    return lines

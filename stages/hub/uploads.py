@@ -1,0 +1,118 @@
+"""What becomes of a PC's upload. The hub holds nothing again, and no punch is too old."""
+
+import re
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from punchlog.events import facts
+from punchlog.events.clock import Now, wall_text
+from punchlog.events.delivery import PublicPunch
+from punchlog.events.facts import Event
+from punchlog.events.fleet import Connector, MachineRow, UploadReceived
+from punchlog.events.punch import Key, Punch, is_staff_number, key_of, punch_ids
+from punchlog.events.spans import Spans, union, without
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.recording import Recording
+from punchlog.stages.decisions.waiting import resent
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.state import State
+
+THE_HUB = "the hub"
+# A PC learns within this time that a machine is no longer its own.
+MOVING_LASTS = timedelta(minutes=10)
+_TIME = re.compile(r"[1-8]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d(?::\d\d)?)", re.ASCII)
+
+
+class Unacceptable(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def row_for(fleet: Fleet, pc: Connector, serial: str) -> MachineRow | None:
+    """A machine that is the PC's, or that was: what it had queued by then is still wanted."""
+    row = fleet.machine(serial)
+    is_its = row and row.company == pc.company and (row.connector == pc.id or pc.id in row.former)
+    return row if is_its else None
+
+
+def rows_of(row: MachineRow, pc: Connector, serial: str, sent: list[PublicPunch]) -> list[Punch]:
+    """Raises `Unacceptable` for a punch that the PC is to set aside."""
+    punches = [
+        Punch(
+            p.staff,
+            _wall(p.time),
+            p.status,
+            p.verify,
+            "",
+            "",
+            p.original_time and _wall(p.original_time),
+        )
+        for p in sent
+    ]
+    if not all(is_staff_number(p.staff) and 0 <= p.status < 2**32 > p.verify >= 0 for p in punches):
+        raise Unacceptable("bad_punch", "A staff number, status or verify cannot be right.")
+    if punch_ids(serial, punches) != [punch.id for punch in sent]:
+        raise Unacceptable("bad_id", "A punch's id is not the hash of its machine and key.")
+    if row.connector != pc.id:
+        until = wall_text(row.former[pc.id] + MOVING_LASTS, row.zone)
+        if any(punch.time > until for punch in punches):
+            raise Unacceptable("machine_moved", "The machine was no longer this PC's by then.")
+    return punches
+
+
+def _wall(time: str) -> str:
+    try:
+        if _TIME.fullmatch(time) and datetime.fromisoformat(time):
+            return time[:19]
+    except ValueError:
+        pass
+    raise Unacceptable("bad_time", "A time must be like 2026-03-02T09:01:07+05:30.")
+
+
+def days_of(punches: list[Punch]) -> set[str]:
+    return {(punch.original_time or punch.time)[:10] for punch in punches}
+
+
+def admit_upload(
+    received: UploadReceived, punches: list[Punch], state: State, days: Days, now: Now
+) -> list[Event]:
+    """An id is the hash of a key, so to drop a known key is to drop a repeated id."""
+    unseen: dict[Key, Punch] = {}
+    for punch in punches:
+        if (key := key_of(punch)) not in days[key[1][:10]].keys:
+            unseen.setdefault(key, punch)
+    if not unseen:
+        return []
+    recording = Recording(state.ledger, "upload")
+    recording.add([(None, list(unseen.values()))])
+    # A shifted punch is filed under the day that it moved to, and its key under the day it left.
+    recording.add_twins(
+        [
+            (number, replace(punch, time=punch.original_time, original_time=""))
+            for event in recording.events
+            if isinstance(event, facts.PunchesRecorded)
+            for number, punch in enumerate(event.punches, event.first)
+            if punch.original_time
+        ]
+    )
+    received = replace(received, new=len(unseen), repeats=len(punches) - len(unseen))
+    return [received, *recording.events]
+
+
+def kept_here(state: State, spans: Spans, batch_id: str) -> list[Event]:
+    """With no destination, a punch's way ends on the hub."""
+    name, zone = state.profile.name, state.profile.zone
+    started = facts.BatchStarted(batch_id, spans, THE_HUB, name, zone)
+    return [started, facts.BatchDelivered(batch_id, spans, THE_HUB)] if spans else []
+
+
+def only_here(ledger: Ledger) -> Spans:
+    elsewhere = union(s for to, spans in ledger.received.items() if to != THE_HUB for s in spans)
+    return without(ledger.delivered, elsewhere)
+
+
+def send_on(punches: dict[int, Punch], by: str, state: State, now: Now) -> list[Event]:
+    return resent(punches, only_here(state.ledger), by)
