@@ -1,18 +1,38 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := events stages adapters pipeline
+# Fails a command that tries to send a packet beyond loopback.
+GUARDED := $(BIN)/python -m tests.guard
+# That guard cannot see into Wine or Chromium, so these run where there is only loopback.
+ISOLATED := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
+	sh -c 'ip link set lo up && exec "$$@"' isolated
+BUILDER := $(BIN)/python -m punchlog.pipeline.installer.building
 
-.PHONY: demo test test-system lint format bench soak
+.PHONY: demo test test-system windows-tools installer lint format bench soak
 
 demo: .venv/ready
-	$(BIN)/punchlog demo
+	$(GUARDED) $(BIN)/punchlog demo
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto --ignore tests/system
+	$(BIN)/pytest -q -n auto --ignore tests/system --ignore tests/windows
 
-# Needs Chromium: on the PATH as `chromium`, or named by CHROMIUM.
-test-system: .venv/ready
-	$(BIN)/pytest -q tests/system
+# Needs root, and the programs that .ci/run installs. CHROMIUM may name the browser.
+# `make test-system SYSTEM=tests/system/test_installer.py` runs one file.
+SYSTEM ?= tests/system
+test-system: windows-tools
+	$(ISOLATED) $(BIN)/pytest -q -n 2 --dist loadfile $(SYSTEM)
+
+# Wine, and a Windows Python that runs this checkout's tests.
+windows-tools: build/windows/parts.ready
+	$(BIN)/python -m tests.support.wine
+
+# docs/install.md has the settings for signing, and docs/updates.md those for updates.
+installer: build/windows/parts.ready
+	$(BUILDER) build build/windows/parts dist
+
+build/windows/parts.ready: .venv/ready $(addprefix pipeline/installer/building/,parts.py runtime.lock)
+	$(BUILDER) fetch build/windows/parts
+	touch $@
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -28,12 +48,12 @@ format: .venv/ready
 # `make bench ONLY=backfill` runs one benchmark.
 bench: .venv/ready
 	$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/python -m tests.bench $(ONLY)
+	$(GUARDED) $(BIN)/python -m tests.bench $(ONLY)
 
 # `make soak SOAK="--seed 7"` repeats one run.
 SOAK ?= --days 1000
 soak: .venv/ready
-	$(BIN)/python -m tests.simulation $(SOAK)
+	$(GUARDED) $(BIN)/python -m tests.simulation $(SOAK)
 
 # mypy and editors cannot follow setuptools' package-dir, so they get links to the four folders.
 .venv/ready: pyproject.toml requirements.txt

@@ -18,6 +18,8 @@ _TRUSTED_INSTALLER = "S-1-5-80-956008885-3418522649-1831038044-1853292631-227147
 _ALIASES = {"SY": SYSTEM, "BA": ADMINISTRATORS, "WD": EVERYONE}
 # These stand for the owner, who is judged apart, and for the maker of a new file.
 _STAND_INS = ("OW", "CO", "S-1-3-4", "S-1-3-0")
+# A grant to these lets nobody in whose own account has no such grant.
+_STORE_APPS = ("AC", "S-1-15-")
 
 _RIGHTS = {
     "GA": 0x10000000, "GX": 0x20000000, "GW": 0x40000000, "GR": 0x80000000,
@@ -48,6 +50,12 @@ class Act(Enum):
     READ = _TAKE_OVER | _RIGHTS["GR"] | _READ_DATA
 
 
+def private_sddl(owner: str = ADMINISTRATORS) -> str:
+    """A list that inherits nothing, and hands down that all others are kept out."""
+    accounts = dict.fromkeys((SYSTEM, ADMINISTRATORS, owner))
+    return f"O:{owner}D:P" + "".join(f"(A;OICI;FA;;;{account})" for account in accounts)
+
+
 def owner(sddl: str) -> str:
     found = re.match(r"O:(S-[\d-]+|\w\w)", sddl)
     return _ALIASES.get(found[1], found[1]) if found else EVERYONE
@@ -68,7 +76,7 @@ def strangers(sddl: str, act: Act, friends: Collection[str] = ()) -> list[str]:
         if kind not in _DENIALS and applies and _mask(rights) & act.value:
             accounts.append(_ALIASES.get(account, account))
     known = {SYSTEM, ADMINISTRATORS, _TRUSTED_INSTALLER, *_STAND_INS, *friends}
-    return [account for account in dict.fromkeys(accounts) if account not in known]
+    return [a for a in dict.fromkeys(accounts) if a not in known and not a.startswith(_STORE_APPS)]
 
 
 def _mask(rights: str) -> int:

@@ -5,6 +5,7 @@ import shlex
 import stat
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -73,25 +74,74 @@ def _log_name(serial: str | None) -> str:
     return "%5F" + name[1:] if name.startswith("_") else name
 
 
-def default_root() -> Path:
+def own_root() -> Path:
+    """The data folder of the user who runs this."""
     import platformdirs
 
     return platformdirs.user_data_path("punchlog", appauthor=False)
 
 
+def default_root() -> Path:
+    """The installed service's if there is one, so that a command speaks of what is running."""
+    from punchlog.adapters.host.services import system_services
+
+    if not (service := system_services().installed()):
+        return own_root()
+    try:
+        os.scandir(service.data).close()
+    except PermissionError:
+        raise UsageError(
+            f"The service keeps its data in {service.data}, which only administrators may open. "
+            f"{AS_ADMINISTRATOR} Or name a folder of your own with --data."
+        ) from None
+    except FileNotFoundError:
+        pass
+    return service.data
+
+
 def protect(folder: DataFolder, disk: Disk) -> None:
     """Create the folder if need be. Refuse it if others could plant settings or events in it."""
-    disk.make_folder(folder.root)
-    if sys.platform != "win32":
-        for path in (folder.root, folder.logs, folder.cache, folder.run):
-            if path.exists():
-                _check_private(path)
-        if folder.settings.exists() and folder.settings.stat().st_mode & 0o077:
-            folder.settings.chmod(0o600)
+    _make_root(folder.root, disk)
+    for path in (folder.root, folder.logs, folder.cache, folder.run, folder.root / "sealed"):
+        if path.exists():
+            _check_private(path)
+    if folder.settings.exists():
+        _guard_settings(folder.settings)
     disk.make_folder(folder.run)
 
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    AS_ADMINISTRATOR = "Open a command prompt with 'Run as administrator', and try there."
+
+    def _make_root(root: Path, disk: Disk) -> None:
+        from punchlog.adapters.host import windows_security as security
+
+        if not root.exists():
+            disk.make_folder(root.parent)
+            with suppress(FileExistsError):
+                security.make_private(root, security.own_account())
+
+    def _check_private(path: Path) -> None:
+        from punchlog.adapters.host.descriptor import Act
+        from punchlog.adapters.host.trust import distrust_one
+
+        if why := distrust_one(path, Act.WRITE, or_us=True):
+            raise UsageError(
+                f"{why} So what it holds cannot be trusted. Check its settings. Then, under "
+                "Properties and Security, leave only yourself, SYSTEM and Administrators."
+            )
+
+    _guard_settings = _check_private
+
+else:
+    AS_ADMINISTRATOR = "Run this with sudo."
+
+    def _make_root(root: Path, disk: Disk) -> None:
+        disk.make_folder(root)
+
+    def _guard_settings(path: Path) -> None:
+        if path.stat().st_mode & 0o077:
+            path.chmod(0o600)
 
     def _check_private(path: Path) -> None:
         found = path.stat()

@@ -23,7 +23,31 @@ def distrust(path: Path, *, or_us: bool = False) -> str:
     try:
         return _walk(path.absolute(), Act.WRITE, or_us, _LINKS_MAX)
     except OSError as error:
-        return f"{error.filename or path} cannot be checked: {error.strerror}."
+        return _unchecked(error, path)
+
+
+def distrust_tree(folder: Path, *, or_us: bool = False) -> str:
+    """The same, for a folder and for all that is in it."""
+
+    def within(parent: Path) -> str:
+        for path in parent.iterdir():
+            if path.is_symlink():
+                why = distrust(path, or_us=or_us)
+            else:
+                why = distrust_one(path, Act.WRITE, or_us=or_us)
+                why = why or (within(path) if path.is_dir() else "")
+            if why:
+                return why
+        return ""
+
+    try:
+        return distrust(folder, or_us=or_us) or within(folder)
+    except OSError as error:
+        return _unchecked(error, folder)
+
+
+def _unchecked(error: OSError, path: Path) -> str:
+    return f"{error.filename or path} cannot be checked: {error.strerror}."
 
 
 def distrust_mode(
@@ -64,7 +88,7 @@ if sys.platform == "win32":
         if path.parents and os.lstat(path).st_reparse_tag in links:
             return f"{path} is a link to another place."
         sddl = security.sddl_of(path)
-        friends = security.own_accounts() if or_us else set()
+        friends = {security.own_account()} if or_us else set()
         if or_us and strangers(sddl, act, friends):
             friends |= security.administrators()
         if not (found := strangers(sddl, act, friends)):

@@ -10,7 +10,7 @@ import win32api
 import win32file
 import win32security
 
-from punchlog.adapters.host.descriptor import ADMINISTRATORS
+from punchlog.adapters.host.descriptor import ADMINISTRATORS, private_sddl
 
 assert sys.platform == "win32"
 
@@ -27,10 +27,10 @@ def sddl_of(path: Path) -> str:
     return _text(found, _OWNER_AND_LIST)
 
 
-def own_accounts() -> set[str]:
+def own_account() -> str:
     """This process's account, as SDDL spells it."""
     token = _api.OpenProcessToken(win32api.GetCurrentProcess(), _api.TOKEN_QUERY)
-    return {_spelt(_api.GetTokenInformation(token, _api.TokenUser)[0])}
+    return _spelt(_api.GetTokenInformation(token, _api.TokenUser)[0])
 
 
 def administrators() -> set[str]:
@@ -51,19 +51,19 @@ def name_of(account: str) -> str:
     return account
 
 
-def make_private(folder: Path, sddl: str) -> None:
+def make_private(folder: Path, owner: str = ADMINISTRATORS) -> None:
     """A new folder that has its list from its first moment. It fails if the name is taken."""
     attributes = _api.SECURITY_ATTRIBUTES()
-    attributes.SECURITY_DESCRIPTOR = _parsed(sddl)
+    attributes.SECURITY_DESCRIPTOR = _parsed(private_sddl(owner))
     try:
         win32file.CreateDirectory(str(folder), attributes)
     except pywintypes.error as error:
         raise _os_error(error, folder) from error
 
 
-def restrict(path: Path, sddl: str) -> None:
-    """Replace the owner and the list, also in what inherits from it."""
-    wanted = _parsed(sddl)
+def restrict(path: Path) -> None:
+    """Give it to SYSTEM and Administrators alone, and so all that inherits from it."""
+    wanted = _parsed(private_sddl())
     try:
         _api.SetNamedSecurityInfo(
             str(path),

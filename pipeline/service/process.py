@@ -2,16 +2,21 @@
 
 import logging
 import signal
+import sys
+import threading
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import msgspec
 from filelock import FileLock
 
-from punchlog.adapters.host import presence
+from punchlog.adapters.host import firewall, presence
 from punchlog.adapters.host.desk import Desk, Ticket
 from punchlog.adapters.host.diagnostics import diagnostics
 from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.host.service_folder import check_service_folder
+from punchlog.adapters.host.services.pulse import pulse
 from punchlog.events import VERSION
 from punchlog.events.failures import PunchlogError, Unsaved, UsageError
 from punchlog.events.words import count
@@ -20,14 +25,29 @@ from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
 from punchlog.pipeline.app import App, World, open_app, real_world
 from punchlog.pipeline.service.service import Service
+from punchlog.pipeline.tuning import tune_process
 
 DESK_SECONDS = 0.2
+FIREWALL_RETRY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
 def run_service(folder: DataFolder) -> None:
     """Returns after SIGTERM or Ctrl-C."""
+    _run(folder, threading.Event(), is_installed=False)
+
+
+def run_installed(data: Path, stopping: threading.Event) -> None:
+    """The system's service. Returns once `stopping` is set, or after SIGTERM.
+
+    After an update, the caller is of an older version. So this keeps its name and its arguments.
+    """
+    tune_process()
+    _run(check_service_folder(data), stopping, is_installed=True)
+
+
+def _run(folder: DataFolder, stopping: threading.Event, *, is_installed: bool) -> None:
     world = real_world(folder)
     protect(folder, world.disk)
     # A command may hold the writer's lock for a while, so services have one of their own too.
@@ -38,24 +58,38 @@ def run_service(folder: DataFolder) -> None:
         with diagnostics(folder, world.disk):
             if not try_lock(writer):
                 log.info("Waiting for another punchlog command to finish")
-            with writer:
-                anyio.run(_serve, folder, world)
+                while not try_lock(writer, DESK_SECONDS):
+                    if stopping.is_set():
+                        return
+            try:
+                anyio.run(_serve, folder, world, stopping, is_installed)
+            except Exception as error:
+                # Nobody sees an installed service's console.
+                if is_installed:
+                    is_fault = not isinstance(error, PunchlogError)
+                    log.error("The service cannot run: %s", error, exc_info=is_fault)
+                raise
     finally:
         presence.withdraw(folder)
         writer.release(force=True)
         only_service.release()
 
 
-async def _serve(folder: DataFolder, world: World) -> None:
-    stop_signals: list[int] = []
-    for name in ("SIGTERM", "SIGINT", "SIGBREAK"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda number, _: stop_signals.append(number))
+async def _serve(
+    folder: DataFolder, world: World, stopping: threading.Event, is_installed: bool
+) -> None:
+    # Windows runs a service in a thread of its own, and stops it with no signal.
+    if threading.current_thread() is threading.main_thread():
+        for name in ("SIGTERM", "SIGINT", "SIGBREAK"):
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), lambda *_: stopping.set())
     desk = Desk(world.disk, folder)
     desk.clear()
     async with open_app(folder, world) as app, anyio.create_task_group() as tasks:
         service = Service(app)
         tasks.start_soon(service.run)
+        if is_installed and sys.platform == "win32":
+            tasks.start_soon(_keep_firewall, app)
         log.info(
             "punchlog %s runs on %s with %s",
             VERSION,
@@ -63,15 +97,33 @@ async def _serve(folder: DataFolder, world: World) -> None:
             count(len(app.settings.machines), "machine"),
         )
         announced = None
-        while not stop_signals:
-            if announced != (news := _news(app)):
-                presence.announce(folder, *news)
-                announced = news
-            await anyio.sleep(DESK_SECONDS)
-            for ticket in desk.waiting():
-                if request := ticket.claim():
-                    tasks.start_soon(_answer, app, service, ticket, request)
+        with pulse(is_restarted=is_installed) as beat:
+            while not stopping.is_set():
+                if announced != (news := _news(app)):
+                    presence.announce(folder, *news)
+                    announced = news
+                beat()
+                await anyio.sleep(DESK_SECONDS)
+                for ticket in desk.waiting():
+                    if request := ticket.claim():
+                        tasks.start_soon(_answer, app, service, ticket, request)
         tasks.cancel_scope.cancel()
+
+
+async def _keep_firewall(app: App) -> None:
+    """The rules follow the relays' ports. At boot, the firewall may start later than we do."""
+    opened, has_failed = None, False
+    while True:
+        if opened != (relays := app.settings.relays):
+            try:
+                await anyio.to_thread.run_sync(firewall.allow, relays, abandon_on_cancel=True)
+                opened, has_failed = relays, False
+            except PunchlogError as error:
+                if not has_failed:
+                    log.warning("%s", error)
+                has_failed = True
+                await anyio.sleep(FIREWALL_RETRY_SECONDS)
+        await anyio.sleep(1)
 
 
 def _news(app: App) -> tuple[int, int, dict[str, Unsaved]]:

@@ -41,8 +41,8 @@ class Definition:
     @property
     def command(self) -> list[str]:
         # -I keeps the environment and the working folder out of what is imported.
-        program = [str(self.python), "-I", "-m", "punchlog.pipeline"]
-        return [*program, "--data", str(self.data), "service", "host"]
+        program = [str(self.python), "-I", "-m", "punchlog.pipeline.installer.host"]
+        return [*program, "--data", str(self.data)]
 
     @classmethod
     def of(cls, command: Sequence[str]) -> Self | None:

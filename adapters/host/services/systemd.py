@@ -35,9 +35,10 @@ WatchdogSec={watchdog_seconds}
 LimitCORE=0
 SyslogIdentifier=punchlog
 
-# Files are for a CSV file in someone's own folder. The network is for relays on low ports, and
-# for a second address.
-CapabilityBoundingSet=CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER CAP_NET_ADMIN CAP_NET_BIND_SERVICE
+# For a CSV file in someone's own folder.
+CapabilityBoundingSet=CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER
+# For a relay on a low port, a second address, and the probe that checks that address is free.
+CapabilityBoundingSet=CAP_NET_BIND_SERVICE CAP_NET_ADMIN CAP_NET_RAW
 NoNewPrivileges=yes
 # Not "strict", and with no PrivateTmp or ProtectHome: the CSV file can be anywhere, and in a
 # private /tmp it would be lost.
@@ -49,7 +50,7 @@ ProtectKernelLogs=yes
 ProtectKernelModules=yes
 ProtectKernelTunables=yes
 LockPersonality=yes
-RestrictAddressFamilies=AF_INET AF_INET6 AF_NETLINK AF_UNIX
+RestrictAddressFamilies=AF_INET AF_INET6 AF_NETLINK AF_PACKET AF_UNIX
 RestrictNamespaces=yes
 RestrictRealtime=yes
 RestrictSUIDSGID=yes

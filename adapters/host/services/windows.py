@@ -24,7 +24,7 @@ assert sys.platform == "win32"
 
 _DENIED, _RUNNING_ALREADY, _DISABLED, _MISSING = 5, 1056, 1058, 1060
 _CANNOT_ACCEPT, _NOT_ACTIVE, _MARKED_FOR_DELETE = 1061, 1062, 1072
-_INVALID_CONTROL = 1052
+_INVALID_LEVEL, _INVALID_CONTROL = 124, 1052
 _DELETE = 0x10000
 _STATES = {1: State.STOPPED, 2: State.STARTING, 3: State.STOPPING}
 _FIXES = {
@@ -41,10 +41,12 @@ class WindowsServices(Services):
         return import_module("win32service")
 
     def state(self, name: str) -> State:
-        with self._errors(name, "ask about", _MISSING):
-            with self._open(name, self._api.SERVICE_QUERY_STATUS) as service:
-                # A paused service can go on, so it counts as running.
-                return _STATES.get(self._api.QueryServiceStatus(service)[1], State.RUNNING)
+        with (
+            self._errors(name, "ask about", _MISSING),
+            self._open(name, self._api.SERVICE_QUERY_STATUS) as service,
+        ):
+            # A paused service can go on, so it counts as running.
+            return _STATES.get(self._api.QueryServiceStatus(service)[1], State.RUNNING)
         return State.NOT_INSTALLED
 
     def disable(self, name: str) -> None:
@@ -86,6 +88,9 @@ class WindowsServices(Services):
                 actions = [(api.SC_ACTION_RESTART, seconds * 1000) for seconds in waits]
                 recovery = {"ResetPeriod": 3600, "RebootMsg": "", "Command": "", "Actions": actions}
                 api.ChangeServiceConfig2(service, api.SERVICE_CONFIG_FAILURE_ACTIONS, recovery)
+                # Also after a failure that it reports, and not only after a crash.
+                with self._errors(name, "install", _INVALID_LEVEL):
+                    api.ChangeServiceConfig2(service, api.SERVICE_CONFIG_FAILURE_ACTIONS_FLAG, True)
 
     def uninstall(self) -> None:
         with (

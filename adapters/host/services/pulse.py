@@ -1,0 +1,67 @@
+"""Readiness and the watchdog. The event loop beats, so one that hangs gets the service restarted."""
+
+import logging
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from punchlog.adapters.host.services.base import WATCHDOG_SECONDS
+
+_LOOKS = 12
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def pulse(*, is_restarted: bool, seconds: float = WATCHDOG_SECONDS) -> Iterator[Callable[[], None]]:
+    """Yields the beat, of which the first means "ready".
+
+    Only systemd has a watchdog. Elsewhere we end ourselves, if something will start us again.
+    """
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        yield _Systemd(address).beat
+        _notify(address, b"STOPPING=1")
+        return
+    has_beaten, is_over = threading.Event(), threading.Event()
+    if is_restarted:
+        threading.Thread(target=_watch, args=(has_beaten, is_over, seconds), daemon=True).start()
+    try:
+        yield has_beaten.set
+    finally:
+        is_over.set()
+
+
+def _watch(has_beaten: threading.Event, is_over: threading.Event, seconds: float) -> None:
+    # Looks are counted, not timed, so that a PC's sleep is no hang.
+    missed = 0
+    while not is_over.wait(seconds / _LOOKS):
+        missed = 0 if has_beaten.is_set() else missed + 1
+        has_beaten.clear()
+        if missed == _LOOKS:
+            log.error("The service has hung, and ends so as to be started again")
+        elif missed > _LOOKS:
+            os._exit(1)
+
+
+class _Systemd:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._every = int(os.environ.get("WATCHDOG_USEC", WATCHDOG_SECONDS * 1e6)) / 1e6 / _LOOKS
+        self._due = 0.0
+
+    def beat(self) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + self._every
+            _notify(self._address, b"READY=1\nWATCHDOG=1")
+
+
+def _notify(address: str, message: bytes) -> None:
+    if sys.platform != "win32":
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+            # systemd writes an abstract address with an @.
+            target = "\0" + address[1:] if address.startswith("@") else address
+            line.sendto(message, socket.MSG_DONTWAIT, target)

@@ -1,0 +1,203 @@
+"""Installs, starts, stops and removes our service, for the command and the installer alike."""
+
+import os
+import shutil
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from punchlog.adapters.host import firewall
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import AS_ADMINISTRATOR, DataFolder, own_root, protect
+from punchlog.adapters.host.presence import running_service
+from punchlog.adapters.host.service_folder import (
+    check_service_folder,
+    claim_service_folder,
+    usual_root,
+)
+from punchlog.adapters.host.services import SERVICE_NAME, Definition, ServiceError, Services, State
+from punchlog.adapters.host.services.base import START_SECONDS
+from punchlog.adapters.host.trust import distrust
+from punchlog.events.failures import PunchlogError, UsageError
+from punchlog.events.words import count
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.actions.submit import try_lock, writer_lock
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.settings import load_settings
+
+
+def require_administrator() -> None:
+    if sys.platform == "win32":
+        import ctypes
+
+        is_administrator = ctypes.windll.shell32.IsUserAnAdmin()
+    else:
+        is_administrator = os.geteuid() == 0
+    if not is_administrator:
+        raise UsageError(f"Only an administrator can do that. {AS_ADMINISTRATOR}")
+
+
+def install(
+    services: Services,
+    data: Path | None = None,
+    *,
+    copy_from: Path | None = None,
+    accepts_folder: bool = False,
+) -> Result:
+    """Safe to repeat. The folder is `data`, else the service's present one, else the usual one."""
+    _check_program()
+    before = services.installed()
+    # A link in the last place is not followed, as anyone may have put it there.
+    data = data and data.expanduser().absolute()
+    root = data.parent.resolve() / data.name if data else before.data if before else usual_root()
+    warnings = claim_service_folder(root, sets_aside=not (data or before), accepts=accepts_folder)
+    folder = check_service_folder(root)
+    services.stop(SERVICE_NAME)
+    try:
+        if copy_from:
+            _copy(DataFolder(copy_from), folder)
+        protect(folder, SystemDisk())
+        services.install(Definition(Path(sys.executable), root))
+    except (PunchlogError, OSError):
+        if before:
+            with suppress(PunchlogError):
+                services.start(SERVICE_NAME)
+        raise
+    start(services)
+    if not copy_from:
+        earlier = [before.data] if before else _own_roots()
+        warnings += [_left_behind(each) for each in earlier if each != root and _is_in_use(each)]
+    line = f"The service is running, and starts with the PC. Its data is in {root}."
+    return Result(lines=[line], warnings=warnings)
+
+
+def start(services: Services, seconds: float = START_SECONDS) -> Result:
+    """Returns once the service is at work, which on Windows is later than "running"."""
+    if not (service := services.installed()):
+        raise ServiceError("The service is not installed. Run `punchlog service install`.")
+    # What would stop the service is better said here, where a person sees it.
+    folder = check_service_folder(service.data)
+    if services.state(SERVICE_NAME) is not State.RUNNING:
+        if running_service(folder):
+            raise ServiceError(f"`punchlog run` is at work on {folder.root}. Stop that first.")
+        load_settings(folder, SystemDisk())
+    deadline = time.monotonic() + seconds
+    try:
+        services.start(SERVICE_NAME, seconds)
+        while not running_service(folder):
+            if services.state(SERVICE_NAME) is State.STOPPED:
+                raise ServiceError("The service stopped as soon as it started.")
+            if time.monotonic() > deadline:
+                raise ServiceError(f"The service was not ready within {seconds:g} seconds.")
+            time.sleep(services.poll_seconds)
+    except ServiceError as error:
+        system = "Event Viewer, under Application" if os.name == "nt" else "the system's log"
+        where = f"{folder.root / 'diagnostics'}, or else {system}"
+        raise ServiceError(f"{error} For the cause, see {where}.") from error
+    return Result(lines=["The service is running."])
+
+
+def stop(services: Services) -> Result:
+    before = services.stop(SERVICE_NAME)
+    if before is State.NOT_INSTALLED:
+        raise ServiceError("The service is not installed.")
+    state = "was not running" if before is State.STOPPED else "has stopped"
+    return Result(lines=[f"The service {state}. It starts again with the PC."])
+
+
+def uninstall(services: Services) -> Result:
+    """The data folder stays whole."""
+    service = services.installed()
+    services.stop(SERVICE_NAME)
+    services.uninstall()
+    # A firewall that is off has no rules to remove.
+    with suppress(PunchlogError):
+        firewall.withdraw()
+    if not service:
+        return Result(lines=["The service was not installed."])
+    line = f"The service is removed. Its logs, settings and key stay in {service.data}."
+    return Result(lines=[line], warnings=undelivered(service.data))
+
+
+def undelivered(root: Path) -> list[str]:
+    """A warning, if that folder has punches that wait to be sent, or for a person."""
+    try:
+        ledgers = [each.state.ledger for each in Look(DataFolder(root)).replicas(None)]
+    except (PunchlogError, OSError) as error:
+        return [f"Some punches may not be delivered, as the logs cannot be read: {error}"]
+    states = ("queued", "held", "parked")
+    counts = {state: sum(getattr(each, state).count for each in ledgers) for state in states}
+    if not (total := sum(counts.values())):
+        return []
+    parts = ", ".join(f"{number:,} {state}" for state, number in counts.items() if number)
+    return [
+        f"Not delivered to payroll: {count(total)} ({parts}). Nothing is lost from {root}, "
+        "but nothing is sent until punchlog runs on that folder again."
+    ]
+
+
+def _check_program() -> None:
+    """Whoever can change the service's code can do anything on the PC."""
+    import msgspec
+
+    code = (sys.executable, sys.prefix, sys.base_prefix, msgspec.__file__, __file__)
+    for path in map(Path, code):
+        if why := distrust(path, or_us=True):
+            place = "Program Files" if os.name == "nt" else "/opt/punchlog"
+            raise UsageError(
+                f"{why} The service would run that code with full rights. Install Python and "
+                f"punchlog where only administrators can write, such as {place}."
+            )
+
+
+def _copy(source: DataFolder, target: DataFolder) -> None:
+    if not _is_in_use(source.root):
+        raise UsageError(f"{source.root} is not a punchlog data folder.")
+    if target.settings.exists() or target.serials(SystemDisk()):
+        raise UsageError(f"{target.root} has settings or punches of its own. Nothing was copied.")
+    lock = writer_lock(source)
+    if source.run.exists() and not try_lock(lock):
+        raise UsageError(f"punchlog is running on {source.root}. Stop that first.")
+    try:
+        # An idle service has begun a log of its own, which must not mix with the copy's.
+        for name in ("logs", "cache"):
+            shutil.rmtree(target.root / name, ignore_errors=True)
+        _copy_tree(source.root, target.root, SystemDisk())
+    finally:
+        lock.release()
+
+
+def _copy_tree(source: Path, target: Path, disk: SystemDisk) -> None:
+    """Bytes only, so that the copy has the service's permissions and not the user's."""
+    disk.make_folder(target)
+    for path in sorted(source.iterdir(), reverse=True):
+        if path.name in ("run", "cache", "diagnostics"):
+            continue
+        if path.resolve() != source.resolve() / path.name:
+            raise UsageError(f"{path} is a link to another place. Remove it, and try again.")
+        if path.is_dir():
+            _copy_tree(path, target / path.name, disk)
+        else:
+            disk.write(target / path.name, 0, disk.read(path), sync=True)
+    disk.sync_folder(target)
+
+
+def _own_roots() -> list[Path]:
+    """Where `punchlog run` has kept this person's data, also if they came through sudo."""
+    roots = [own_root()]
+    if user := os.environ.get("SUDO_USER"):
+        with suppress(ValueError, RuntimeError):
+            roots.append(Path(f"~{user}").expanduser() / roots[0].relative_to(Path.home()))
+    return list(dict.fromkeys(roots))
+
+
+def _is_in_use(root: Path) -> bool:
+    return DataFolder(root).settings.exists() or DataFolder(root).logs.exists()
+
+
+def _left_behind(root: Path) -> str:
+    return (
+        f"The service does not use the machines and punches in {root}, and commands now need "
+        f'--data for those. To carry on with them: punchlog service install --copy-from "{root}"'
+    )

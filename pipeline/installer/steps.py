@@ -1,0 +1,137 @@
+"""What the Windows installer has punchlog do. It runs with no console, and tells install.log."""
+
+import ctypes
+import os
+import sys
+import traceback
+import winreg
+from collections.abc import Iterable
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from datetime import datetime
+from io import StringIO
+from pathlib import Path
+
+import psutil
+
+from punchlog.adapters.host.services import SERVICE_NAME, Services, system_services
+from punchlog.events import VERSION
+from punchlog.events.failures import PunchlogError
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.installer import control
+from punchlog.pipeline.installer.switches import Switches, read_switches
+
+assert sys.platform == "win32"
+
+# punchlog.nsi tells this from a failure to start Python, which must not stand in a repair's way.
+_REFUSED = 10
+_PROGRAM = Path(sys.executable).parents[1]
+_ENVIRONMENT = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
+_WARNING_IN_FRONT = 0x30 | 0x10000
+_PARENT = -1
+
+
+def run_step(name: str, words: Iterable[str]) -> int:
+    switches = read_switches(words)
+    step = {"make-room": _make_room, "finish": _finish, "remove": _remove}[name]
+    services, log_file = system_services(), _PROGRAM / "install.log"
+    # The program's folder is about to go.
+    if name == "remove" and (service := services.installed()):
+        log_file = service.data / "diagnostics/uninstall.log"
+    try:
+        result = step(services, switches)
+    except (PunchlogError, OSError) as error:
+        result = Result(problems=[str(error)])
+    except Exception:
+        result = Result(problems=[f"punchlog met a fault.\n{traceback.format_exc()}"])
+    alarms = [*result.warnings, *result.problems]
+    with suppress(OSError), log_file.open("a", encoding="utf-8") as log:
+        for line in (*result.lines, *alarms):
+            log.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {VERSION} {line}\n")
+    if alarms:
+        _show("\n\n".join(alarms), switches.is_silent)
+    return _REFUSED if result.problems else 0
+
+
+def _make_room(services: Services, _: Switches) -> Result:
+    """Windows does not let a running program's files be replaced."""
+    # Or a service that had failed could be restarted in the middle. `finish` enables it again.
+    services.disable(SERVICE_NAME)
+    # One that does not stop is ended below, which the log is made to survive.
+    with suppress(PunchlogError):
+        services.stop(SERVICE_NAME)
+    _end_our_programs()
+    return Result(lines=["Stopped, to be replaced."])
+
+
+def _finish(services: Services, switches: Switches) -> Result:
+    _edit_path(is_wanted=True)
+    result = control.install(services)
+    if problem := switches.mistake or (switches.url and _pair(services, switches)):
+        result.warnings.append(
+            f"punchlog is installed, but pairing failed. {problem} To try again, open punchlog "
+            "from the Start menu, or run `punchlog pair URL CODE`."
+        )
+    elif switches.url:
+        result.lines.append("Paired. It waits for a person to confirm this PC at the platform.")
+    return result
+
+
+def _remove(services: Services, switches: Switches) -> Result:
+    _make_room(services, switches)
+    _edit_path(is_wanted=False)
+    return control.uninstall(services)
+
+
+def _pair(services: Services, switches: Switches) -> str:
+    """Empty, or what `punchlog pair` said when it failed."""
+    from punchlog.pipeline.cli.main import main
+
+    service, said = services.installed(), StringIO()
+    assert service
+    sys.argv[1:] = ["--data", str(service.data), "pair", "--", switches.url, switches.code]
+    try:
+        with redirect_stdout(StringIO()), redirect_stderr(said):
+            main()
+    except SystemExit as ending:
+        if ending.code:
+            return " ".join(said.getvalue().split()) or "It gave no reason."
+    return ""
+
+
+def _end_our_programs() -> None:
+    """Such as a setup window that was left open."""
+    places = (_PROGRAM / "runtime", _PROGRAM / "bin")
+    ours = [
+        process
+        for process in psutil.process_iter(["exe"])
+        if process.pid != os.getpid() and Path(process.info["exe"] or "").parent in places
+    ]
+    # A service that has just stopped is still leaving.
+    for process in psutil.wait_procs(ours, timeout=2)[1]:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(ours, timeout=10)
+
+
+def _edit_path(*, is_wanted: bool) -> None:
+    """Not in NSIS, whose strings are too short for a long PATH, and would cut it."""
+    ours, access = _PROGRAM / "bin", winreg.KEY_QUERY_VALUE | winreg.KEY_SET_VALUE
+    with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _ENVIRONMENT, 0, access) as key:
+        value, kind = winreg.QueryValueEx(key, "Path")
+        entries = [entry for entry in value.split(";") if Path(entry) != ours]
+        winreg.SetValueEx(key, "Path", 0, kind, ";".join(entries + [str(ours)] * is_wanted))
+
+
+def _show(text: str, is_silent: bool) -> None:
+    """A silent install may have nobody at the screen, so it goes to the Application log too."""
+    import servicemanager
+
+    with suppress(Exception):
+        servicemanager.SetEventSourceName(SERVICE_NAME)
+        servicemanager.LogWarningMsg(text)
+    if not is_silent:
+        ctypes.windll.user32.MessageBoxW(None, text, "punchlog", _WARNING_IN_FRONT)
+    # The installer has borrowed the console of the prompt that started it, if there is one.
+    elif ctypes.windll.kernel32.AttachConsole(_PARENT):
+        with suppress(OSError), Path("CONOUT$").open("w", encoding="utf-8") as console:
+            console.write(f"\n{text}\n")

@@ -1,0 +1,17 @@
+"""Tests that run again, or only, under the installer's Windows Python."""
+
+import re
+
+import pytest
+
+from tests.support.wine import windows_pc  # noqa: F401
+
+pytestmark = pytest.mark.timeout(600)
+
+_ALSO_ON_WINDOWS = ("tests/store/test_log.py", "tests/evidence/test_identity.py")
+
+
+def test_the_log_the_lock_and_the_key(windows_pc):  # noqa: F811
+    done = windows_pc.pytest("tests/windows", *_ALSO_ON_WINDOWS, "--durations=5")
+    print(done.stdout)
+    assert re.search(r"^\d+ passed in", done.stdout, re.MULTILINE)

@@ -1,0 +1,81 @@
+"""The lock, the key, the log and the trust check, on Windows' own calls."""
+
+import subprocess
+import sys
+
+import pytest
+import pywintypes
+import win32crypt
+
+from punchlog.adapters.host import windows_security as security
+from punchlog.adapters.host.descriptor import ADMINISTRATORS, Act, private_sddl, strangers
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.host.identity import KEY_FILE, pc_key
+from punchlog.adapters.host.sealed import read_sealed, write_sealed
+from punchlog.adapters.host.trust import distrust
+from punchlog.events.failures import PunchlogError, UsageError
+from punchlog.pipeline.actions.submit import try_lock, writer_lock
+
+_HOLD = """
+import sys, filelock
+with filelock.FileLock(sys.argv[1]):
+    print("held", flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    protect(folder := DataFolder(tmp_path / "Büro"), SystemDisk())
+    return folder
+
+
+def test_the_lock_keeps_a_second_writer_out_and_is_freed_by_a_kill(folder):
+    lock, pipe = writer_lock(folder), subprocess.PIPE
+    command = [sys.executable, "-c", _HOLD, lock.lock_file]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as holder:
+        assert holder.stdout.readline().strip() == b"held"
+        assert not try_lock(lock)
+        holder.kill()
+    assert try_lock(lock, 10)
+    lock.release()
+
+
+def test_the_key_is_sealed_with_dpapi_and_damage_is_noticed(folder):
+    pc_key(folder)
+    blob = (folder.root / KEY_FILE).read_bytes()
+    assert b"PRIVATE KEY" not in blob
+    assert b"PRIVATE KEY" in win32crypt.CryptUnprotectData(blob, None, None, None, 0)[1]
+    write_sealed(folder, SystemDisk(), "proxy", b"a password")
+    assert read_sealed(folder, SystemDisk(), "proxy") == b"a password"
+
+    (folder.root / KEY_FILE).write_bytes(damaged := blob[:-30] + bytes(30))
+    with pytest.raises(pywintypes.error):
+        win32crypt.CryptUnprotectData(damaged, None, None, None, 0)
+    with pytest.raises(PunchlogError, match="missing or damaged"):
+        pc_key(folder)
+
+
+@pytest.mark.parametrize(
+    ("sddl", "expected"),
+    [
+        (private_sddl(), []),
+        (f"O:{ADMINISTRATORS}D:(A;;0x1f01ff;;;S-1-5-18)(A;CI;0x116;;;S-1-5-32-545)", ["BU"]),
+        ("O:SYD:AI(A;OICIID;0x1200a9;;;BU)(A;OICIIOID;GA;;;CO)", []),
+        ("O:S-1-5-21-1-2-3-1001D:P(A;;FA;;;SY)", ["S-1-5-21-1-2-3-1001"]),
+    ],
+)
+def test_a_descriptor_is_judged_alike_as_windows_prints_it(sddl, expected):
+    printed = security._text(security._parsed(sddl), security._OWNER_AND_LIST)
+    assert strangers(printed, Act.WRITE) == expected
+
+
+def test_a_folder_that_everyone_can_write_is_refused(folder):
+    assert distrust(folder.root, or_us=True) == ""
+    api = security._api
+    everyone = security._parsed("D:(A;OICI;FA;;;WD)")
+    api.SetFileSecurity(str(folder.root), api.DACL_SECURITY_INFORMATION, everyone)
+    with pytest.raises(UsageError, match="can be changed by Everyone"):
+        protect(folder, SystemDisk())
+    assert "cannot be checked" in distrust(folder.root.parent / "missing", or_us=True)
