@@ -239,7 +239,9 @@ class Sender:
         ends: float,
     ) -> bool:
         """One punch a request. Returns whether all were answered, and no pause is due."""
-        serial, batch = journal.serial, _batch(journal, flight)
+        serial = journal.serial
+        # The settings know the machine by the name that it has now.
+        batch = replace(_batch(journal, flight), name=journal.state.profile.name)
         if self._at_rest.pop(serial, "") != flight.id:
             await anyio.sleep(check_ins.seconds_to_settle(journal.state))
         answers = check_ins.Answers(journal.state, flight.id, label)

@@ -136,7 +136,7 @@ class FrappeDestination:
         answer = await self._api.ask("POST", self._route, blank)
         if not self._objection(answer):
             self._api.read(answer, Message[CheckIn], "add check-ins")
-        await self._api.page(CHECK_INS, CheckIn, [], rows=1)
+        await self._api.page(CHECK_INS, CheckIn, [])
         for shift in self._settings.shifts:
             await self.shift_mark(shift)
 

@@ -75,7 +75,7 @@ class Api:
             ) from None
 
     async def page(
-        self, doctype: str, row: type[T], filters: list[Any], start: int = 0, rows: int = PAGE_ROWS
+        self, doctype: str, row: type[T], filters: list[Any], start: int = 0, rows: int = 1
     ) -> list[T]:
         query = {
             "fields": msgspec.json.encode(row.__struct_fields__).decode(),  # type: ignore[attr-defined]
@@ -91,7 +91,7 @@ class Api:
     async def listed(self, doctype: str, row: type[T], filters: list[Any]) -> list[T]:
         rows: list[T] = []
         while True:
-            page = await self.page(doctype, row, filters, len(rows))
+            page = await self.page(doctype, row, filters, len(rows), PAGE_ROWS)
             rows += page
             if len(page) < PAGE_ROWS:
                 return rows

@@ -234,7 +234,7 @@ def _frappe(table: dict[str, Any], where: str) -> Frappe:
     return msgspec.structs.replace(
         site,
         # People paste the address of whichever page they have open.
-        url=re.sub(r"(?<!/)/(app|desk|api|login)(/.*)?$", "", re.split("[?#]", site.url)[0]),
+        url=re.sub(r"(?<!/)/(app|desk|api|login)(/.*)?$", "", re.sub("/*([?#].*)?$", "", site.url)),
         machines={key: _frappe_machine(each, key) for key, each in machines.items()},
         shifts={name: _shift_machines(each, name) for name, each in shifts.items()},
     )

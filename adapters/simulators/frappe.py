@@ -8,6 +8,7 @@ It was never compared with a real server.
 
 import json
 import operator
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -238,7 +239,7 @@ def _listed(records: list[Record], values: Record) -> list[Record]:
 
 
 @contextmanager
-def serve(site: FrappeSite) -> Iterator[FrappeSite]:
+def serve(site: FrappeSite, tls: ssl.SSLContext | None = None) -> Iterator[FrappeSite]:
     one_at_a_time = threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
@@ -248,7 +249,7 @@ def serve(site: FrappeSite) -> Iterator[FrappeSite]:
         def handle(self) -> None:
             site.connections += 1
             # A sender may be killed in the middle of a request.
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 super().handle()
 
         def do_POST(self) -> None:
@@ -269,7 +270,9 @@ def serve(site: FrappeSite) -> Iterator[FrappeSite]:
         do_GET = do_PUT = do_POST
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        site.url = f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        site.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield site

@@ -4,16 +4,16 @@ from functools import partial
 
 from punchlog.events import facts
 from punchlog.events.clock import Now
-from punchlog.events.facts import ROWS_MAX, Event
+from punchlog.events.facts import Event
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import Punch
-from punchlog.events.spans import has, spans_of
+from punchlog.events.spans import has
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Move, Progress, Resend, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
 from punchlog.stages.decisions.check_ins import resume
-from punchlog.stages.decisions.waiting import Selection, release
+from punchlog.stages.decisions.waiting import Selection, release, resent
 from punchlog.stages.runs import Run, spans_of_runs
 from punchlog.stages.state import State
 
@@ -48,7 +48,7 @@ async def move(app: App, request: Move, progress: Progress) -> Result:
     result = Result([f"{'Dismissed' if request.dismiss else verb} {count(moved)}."])
     if request.state == "parked" and not request.dismiss:
         # One machine's punch halts them all, whichever machine the person has in mind.
-        for journal in app.journals.values():
+        for journal in list(app.journals.values()):
             if resume(request.by, journal.state) and await journal.decide(
                 lambda state, now: resume(request.by, state)
             ):
@@ -92,14 +92,8 @@ async def resend(app: App, request: Resend, progress: Progress) -> Result:
         nonlocal moved
         ledger = state.ledger
         wanted = ledger.missing_at(label) if request.only_missing else ledger.delivered
-        spans = spans_of(number for number in punches if has(wanted, number))
-        events: list[Event] = []
-        for first, last in spans:
-            moved += last - first + 1
-            for start in range(first, last + 1, ROWS_MAX):
-                numbers = range(start, min(start + ROWS_MAX, last + 1))
-                events.append(facts.PunchesResent(start, [punches[n] for n in numbers], request.by))
-        return events
+        moved += sum(has(wanted, number) for number in punches)
+        return resent(punches, wanted, request.by)
 
     for journal in _journals(app, request.selection):
         async for rows in journal.recorded(request.selection):

@@ -1,0 +1,163 @@
+"""Lost answers, crashes, full disks and slow sites: nothing is lost, doubled or needlessly sent."""
+
+import errno
+
+import anyio
+import pytest
+
+from punchlog.adapters.simulators.receiver import Answer
+from punchlog.pipeline.actions.requests import Sync
+from tests.support.frappe import assert_sound, configure, counts, people, posts, started, use_frappe
+from tests.support.virtual import on_a_pc, problems
+
+
+async def backlog(pc, punches):
+    staff = [str(number) for number in range(punches)]
+    site, door = use_frappe(pc, *staff), await started(pc)
+    for each in staff:
+        door.punch(each, pc.ago(minutes=5))
+    return site, door, staff
+
+
+def once_at(site, staff, act):
+    def fault(request):
+        if request.values.get("employee_field_value") == staff:
+            site.fault = lambda request: None
+            return act()
+        return None
+
+    site.fault = fault
+
+
+@on_a_pc
+async def test_after_a_lost_answer_only_that_punch_is_sent_again(pc):
+    site, door, staff = await backlog(pc, 10)
+    once_at(site, "6", lambda: Answer(is_lost=True))
+    await pc.ask(Sync())
+    assert await counts(pc) == {"delivered": 6, "queued": 4}
+    await pc.ask(Sync())
+    assert (people(site), len(posts(site)), await counts(pc)) == (staff, 11, {"delivered": 10})
+    assert_sound(pc, door)
+
+
+@on_a_pc
+async def test_a_punch_in_doubt_keeps_its_direction_when_the_rule_changes(pc):
+    site, door, staff = await backlog(pc, 3)
+    once_at(site, "1", lambda: Answer(is_lost=True))
+    await pc.ask(Sync())
+    configure(pc, machines={door.serial: {"direction": "in"}})
+    await pc.ask(Sync())
+    assert people(site) == staff
+
+
+@on_a_pc
+async def test_a_batch_that_outlives_its_machines_name_keeps_its_prefix(pc):
+    site, _, _ = await backlog(pc, 3)
+    site.hire("B0", "B1", "B2")
+    configure(pc, machines={"Door 1": {"staff_prefix": "B"}})
+    once_at(site, "B1", lambda: Answer(503))
+    await pc.ask(Sync())
+    pc.settings["machine"][0]["name"] = "Gate"
+    configure(pc, machines={"Gate": {"staff_prefix": "B"}})
+    await pc.ask(Sync())
+    assert people(site) == ["B0", "B1", "B2"]
+
+
+@on_a_pc
+async def test_settings_that_never_worked_bind_one_punch_at_most(pc):
+    site, door, _ = await backlog(pc, 4)
+    configure(pc, api_secret="mistyped")
+    await pc.ask(Sync())
+    configure(pc, api_secret=site.api_secret, machines={door.serial: {"direction": "in"}})
+    await pc.ask(Sync())
+    assert [direction for _, _, direction in site.stored()][1:] == ["IN"] * 3
+
+
+@pytest.mark.parametrize("mishap", ["stop", "kill", "cut_power"])
+@pytest.mark.parametrize("at", ["0", "1", "3", "5"])
+@on_a_pc
+async def test_a_crash_in_mid_request_doubles_nothing_though_the_check_races(pc, mishap, at):
+    site, door, staff = await backlog(pc, 6)
+    site.commit_seconds = 1
+    once_at(site, at, getattr(pc, mishap))
+    assert await pc.ask(Sync()) is None
+    await pc.ask(Sync())
+    assert (people(site), await counts(pc)) == (staff, {"delivered": 6})
+    assert mishap != "stop" or len(posts(site)) == 7
+    assert_sound(pc, door)
+
+
+@on_a_pc
+async def test_a_request_that_takes_frappes_whole_two_minutes_is_not_raced(pc):
+    site, _, staff = await backlog(pc, 1)
+
+    def slow(request):
+        site.commit_seconds = 119 if request.is_check_in else 0
+
+    site.fault = slow
+    async with pc.running():
+        await anyio.sleep(600)
+    assert (people(site), len(posts(site))) == (staff, 1)
+
+
+@on_a_pc
+async def test_a_backlog_costs_a_request_a_punch_and_a_write_a_batch(pc):
+    site, _, staff = await backlog(pc, 600)
+    steps = []
+
+    def count_from_here():
+        pc.disk.fault = lambda step, path: steps.append((step, path.suffix))
+
+    once_at(site, "0", count_from_here)
+    await pc.ask(Sync())
+    assert (people(site), len(posts(site))) == (staff, 600)
+    assert len(site.requests) < 605
+    assert 4 <= sum("sync" in step and suffix == ".jsonl" for step, suffix in steps) <= 5
+
+
+@on_a_pc
+async def test_a_slow_sites_backlog_neither_stalls_the_service_nor_keeps_others_waiting(pc):
+    site, _, staff = await backlog(pc, 1000)
+    gate = pc.install()
+    site.hire("late").commit_seconds = 1
+    async with pc.running():
+        await anyio.sleep(120)
+        gate.punch("late")
+        await anyio.sleep(120)
+        assert "late" in people(site)
+        await anyio.sleep(1000)
+        assert await problems(pc) == []
+    assert len(posts(site)) == len(site.check_ins) == len(staff) + 1
+
+
+@on_a_pc
+async def test_a_halt_that_a_full_disk_keeps_out_of_the_log_still_stops_the_sending(pc):
+    site, _, _ = await backlog(pc, 2)
+    gate = await started(pc)
+    site.check_ins.clear()
+    site.has_hr_role = False
+    gate.punch("1", pc.ago(minutes=3))
+
+    def full(step, path):
+        raise OSError(errno.ENOSPC, "full")
+
+    once_at(site, "1", lambda: setattr(pc.disk, "fault", full))
+    async with pc.running():
+        await anyio.sleep(900)
+        pc.disk.fault = lambda step, path: None
+        await anyio.sleep(300)
+    await pc.ask(Sync())
+    assert len(site.check_ins) == 1
+
+
+@on_a_pc
+async def test_a_batch_that_a_webhook_left_unanswered_goes_to_frappe_singly(pc):
+    door = await started(pc)
+    pc.payroll.is_up = False
+    for staff in "123":
+        door.punch(staff)
+    await pc.ask(Sync())
+    site = use_frappe(pc, "1", "3")
+    await pc.ask(Sync())
+    assert (people(site), await counts(pc)) == (["1", "3"], {"delivered": 2, "parked": 1})
+    assert_sound(pc, door)
