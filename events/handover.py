@@ -7,7 +7,8 @@ it means the installed agent, whose settings are a JSON file.
 from typing import ClassVar, Literal
 
 from punchlog.events.facts import Days, Told
-from punchlog.events.handover_terms import Wait
+from punchlog.events.fleet import Change
+from punchlog.events.handover_terms import Report, Wait
 from punchlog.events.words import count
 
 _WAITS = {
@@ -214,3 +215,53 @@ class PunchesRecovered(Told, frozen=True):
 
     def told(self, name: str) -> str:
         return f"Recovered {count(self.new)} of {name} that Frappe's sync tool had not delivered"
+
+
+# On the hub
+
+
+class OldSettingsTaken(Change, frozen=True):
+    """A connector's one import. It is saved in one write with the rows that it changed."""
+
+    connector: str
+    name: str
+    entries: int
+    changed: int
+
+    def told(self, name: str) -> str:
+        return (
+            f"Took the old agent's settings from the PC {self.name}: "
+            f"{count(self.entries, 'machine')} listed, and {self.changed} changed"
+        )
+
+
+class OldAgentNamed(Change, frozen=True):
+    connector: str
+    name: str
+    agent: str
+    # Stands for its ID and its token. Empty for one that sends no reports.
+    digest: str
+
+    def told(self, name: str) -> str:
+        return f"The PC {self.name} has the old agent {self.agent}"
+
+
+class OldAgentReplaced(Change, frozen=True):
+    connector: str
+    name: str
+    agent: str
+
+    def told(self, name: str) -> str:
+        return f"The old agent {self.agent} was stopped, and is replaced by the PC {self.name}"
+
+
+class OldAgentReported(Told, frozen=True):
+    """In the hub's log of the PC that it runs on."""
+
+    IS_ACTIVITY: ClassVar[bool] = False
+
+    agent: str
+    report: Report
+
+    def told(self, name: str) -> str:
+        return f"The old agent reported, with {count(self.report.pending)} pending"

@@ -8,8 +8,10 @@ from msgspec import Meta, Struct
 from punchlog.events.settings import FrappeMachine
 
 ENTRIES_MAX = 256
+TEXT_MAX = 200
+PUNCHES_MAX = 1000
 
-Short = Annotated[str, Meta(max_length=256)]
+Short = Annotated[str, Meta(max_length=TEXT_MAX)]
 AgentId = Annotated[str, Meta(max_length=1024)]
 # A machine's wall clock.
 WallTime = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\Z")]
@@ -54,6 +56,22 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failing: Annotated[list[Short], Meta(max_length=ENTRIES_MAX)] = []
     # False in a report that was made from the files of a tool that has gone quiet.
     is_running: bool = True
+
+
+class OldPunch(Struct, frozen=True):
+    machine: Short
+    staff: Short
+    time: WallTime
+    status: Annotated[int, Meta(ge=0, le=255)]
+    verify: Annotated[int, Meta(ge=0, le=255)] = 0
+
+
+class AgentReport(Struct, frozen=True):
+    """As the installed agent sends it."""
+
+    agent: AgentId
+    report: Report
+    punches: Annotated[list[OldPunch], Meta(max_length=PUNCHES_MAX)] = []
 
 
 class Heard(Struct, frozen=True):
@@ -133,4 +151,5 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
 class Retired(Struct, frozen=True):
     agent: AgentId
-    stopped: Literal[True]
+    # Anything but true is refused.
+    stopped: bool

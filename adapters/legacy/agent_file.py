@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from punchlog.events.failures import UsageError
-from punchlog.events.handover_terms import ENTRIES_MAX, LegacyImport, OldMachine, Wait
+from punchlog.events.handover_terms import ENTRIES_MAX, TEXT_MAX, LegacyImport, OldMachine, Wait
 from punchlog.events.settings import Handover
 
 SERVICE = "AttendanceAgent" if sys.platform == "win32" else "attendance-agent"
 SIZE_MAX = 1024 * 1024
-TEXT_MAX = 256
 
 _VENDORS = ("", "zkteco", "hikvision", "dahua", "adms", "sintech")
 _TOP_KEYS = ("id", "token", "url", "machines")

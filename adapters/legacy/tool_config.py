@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from punchlog.adapters.legacy.python_values import assigned
 from punchlog.events.failures import UsageError
-from punchlog.events.handover_terms import ENTRIES_MAX, Short, Wait
+from punchlog.events.handover_terms import ENTRIES_MAX, TEXT_MAX, Short, Wait
 from punchlog.events.settings import Port
 
 FILE_NAME = "local_config.py"
@@ -120,7 +120,7 @@ def parse_tool_config(data: bytes) -> ToolConfig:
         shifts=shifts,
         in_codes=values["device_punch_values_IN"],
         out_codes=values["device_punch_values_OUT"],
-        unsupported=[Wait("unsupported", "", name[:256]) for name in dict.fromkeys(unknown)],
+        unsupported=[Wait("unsupported", "", name[:TEXT_MAX]) for name in dict.fromkeys(unknown)],
     )
 
 

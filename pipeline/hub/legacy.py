@@ -1,9 +1,124 @@
-"""The hub's side of a handover."""
+"""The hub's side of a handover: the import, an old agent's reports, the verdict, and the end."""
 
+from datetime import datetime
+from hashlib import sha256
+
+from starlette.requests import Request
 from starlette.routing import Route
 
+from punchlog.events import protocol
+from punchlog.events.fleet import Change, MachineRow, UploadReceived
+from punchlog.events.handover_terms import (
+    AgentReport,
+    Heard,
+    LegacyImport,
+    RetireCheck,
+    Retired,
+    Verdict,
+)
+from punchlog.events.punch import Punch, is_staff_number
 from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.signed import Call, Refused, body_of, decoded, open_route, signed_route
+from punchlog.stages.decisions.handover import is_time, verdict
+from punchlog.stages.hub import legacy_agents
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.legacy_agents import LegacyAgents
+from punchlog.stages.hub.legacy_import import Import
 
 
 def routes(hub: Hub) -> list[Route]:
-    return []
+    return [
+        signed_route(hub, "POST", "/v1/legacy/import", _import),
+        signed_route(hub, "POST", "/v1/legacy/retire-check", _retire_check),
+        signed_route(hub, "POST", "/v1/legacy/retired", _retired),
+        open_route(hub, "POST", "/v1/legacy/report", _report),
+    ]
+
+
+def _known(hub: Hub) -> LegacyAgents:
+    return hub.own.pc.state.legacy
+
+
+def _digest(hub: Hub, agent: str, token_sha256: str) -> str:
+    return hub.vault.digest(f"{agent}\n{token_sha256}") if token_sha256 else ""
+
+
+def _contact(hub: Hub, row: MachineRow) -> datetime | None:
+    return hub.companies[row.company].log_of(row.serial).state.watermarks.last_call
+
+
+async def _import(call: Call) -> object:
+    hub, offer, secrets = call.hub, call.message(LegacyImport), dict[str, str]()
+
+    def seal(password: str) -> str:
+        secrets[name := hub.new_id("secret")] = password
+        return name
+
+    def decide(fleet: Fleet) -> list[Change]:
+        if call.row.id in _known(hub).imported:
+            raise Refused(409, "already_imported", "This PC has made its one import.")
+        rules = Import(fleet, call.row, hub.now(), lambda r: _contact(hub, r), hub.vault.get, seal)
+        digest = _digest(hub, offer.agent, offer.token_sha256)
+        named = legacy_agents.name(_known(hub), call.row, offer.agent, digest)
+        return [*rules.of(offer.machines), *named]
+
+    await hub.change(decide, secrets)
+    return {}
+
+
+async def _retire_check(call: Call) -> Verdict:
+    hub, pc, check = call.hub, call.row, call.message(RetireCheck)
+    digest = _digest(hub, check.agent, check.token_sha256)
+    await hub.change(lambda fleet: legacy_agents.name(_known(hub), pc, check.agent, digest))
+    site = hub.companies[pc.company].settings.destination
+    check = legacy_agents.as_the_hub_sees(check, _known(hub), hub.fleet, pc, site)
+    heard = call.pc.log.state.legacy.heard.get(check.agent)
+    heard = Heard(hub.now(), check.report) if check.report else heard
+    contacts = {}
+    for serial in [*check.machines, *(heard.report.watermarks if heard else ())]:
+        row = hub.fleet.machine(serial)
+        is_direct = row and row.company == pc.company and row.is_active and row.path == "direct"
+        if row and is_direct and (contact := _contact(hub, row)):
+            contacts[serial] = contact
+    return verdict(check, heard, contacts, hub.now())
+
+
+async def _retired(call: Call) -> object:
+    hub, told = call.hub, call.message(Retired)
+    if not told.stopped:
+        raise Refused(400, "bad_request", "Say so only once it has stopped, with stopped: true.")
+    if _known(hub).agent(call.row.id, told.agent) is None:
+        raise Refused(404, "unknown_agent", "This PC has named no old agent with that ID.")
+    await hub.change(lambda fleet: legacy_agents.replace_agent(_known(hub), call.row, told.agent))
+    return {}
+
+
+async def _report(hub: Hub, request: Request) -> object:
+    """It proves itself with the token in its settings, which its PC has vouched for."""
+    sent = decoded(await body_of(request, protocol.BODY_BYTES_MAX), AgentReport)
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    digest = _digest(hub, sent.agent, sha256(token.strip().encode()).hexdigest())
+    hosts = legacy_agents.hosts_of(_known(hub), hub.fleet, digest)
+    if scheme.lower() != "bearer" or not hosts:
+        raise Refused(401, "unknown_agent", "No confirmed PC has an old agent with that token.")
+    if len(hosts) > 1:
+        raise Refused(409, "shared_id", "Two PCs have an old agent with that ID and token.")
+    if not all(is_staff_number(each.staff) and is_time(each.time) for each in sent.punches):
+        raise Refused(422, "bad_punch", "A staff number or a time cannot be right.")
+    by_machine: dict[str, list[Punch]] = {}
+    for each in sent.punches:
+        punch = Punch(each.staff, each.time, each.status, each.verify)
+        by_machine.setdefault(each.machine, []).append(punch)
+    pc, not_taken = hosts[0], []
+    for serial, punches in by_machine.items():
+        row = hub.fleet.machine(serial)
+        if row and row.is_active and row.connector == pc.id:
+            received = UploadReceived(pc.id, "old-agent", 0, 0)
+            await hub.companies[row.company].receive(row, received, punches)
+        else:
+            not_taken.append(serial)
+    # After its punches: a report of nothing pending must not be saved without them.
+    await (await hub.pc(pc)).log.change(
+        lambda state, now: legacy_agents.note_report(state.legacy, sent.agent, sent.report, now.utc)
+    )
+    return {"not_taken": not_taken}

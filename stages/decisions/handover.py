@@ -127,11 +127,20 @@ def _cover(machine: Machine, state: State, now: datetime) -> Cover:
     return "failing" if state.health.failures else "read"
 
 
+def is_time(text: str) -> bool:
+    try:
+        return 1000 <= datetime.fromisoformat(text).year < 9000
+    except ValueError:
+        return False
+
+
 def carry(reported: str, skipped: tuple[str, str] | None, state: State, now: Now) -> list[Event]:
     """`reported` is empty for an agent that has read nothing yet, and so owes all that it can.
 
     A rewind alone would bring nothing: what lies before our start was noted as history.
     """
+    if reported and not is_time(reported):
+        return []
     marks, zone = state.watermarks, state.profile.zone
     floor, latest = wall_text(now.utc - CARRY_MAX, zone), wall_text(now.utc, zone)
     since = min(max(reported, floor), latest)

@@ -26,12 +26,13 @@ _ADVICE = {
     "unread": "Get this PC to read it, or take it out of the old agent's settings.",
     "failing": "`punchlog doctor` says why.",
     "no_platform": f"Pair it with `punchlog pair`, or {_BY_HAND}.",
+    "no_report": f"If that lasts, check its url and token, or {_BY_HAND}.",
     "old_report": f"If it is not coming back, {_BY_HAND}.",
     "no_service": f"Its window, Task Scheduler or cron may be running it. So {_BY_HAND}.",
     "service_refused": f"Run punchlog as an administrator, or {_BY_HAND}.",
 }
-# A machine that is not read is reported anyway, and at first none is.
-_NO_ALARM = ("unread", "failing")
+# These are usual at first, and a machine that cannot be read is reported anyway.
+_NO_ALARM = ("unread", "failing", "no_report")
 
 
 def findings(office: Office) -> list[Finding]:
