@@ -23,6 +23,8 @@ class LogFill(Struct, frozen=True):
     records: int
     # 0 where the machine does not tell.
     capacity: int = 0
+    # Whether a setting can make it stop recording when full, rather than drop its oldest.
+    may_stop: bool = False
 
 
 class ReadRequest(Struct, frozen=True, kw_only=True):

@@ -29,7 +29,12 @@ SECOND_LOOK_SECONDS = 3
 FORBIDDEN_SECONDS = 27 * 60
 
 _NETWORK_ERRORS = (httpx.TransportError, OSError, UnicodeError)
-_CHECK_PROXY = "Check its address with `punchlog proxy`; off its network, `punchlog proxy direct`."
+_FIXES = {
+    Kind.CONNECT_TIMEOUT: "Check that this PC is online. If the office has a proxy, give it to "
+    "`punchlog proxy set`.",
+    Kind.CONNECT_RESET: "If this goes on, have the firewall or the antivirus allow that address.",
+}
+_CHECK_PROXY = "Check the proxy's address. Away from its network, run `punchlog proxy direct`."
 _WEB_PAGE = re.compile(rb"<(?:!doctype\s+html|html|head|body|meta|form|script)[\s>]", re.IGNORECASE)
 
 
@@ -95,6 +100,10 @@ class Exchange:
         except UsageError as error:
             raise Failure(Kind.PROXY_AUTH, str(error)) from None
 
+    def timed_out(self) -> Failure:
+        """For a caller whose own deadline has passed."""
+        return _unreachable(TimeoutError(), self.url, self.proxy_for(self.url))
+
     def check(self, answer: Answer) -> None:
         """Raises `Failure` for an answer that settles nothing, whichever service it is."""
         status = answer.status
@@ -126,7 +135,8 @@ class Exchange:
             raise self.try_again(answer)
 
     def try_again(self, answer: Answer) -> Failure:
-        message = f"{self.where} answered {answer.status}. It will be tried again."
+        fix = "It will be tried again. If this goes on, tell whoever runs it."
+        message = f"{self.where} answered {answer.status}. {fix}"
         return Failure(Kind.SERVER_ERROR, message, wait_seconds=self._retry_after(answer))
 
     async def close(self) -> None:
@@ -142,18 +152,11 @@ class Exchange:
             raise await self._failure(error, url) from None
 
     async def _failure(self, error: Exception, url: httpx.URL) -> Failure:
-        where, proxy = url.netloc.decode(), self.proxy_for(url)
+        proxy = self.proxy_for(url)
         for cause in causes(error):
             if isinstance(cause, ssl.SSLCertVerificationError):
                 return await self._certificate_failure(cause, Stranger(url, proxy))
-        if proxy is None:
-            return network_failure(error, where)
-        if isinstance(error, httpx.ProxyError):
-            return _proxy_refusal(str(error)[:3], proxy, url.host)
-        # The proxy looks the service up and connects to it, so these two can only be its own.
-        if kind_of(error) in (Kind.DNS, Kind.CONNECT_REFUSED):
-            return network_failure(error, f"the proxy {proxy.address}", _CHECK_PROXY)
-        return network_failure(error, f"{where} through the proxy {proxy.address}")
+        return _unreachable(error, url, proxy)
 
     async def _certificate_failure(
         self, error: ssl.SSLCertVerificationError, stranger: Stranger
@@ -174,6 +177,18 @@ class Exchange:
             return float(text)
         date = _http_date(text)
         return max((date - self._time.utc()).total_seconds(), 0) if date else 0
+
+
+def _unreachable(error: Exception, url: httpx.URL, proxy: Proxy | None) -> Failure:
+    where = url.netloc.decode()
+    if proxy is None:
+        return network_failure(error, where, _FIXES.get(kind_of(error), ""))
+    if isinstance(error, httpx.ProxyError):
+        return _proxy_refusal(str(error)[:3], proxy, url.host)
+    # The proxy looks the service up and connects to it, so these two can only be its own.
+    is_its_own = kind_of(error) in (Kind.DNS, Kind.CONNECT_REFUSED)
+    way = f"{'' if is_its_own else f'{where} through '}the proxy {proxy.address}"
+    return network_failure(error, way, _CHECK_PROXY)
 
 
 def _proxy_refusal(status: str, proxy: Proxy, host: str) -> Failure:

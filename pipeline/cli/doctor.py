@@ -1,5 +1,142 @@
 """`doctor` and `proxy`."""
 
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from punchlog.pipeline.cli.common import ask, data_folder, json_option, who
+from punchlog.pipeline.cli.output import say, say_json, warn
+
+if TYPE_CHECKING:
+    from punchlog.adapters.network.proxy import Proxy
+
+
+@click.command()
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 300),
+    help="How long to wait for each answer. Default: 7.",
+)
+@json_option
+def doctor(seconds: float | None, as_json: bool) -> None:
+    """Check this PC, its network, the destination and each machine.
+
+    Prints one fix for each problem, and ends with 1 if there is any.
+    """
+    from punchlog.events.words import count
+    from punchlog.pipeline.doctor.consult import consult
+    from punchlog.pipeline.doctor.requests import CHECK_SECONDS, Diagnose
+
+    result = consult(data_folder(), Diagnose(by=who(), seconds=seconds or CHECK_SECONDS))
+    if as_json:
+        checks = result.data["checks"]
+        problems = [check for check in checks if check["level"] == "problem"]
+        say_json({"ok": not problems, "checks": checks, "problems": problems})
+    else:
+        say("\n".join(result.lines))
+        for number, message in enumerate(result.problems, 1):
+            say(f"\nProblem {number}: {message}")
+        found = count(len(result.problems), "problem") if result.problems else "no problem"
+        say(f"\nFound {found}.")
+    _leave(1 if result.problems else 0)
+
+
+def _leave(status: int) -> None:
+    """At its exit Python would wait for a look-up that hangs, which can take a minute."""
+    import threading
+
+    main = threading.main_thread()
+    if any(not each.daemon and each is not main for each in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def proxy(context: click.Context, as_json: bool) -> None:
+    """Show or change the proxy for remote services. Machines never use it."""
+    if context.invoked_subcommand is None:
+        context.invoke(show, as_json=as_json)
+
+
+@proxy.command()
+@json_option
+def show(as_json: bool) -> None:
+    """Show the proxy, without its password."""
+    from punchlog.adapters.host.disk import SystemDisk
+    from punchlog.adapters.network.proxy import load_proxy
+
+    saved = load_proxy(data_folder(), SystemDisk())
+    if not as_json:
+        return say(_described(saved.proxy))
+    found = saved.proxy
+    return say_json(
+        {
+            "mode": saved.mode,
+            "address": found and found.address,
+            "user": (found and found.username) or None,
+            "bypass": found.bypass if found else [],
+        }
+    )
+
+
+@proxy.command("set")
+@click.argument("address")
+@click.option("--user", default="", help="Its password is asked for, or read from standard input.")
+@click.option("--bypass", multiple=True, metavar="HOST", help="Reach this host directly.")
+def set_proxy(address: str, user: str, bypass: tuple[str, ...]) -> None:
+    """Use the HTTP proxy at ADDRESS, such as proxy.office:8080."""
+    from punchlog.adapters.network.proxy import TEXT_LENGTH_MAX, parse_proxy
+
+    parse_proxy(address, user, "", bypass)
+    password = ""
+    if user and sys.stdin.isatty():
+        password = click.prompt(
+            "Password", hide_input=True, default="", show_default=False, err=True
+        )
+    elif user:
+        password = sys.stdin.readline(TEXT_LENGTH_MAX + 3).rstrip("\r\n").removeprefix("\ufeff")
+    _save(parse_proxy(address, user, password, bypass))
+
+
+@proxy.command()
+def direct() -> None:
+    """Use no proxy."""
+    _save(None)
+
+
+def _save(chosen: Proxy | None) -> None:
+    from punchlog.adapters.host.disk import SystemDisk
+    from punchlog.adapters.host.folder import protect
+    from punchlog.adapters.network.proxy import save_proxy
+    from punchlog.events.failures import UsageError
+    from punchlog.pipeline.doctor.requests import ApplyProxy
+
+    folder, disk = data_folder(), SystemDisk()
+    protect(folder, disk)
+    save_proxy(folder, disk, chosen, who())
+    say(f"{_described(chosen)} `punchlog doctor` tries it.")
+    # It is in force already, and the service logs it later if that cannot be done now.
+    try:
+        problems = ask(ApplyProxy()).problems
+    except UsageError as error:
+        problems = [str(error)]
+    for line in problems:
+        warn(line)
+
+
+def _described(found: Proxy | None) -> str:
+    if found is None:
+        return "Remote services are reached directly."
+    user = f", as {found.username}" if found.username else ""
+    bypass = f", except for {', '.join(found.bypass)}" if found.bypass else ""
+    return f"Remote services are reached through the proxy {found.address}{user}{bypass}."
+
+
+COMMANDS: tuple[click.Command, ...] = (doctor, proxy)

@@ -1,5 +1,41 @@
 """What a person can ask for."""
 
-from punchlog.pipeline.actions.requests import Actions
+from contextlib import suppress
 
-ACTIONS: Actions = {}
+from punchlog.adapters.host.presence import running_service
+from punchlog.events.failures import StorageError
+from punchlog.pipeline.actions.requests import Actions, Progress, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.doctor.chores import note_proxy
+from punchlog.pipeline.doctor.requests import ApplyProxy, Diagnose
+from punchlog.pipeline.whereabouts.routes import note_routes
+from punchlog.stages.views.office import Office
+
+
+async def diagnose(app: App, request: Diagnose, progress: Progress) -> Result:
+    from punchlog.pipeline.doctor.examination import examine
+    from punchlog.pipeline.doctor.patient import Patient
+
+    # Tells `consult` that the checks have begun.
+    progress("Checking", 0, 1)
+    is_running = running_service(app.folder) is not None
+
+    async def read_office() -> Office:
+        with suppress(StorageError):
+            await note_routes(app)
+        return app.office(is_running=is_running)
+
+    patient = Patient(
+        app.folder, app.world, app.time, is_running, app.settings, app.settings_error, app
+    )
+    return await examine(patient, request, read_office)
+
+
+async def apply_proxy(app: App, request: ApplyProxy, progress: Progress) -> Result:
+    await note_proxy(app)
+    app.sender.remote.forget()
+    app.sender.wake()
+    return Result()
+
+
+ACTIONS: Actions = {Diagnose: diagnose, ApplyProxy: apply_proxy}

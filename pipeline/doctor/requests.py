@@ -2,13 +2,17 @@
 
 from punchlog.pipeline.actions.requests import Request
 
+CHECK_SECONDS = 7.0
+
 
 class Diagnose(Request, frozen=True):
-    """Run every check. `data["checks"]` holds a `Check` for each, in the order shown."""
+    """Run every check. `data["checks"]` lists them, in the order shown."""
 
     # For an answer that leaves the PC: no address, path or error's own text.
     summaries_only: bool = False
+    # How long any one check may take.
+    seconds: float = CHECK_SECONDS
 
 
 class ApplyProxy(Request, frozen=True):
-    """The saved proxy has changed: note its mode in the log, and send what was waiting."""
+    """The saved proxy has changed: note that in the log, and send what was waiting."""

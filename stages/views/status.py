@@ -7,6 +7,7 @@ from punchlog.events import VERSION
 from punchlog.events.clock import utc_text
 from punchlog.events.failures import PHRASES
 from punchlog.stages.projectors.activity import SHOWN_MAX, WAITING_MAX, Note
+from punchlog.stages.views import whereabouts
 from punchlog.stages.views.completeness import complete_to
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.findings import findings
@@ -48,6 +49,9 @@ def heartbeat(office: Office) -> Json:
             "machines": [_machine(office, serial, is_local=False) for serial in office.shown()],
             "problems": problems,
             "activity": outbox(office),
+            "proxy": office.pc.upstream.proxy,
+            "upstream_error": _upstream_error(office),
+            "networks": whereabouts.networks(office),
         },
     }
 
@@ -64,6 +68,12 @@ def outbox_marks(office: Office) -> dict[str, int]:
         for serial, state in {"": office.pc, **office.machines}.items()
         if (waiting := state.activity.waiting())
     }
+
+
+def _upstream_error(office: Office) -> Json | None:
+    errors = (state.upstream.last_error for state in (office.pc, *office.machines.values()))
+    last = max(filter(None, errors), default=None)
+    return {"kind": last[1], "at": utc_text(last[0])} if last else None
 
 
 def _notes(office: Office, *, waiting: bool) -> list[tuple[str, Note]]:

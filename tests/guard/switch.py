@@ -32,7 +32,8 @@ def guard():
         start(self, *arguments, env=None if env is None else _with_guard(env), **options)
 
     with (
-        tempfile.NamedTemporaryFile("r", encoding="utf-8", prefix="punchlog-guard-") as report,
+        tempfile.TemporaryDirectory(prefix="punchlog-guard-") as scratch,
+        Path(scratch, "refused").open("w+", encoding="utf-8") as report,
         patch.dict(os.environ, {loopback_only.REPORT: report.name}),
         patch.object(subprocess.Popen, "__init__", start_guarded),
     ):

@@ -62,8 +62,8 @@ class ZktecoReader:
         return list((await self._run(self._users)).values())
 
     async def fill(self) -> LogFill | None:
-        counters = await self._run(read_counters)
-        return LogFill(counters.punches, counters.capacity) if any(counters) else None
+        found = await self._run(read_counters)
+        return LogFill(found.punches, found.capacity, may_stop=True) if any(found) else None
 
     async def close(self) -> None:
         try:

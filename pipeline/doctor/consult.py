@@ -1,0 +1,128 @@
+"""Gets a diagnosis in time, whatever state the folder, its lock and the service are in.
+
+The folder's writer examines if it can: only it may try a machine's password, as only it can
+record that one was wrong. Otherwise we examine from outside, and write nothing.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from threading import Event, Thread
+
+import anyio
+
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.host.presence import running_service
+from punchlog.events.failures import Kind, PunchlogError, UsageError
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.actions.submit import submit, try_lock, writer_lock
+from punchlog.pipeline.app import real_world
+from punchlog.pipeline.doctor.examination import examine, result_of
+from punchlog.pipeline.doctor.patient import Patient
+from punchlog.pipeline.doctor.requests import Diagnose
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.timekeeper import Timekeeper
+from punchlog.stages.views.doctor import Check, note, problem
+from punchlog.stages.views.office import Office
+
+# With the checks' own 7 s, these leave 2 of the promised 15 for Python to start.
+BEGIN_SECONDS = 4.5
+END_SECONDS = 1.5
+
+_RESTART = "Restart the PC, then run doctor again."
+
+
+def consult(folder: DataFolder, request: Diagnose, begin_seconds: float = BEGIN_SECONDS) -> Result:
+    """Blocks. Work that hangs, such as a look-up, is left behind on a daemon thread."""
+    deadline = time.monotonic() + begin_seconds + request.seconds + END_SECONDS
+    outcome = _from_writer(folder, request, begin_seconds)
+    if not isinstance(outcome, Future):
+        outcome = _in_background(partial(_from_outside, folder, request, outcome))
+    try:
+        result = outcome.result(deadline - time.monotonic())
+    except TimeoutError:
+        result = Result()
+    unfinished = problem("service", Kind.INTERNAL, "The checks did not come to an end", _RESTART)
+    return result if result.data else result_of([unfinished], request)
+
+
+def _from_writer(
+    folder: DataFolder, request: Diagnose, seconds: float
+) -> Future[Result] | list[Check]:
+    """The diagnosis that has begun, or why none has, unless a check will find that itself."""
+    is_running = running_service(folder) is not None
+    try:
+        if not folder.root.exists():
+            return []
+        protect(folder, real_world(folder).disk)
+        lock = writer_lock(folder)
+        if not (is_running or try_lock(lock)):
+            advice = "Run doctor again when it has finished."
+            return [note("service", "busy", "Another punchlog command is at work", advice)]
+        lock.release()
+    except (UsageError, OSError):
+        return []
+    settled, given_up = Event(), Event()
+
+    def progress(doing: str, done: int, total: int) -> None:
+        if given_up.is_set():
+            raise PunchlogError("Nobody waits for this any more.")
+        if total:
+            settled.set()
+
+    outcome = _in_background(partial(submit, folder, request, progress))
+    outcome.add_done_callback(lambda _: settled.set())
+    if not settled.wait(seconds):
+        given_up.set()
+        if is_running:
+            return [problem("service", "stuck", "The service does not answer", _RESTART)]
+        advice = "`punchlog sync` brings their cache up to date."
+        return [note("logs", "unchecked", "The logs are slow to open", advice)]
+    if not outcome.done() or (not outcome.exception() and outcome.result().data):
+        return outcome
+    error = outcome.exception()
+    said = str(error or " ".join(outcome.result().problems))
+    if isinstance(error, UsageError):
+        return [problem("settings", "settings", "punchlog cannot start", said)]
+    return [problem("service", Kind.INTERNAL, "punchlog cannot do its work", said or _RESTART)]
+
+
+def _from_outside(folder: DataFolder, request: Diagnose, known: list[Check]) -> Result:
+    world, look = real_world(folder), Look(folder)
+    settings, error = None, ""
+    try:
+        settings = look.settings
+    except (PunchlogError, OSError) as unreadable:
+        error = str(unreadable)
+    is_running = running_service(folder) is not None
+    patient = Patient(folder, world, Timekeeper(world.clock), is_running, settings, error, None)
+
+    def read_office() -> Office:
+        if settings:
+            return look.office()
+        machines = {replica.serial: replica.state for replica in look.replicas(None)}
+        office = Office(now=world.clock.utc(), pc=look.replica(None).state, machines=machines)
+        office.unlogged_gaps = {each.serial: each.gaps for each in look.replicas(None)}
+        return office
+
+    async def examination() -> Result:
+        known_here = [each for each in known if each.advice != error]
+        return await examine(
+            patient, request, lambda: world.network.offload(read_office), known_here
+        )
+
+    return anyio.run(examination)
+
+
+def _in_background(work: Callable[[], Result]) -> Future[Result]:
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return outcome

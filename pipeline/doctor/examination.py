@@ -1,0 +1,121 @@
+"""Runs every check side by side, each under the same deadline."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+
+import anyio
+
+from punchlog.events.failures import Kind, PunchlogError
+from punchlog.events.settings import Machine
+from punchlog.events.words import roughly
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.doctor import pc, upstream
+from punchlog.pipeline.doctor.machines import look_at
+from punchlog.pipeline.doctor.patient import Patient
+from punchlog.pipeline.doctor.requests import Diagnose
+from punchlog.stages.state import State
+from punchlog.stages.views.doctor import Check, Sighting, conclude, problem
+from punchlog.stages.views.office import Office
+
+# A check that keeps its own deadline gets this long to say so.
+GRACE_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+async def examine(
+    patient: Patient,
+    request: Diagnose,
+    read_office: Callable[[], Awaitable[Office]],
+    known: Iterable[Check] = (),
+) -> Result:
+    checks, settings, seconds = list(known), patient.settings, request.seconds
+    sightings: list[Sighting] = []
+    offices: list[Office] = []
+    logs_are_read, ends = anyio.Event(), anyio.current_time() + seconds
+
+    async def run(topic: str, work: Callable[[], Awaitable[object]]) -> None:
+        try:
+            with anyio.move_on_after(seconds + GRACE_SECONDS):
+                await work()
+                return
+            what, fix = (
+                f"did not end in {roughly(seconds)}",
+                "Run doctor again when the PC is idle.",
+            )
+        except (PunchlogError, OSError) as error:
+            what, fix = "failed", str(error)
+        except Exception as error:
+            log.debug("The check of the %s met a fault", topic, exc_info=True)
+            what, fix = "failed", f"Please report this {type(error).__name__} in punchlog."
+        checks.append(problem(topic, Kind.INTERNAL, f"The {topic} check {what}", fix))
+
+    async def read_logs() -> None:
+        try:
+            offices.append(await read_office())
+        finally:
+            logs_are_read.set()
+
+    async def look(machine: Machine) -> None:
+        # Only its log knows that it has moved.
+        with anyio.move_on_after(seconds / 3):
+            await logs_are_read.wait()
+        state = (offices and offices[0].machines.get(machine.serial)) or State()
+        sightings.append(await look_at(patient, machine, state, ends - anyio.current_time()))
+
+    async with anyio.create_task_group() as tasks:
+        for topic, check in _BLOCKING.items():
+            work = partial(check, patient, checks.append)
+            tasks.start_soon(run, topic, partial(patient.world.network.offload, work))
+        tasks.start_soon(run, "logs", read_logs)
+        if settings:
+            asked = patient, checks.append, seconds
+            tasks.start_soon(run, "destination", partial(upstream.check_destination, *asked))
+            if settings.heartbeat:
+                tasks.start_soon(run, "heartbeat", partial(upstream.check_heartbeat, *asked))
+            for machine in settings.machines:
+                if machine.is_read:
+                    tasks.start_soon(run, "machine", partial(look, machine))
+    now = patient.time.now()
+    pc_ahead = patient.world.clock.utc() - now.utc
+    found = conclude(checks, sightings, offices[0] if offices else None, now, pc_ahead)
+    return result_of(found, request)
+
+
+_BLOCKING = {
+    "folder": pc.check_folder,
+    "space": pc.check_space,
+    "settings": pc.check_settings,
+    "service": pc.check_service,
+    "proxy": upstream.check_proxy,
+    "relay": pc.check_relays,
+}
+
+
+def result_of(found: Iterable[Check], request: Diagnose) -> Result:
+    result = Result(data={"checks": []})
+    told: set[str] = set()
+    for check in found:
+        # The destination and the heartbeat's receiver can fail for one cause.
+        cause = check.advice if check.needs_person and not check.serial else check.message
+        if cause in told and not check.serial:
+            continue
+        told.add(cause)
+        message = f"{check.summary}." if request.summaries_only else check.message
+        if check.needs_person:
+            result.problems.append(message)
+        else:
+            result.lines.append(f"{check.level:<4}  {message}")
+        result.data["checks"].append(
+            {
+                "topic": check.topic,
+                "machine": check.serial or None,
+                "level": check.level,
+                "kind": None if check.level == "ok" else str(check.kind),
+                "summary": check.summary,
+                "advice": "" if request.summaries_only else check.advice,
+                "message": message,
+            }
+        )
+    return result

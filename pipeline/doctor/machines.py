@@ -1,0 +1,109 @@
+"""One look at one machine. It reads no punch, and changes nothing there."""
+
+import os
+from contextlib import suppress
+from functools import partial
+
+import anyio
+
+from punchlog.adapters.network.failures import network_failure
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.ports import Network
+from punchlog.events.reading import HasClock, TellsFill
+from punchlog.events.settings import Machine
+from punchlog.pipeline.app import App
+from punchlog.pipeline.doctor.names import look_up
+from punchlog.pipeline.doctor.patient import Patient
+from punchlog.pipeline.doctor.pc import free_bytes
+from punchlog.pipeline.reading import visit
+from punchlog.stages.decisions.whereabouts import located
+from punchlog.stages.state import State
+from punchlog.stages.views.doctor import Sighting
+
+KNOCK_SECONDS = 5
+ROOM_TO_RECORD_BYTES = 10**6
+# The share of our time for which a read that is under way is waited for.
+WAIT_SHARE = 0.3
+_WEB_BRANDS = ("hikvision", "dahua")
+
+
+async def look_at(patient: Patient, machine: Machine, state: State, seconds: float) -> Sighting:
+    app, there = patient.app, located(machine, state)
+    seen = Sighting(serial=machine.serial, name=machine.name)
+    try:
+        with anyio.fail_after(seconds):
+            await look_up(patient.world.network, there.host, there.host, seconds)
+            # Some machines take one connection at a time.
+            if app and not await _is_free(app, machine, seconds * WAIT_SHARE):
+                seen.left_out = "is being read just now, so it is judged by its last read"
+            elif app and _can_record(app, machine):
+                await _sign_in(app, machine, seen)
+            elif machine.udp:
+                seen.left_out = "cannot be signed in to just now, so it is judged by its last read"
+            else:
+                await _knock(patient.world.network, there)
+                seen.left_out = "answers; its password, serial and clock cannot be checked just now"
+    except StorageError:
+        seen.left_out = "was not checked, as its log cannot be written"
+    except Failure as failure:
+        seen.failure = failure
+    except TimeoutError as error:
+        seen.failure = network_failure(error, f"{there.host}:{_ports(there)[0]}")
+    return seen
+
+
+async def _is_free(app: App, machine: Machine, seconds: float) -> bool:
+    with anyio.move_on_after(seconds):
+        while app.visits[machine.serial].locked():
+            await anyio.sleep(0.02)
+    return not app.visits[machine.serial].locked()
+
+
+def _can_record(app: App, machine: Machine) -> bool:
+    """Only the log remembers a wrong password, and a few forgotten ones would lock the machine."""
+    folder = app.folder.log_of(machine.serial)
+    with suppress(OSError):
+        newest = sorted(folder.glob("*.jsonl"))[-1:]
+        return (
+            not app.journals[machine.serial].unsaved
+            and all(os.access(path, os.W_OK) for path in (folder, *newest))
+            and free_bytes(folder) > ROOM_TO_RECORD_BYTES
+        )
+    return False
+
+
+async def _sign_in(app: App, machine: Machine, seen: Sighting) -> None:
+    async with visit(app, machine) as (_, reader):
+        try:
+            if isinstance(reader, HasClock):
+                seen.face = await reader.clock(), app.world.clock.utc()
+        except Failure as failure:
+            _pass_over(failure)
+        try:
+            seen.fill = await reader.fill() if isinstance(reader, TellsFill) else None
+        except Failure as failure:
+            _pass_over(failure)
+
+
+def _pass_over(failure: Failure) -> None:
+    """A machine that keeps its clock or its count from us can still give its punches."""
+    if failure.wait_seconds or failure.kind in (Kind.CONNECT_TIMEOUT, Kind.WRONG_PASSWORD):
+        raise failure
+
+
+async def _knock(network: Network, machine: Machine) -> None:
+    """Tries no password."""
+    failures = []
+    for port in _ports(machine):
+        dial = partial(network.dial, machine.host, port, udp=False, timeout=KNOCK_SECONDS)
+        try:
+            return (await network.offload(dial)).close()
+        except OSError as error:
+            failures.append(network_failure(error, f"{machine.host}:{port}"))
+    raise failures[0]
+
+
+def _ports(machine: Machine) -> tuple[int, ...]:
+    if machine.port or machine.brand not in _WEB_BRANDS:
+        return (machine.port or 4370,)
+    return (443,) if machine.https else (80, 443)

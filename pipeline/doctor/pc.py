@@ -1,0 +1,118 @@
+"""The checks of the PC itself. Each blocks."""
+
+import os
+import shutil
+from pathlib import Path
+
+from punchlog.adapters.host import firewall
+from punchlog.adapters.host.folder import protect
+from punchlog.adapters.host.service_folder import check_service_folder
+from punchlog.adapters.host.services import SERVICE_NAME, ServiceError, State, system_services
+from punchlog.adapters.machines.relaying.listening import listen
+from punchlog.events.failures import Failure, Kind, UsageError
+from punchlog.events.settings import PUSHING_BRANDS
+from punchlog.events.words import count
+from punchlog.pipeline.doctor.patient import Patient, Report
+from punchlog.pipeline.service.relays import address_for
+from punchlog.stages.views.doctor import failed, note, ok, problem
+
+FREE_BYTES_MIN = 200 * 10**6
+
+
+def check_folder(patient: Patient, report: Report) -> None:
+    root = patient.folder.root
+    try:
+        if not root.exists():
+            summary = "There is no data folder yet"
+            return report(note("folder", "no_folder", summary, f"It will be {root}."))
+        protect(patient.folder, patient.world.disk)
+        if _is_installed_for(root):
+            check_service_folder(root)
+        fix = "" if os.access(root, os.W_OK) else f"Give this user the right to write to {root}."
+    except UsageError as error:
+        return report(problem("folder", "folder", "The data folder is refused", str(error)))
+    except OSError as error:
+        fix = f"{error.filename or root}: {error.strerror}. Run doctor as an administrator."
+    if fix:
+        return report(problem("folder", "folder", "The data folder cannot be used", fix))
+    return report(ok("folder", "The data folder is safe from other users", f"It is {root}."))
+
+
+def _is_installed_for(root: Path) -> bool:
+    installed = system_services().installed()
+    return installed is not None and installed.data.resolve() == root
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free
+
+
+def check_space(patient: Patient, report: Report) -> None:
+    free = free_bytes(patient.folder.root)
+    size = f"{free / 10**9:,.0f} GB" if free >= 10**10 else f"{free // 10**6:,} MB"
+    if free < FREE_BYTES_MIN:
+        fix = "Empty the bin, or delete large downloads. Delete nothing in the data folder."
+        report(problem("space", Kind.DISK_FULL, f"The disk has only {size} free", fix))
+    else:
+        report(ok("space", f"The disk has {size} free"))
+
+
+def check_settings(patient: Patient, report: Report) -> None:
+    settings = patient.settings
+    if patient.settings_error or settings is None:
+        then = "the last good ones are in force" if patient.is_running else "nothing can be read"
+        summary = f"The settings have a mistake, so {then}"
+        report(problem("settings", "settings", summary, patient.settings_error))
+    elif settings.machines:
+        report(ok("settings", f"The settings list {count(len(settings.machines), 'machine')}"))
+    else:
+        advice = "`punchlog search` finds those on this network."
+        report(note("settings", "no_machines", "No machine has been added yet", advice))
+
+
+def check_service(patient: Patient, report: Report) -> None:
+    if patient.is_running:
+        return report(ok("service", "The service is running"))
+    try:
+        is_ours = _is_installed_for(patient.folder.root)
+        state = system_services().state(SERVICE_NAME) if is_ours else State.NOT_INSTALLED
+    except ServiceError as error:
+        return report(note("service", "unchecked", "The service's state is unknown", str(error)))
+    if state in (State.STARTING, State.RUNNING):
+        summary = "The service has been started, and is not at work yet"
+        fix = "Wait a minute. If this stays, mend the other problems, or restart the PC."
+        return report(problem("service", "stopped", summary, fix))
+    if state is not State.NOT_INSTALLED:
+        fix = "Run `punchlog service start` as an administrator."
+        return report(problem("service", "stopped", "The service is stopped", fix))
+    fix = "`punchlog service install` keeps it running; `punchlog run` runs it here."
+    if _relays(patient):
+        summary = "The service is not running, so machines that call this PC get no answer"
+        return report(problem("service", "stopped", summary, fix))
+    summary = "The service is not running, so only `punchlog sync` reads the machines"
+    return report(note("service", "stopped", summary, fix))
+
+
+def _relays(patient: Patient) -> dict[str, tuple[str, int]]:
+    if (settings := patient.settings) is None:
+        return {}
+    used = {machine.brand for machine in settings.machines}
+    return {each: address_for(each, settings.relays) for each in PUSHING_BRANDS if each in used}
+
+
+def check_relays(patient: Patient, report: Report) -> None:
+    for brand, (bind, port) in _relays(patient).items():
+        relay = f"the {brand} relay"
+        if fix := firewall.obstacle(brand):
+            report(problem("relay", "firewall", f"The firewall may block {relay}", fix))
+        if patient.is_running:
+            # Trouble with it is in the PC's log, and is told from there.
+            if patient.app and relay not in patient.app.pc.state.pc.troubles:
+                report(ok("relay", f"The {brand} relay listens on port {port}"))
+            continue
+        try:
+            listen(bind, port, udp=brand == "sintech").close()
+        except Failure as failure:
+            report(failed("relay", f"The {brand} relay cannot listen", failure))
+        else:
+            report(ok("relay", f"Port {port} is free for {relay}"))

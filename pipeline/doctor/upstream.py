@@ -1,0 +1,164 @@
+"""The checks of the way out: the proxy, DNS, TLS, and then the destination's credentials."""
+
+import os
+import tempfile
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import anyio
+
+from punchlog.adapters.destinations.registry import open_destination
+from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.network.proxy import Proxy, load_proxy
+from punchlog.events.delivery import ChecksAccess
+from punchlog.events.failures import Failure, Kind, UsageError, WrongClock
+from punchlog.events.settings import CsvFile, Webhook
+from punchlog.pipeline.doctor.names import look_up
+from punchlog.pipeline.doctor.patient import Patient, Report
+from punchlog.stages.views.doctor import Check, failed, note, ok, problem
+
+_TOPICS = {
+    Kind.DNS: "dns",
+    Kind.PROXY_AUTH: "proxy",
+    Kind.TLS_INSPECTED: "tls",
+    Kind.TLS_OTHER: "tls",
+}
+_NO_WAY_OUT = (Kind.DNS, Kind.CONNECT_TIMEOUT, Kind.CONNECT_REFUSED, Kind.CONNECT_RESET)
+_NAMES = {"destination": "The destination", "heartbeat": "The heartbeat's receiver"}
+
+
+def check_proxy(patient: Patient, report: Report) -> None:
+    try:
+        proxy = load_proxy(patient.folder, patient.world.disk).proxy
+    except UsageError as error:
+        report(problem("proxy", Kind.PROXY_AUTH, "Nothing can be sent out", str(error)))
+    else:
+        detail = f"It is {proxy.address}." if proxy else ""
+        report(ok("proxy", "A proxy is set" if proxy else "No proxy is set", detail))
+
+
+async def check_destination(patient: Patient, report: Report, seconds: float) -> None:
+    assert patient.settings
+    settings = patient.settings.destination
+    if isinstance(settings, CsvFile):
+        return report(await patient.world.network.offload(lambda: _of_file(patient, settings)))
+    way = _Way(patient, report, "destination", settings.url, seconds)
+    try:
+        with anyio.fail_after(seconds):
+            await way.connect()
+            await _sign_in(patient)
+    except (Failure, TimeoutError) as error:
+        return way.fail(error)
+    return report(ok("destination", "The destination accepts our credentials"))
+
+
+async def check_heartbeat(patient: Patient, report: Report, seconds: float) -> None:
+    """Only connects: any request might pass for a heartbeat, and hide a stopped service."""
+    assert patient.settings and patient.settings.heartbeat
+    way = _Way(patient, report, "heartbeat", patient.settings.heartbeat.url, seconds)
+    try:
+        with anyio.fail_after(seconds):
+            await way.connect()
+    except (Failure, TimeoutError) as error:
+        return way.fail(error)
+    return report(ok("heartbeat", "The heartbeat's receiver can be reached"))
+
+
+async def _sign_in(patient: Patient) -> None:
+    assert patient.settings
+    settings, world = patient.settings, patient.world
+    destination = open_destination(
+        settings.destination, patient.folder, world.disk, world.network, patient.time
+    )
+    try:
+        assert isinstance(destination, ChecksAccess)
+        if isinstance(settings.destination, Webhook) and settings.machines:
+            from punchlog.adapters.destinations.webhook import WebhookDestination
+
+            # A receiver may refuse a machine that it does not know.
+            assert isinstance(destination, WebhookDestination)
+            await destination.check_access(settings.machines[0].serial, settings.machines[0].name)
+        else:
+            await destination.check_access()
+    finally:
+        with anyio.move_on_after(1, shield=True):
+            await destination.close()
+
+
+class _Way:
+    """To one remote service. Each step needs the last, so one cause makes one problem."""
+
+    def __init__(
+        self, patient: Patient, report: Report, topic: str, url: str, seconds: float
+    ) -> None:
+        from punchlog.adapters.network.exchange import Exchange
+
+        self._patient, self._report, self._topic, self._seconds = patient, report, topic, seconds
+        self._exchange = Exchange(url, patient.world.network, patient.time)
+        self._name = _NAMES[topic]
+        self._proxy: Proxy | None = None
+
+    async def connect(self) -> None:
+        exchange = self._exchange
+        try:
+            self._proxy = exchange.proxy_for(exchange.url)
+            await self._look_up()
+            certificate = await exchange.handshake()
+        finally:
+            with anyio.move_on_after(1, shield=True):
+                await exchange.close()
+        if certificate:
+            from punchlog.adapters.network.tls import read_certificate
+
+            found = read_certificate(certificate)
+            issuer = f'It is issued by "{found.issuer}".' if found else ""
+            self._report(ok("tls", f"{self._name}'s certificate is trusted", issuer))
+
+    def fail(self, error: Failure | TimeoutError) -> None:
+        failure = error if isinstance(error, Failure) else self._exchange.timed_out()
+        host, lead = self._exchange.url.host, f"{self._name} cannot be used"
+        if failure.kind in _NO_WAY_OUT and not self._proxy and not is_loopback(host):
+            failure = Failure(failure.kind, f"{failure}{_proxy_hint()}")
+        if isinstance(failure, WrongClock):
+            check = problem("clock", failure.kind, "This PC's clock is wrong", str(failure))
+        else:
+            check = failed(_TOPICS.get(failure.kind, self._topic), lead, failure)
+        self._report(check)
+        if check.topic != self._topic:
+            self._report(note(self._topic, "unchecked", f"{self._name} was not reached"))
+
+    async def _look_up(self) -> None:
+        proxy, exchange = self._proxy, self._exchange
+        host = proxy.host if proxy else exchange.url.host
+        where = f"the proxy {proxy.address}" if proxy else exchange.where
+        if await look_up(self._patient.world.network, host, where, self._seconds):
+            whose = "The proxy" if proxy else self._name
+            self._report(ok("dns", f"{whose}'s name can be looked up"))
+
+
+def _proxy_hint() -> str:
+    """The proxy that this user's other programs have, less any password in its address."""
+    from urllib.request import getproxies
+
+    address = getproxies().get("https", "")
+    with suppress(ValueError):
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.hostname and url.port:
+            command = f"`punchlog proxy set {url.hostname}:{url.port}`"
+            return f" Other programs on this PC use a proxy; to do the same, run {command}."
+    return ""
+
+
+def _of_file(patient: Patient, settings: CsvFile) -> Check:
+    path = patient.folder.root / os.path.expanduser(settings.path)  # noqa: PTH111
+    fix = "If it is open in Excel, close it."
+    try:
+        if path.exists():
+            path.open("r+b").close()
+        elif path.parent != patient.folder.root or path.parent.exists():
+            fix = "Create its folder, or change the path in punchlog.toml."
+            tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        fix = f"{path}: {error.strerror}. {fix}"
+        return problem("destination", Kind.FILE_BUSY, "The CSV file cannot be written", fix)
+    return ok("destination", "The CSV file can be written", f"It is {path}.")

@@ -1,0 +1,215 @@
+"""What `doctor` makes of what it saw: one line for each check, and one fix for each problem."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from punchlog.events.clock import EARLIEST, Now
+from punchlog.events.facts import ClockMeasured, ReadFailed
+from punchlog.events.failures import NETWORK_KINDS, PHRASES, Failure, Kind
+from punchlog.events.reading import LogFill
+from punchlog.events.settings import PUSHING_BRANDS
+from punchlog.events.words import count, fast_or_slow, roughly
+from punchlog.stages.decisions import clocks
+from punchlog.stages.projectors.clocks import Clocks
+from punchlog.stages.state import State
+from punchlog.stages.views.finding import Finding
+from punchlog.stages.views.findings import SKEW_TOLERATED_SECONDS, findings
+from punchlog.stages.views.office import Office
+
+PC_SKEW_SECONDS_MAX = 120
+FULL_SHARE = 0.9
+
+# In the order shown.
+TOPICS = (
+    *("folder", "space", "settings", "logs", "service", "clock", "proxy", "dns", "tls"),
+    *("destination", "heartbeat", "relay", "machine", "status"),
+)
+_LOG_KINDS = ("log_damaged", Kind.DISK_FULL, Kind.DISK_ERROR, Kind.NEWER_FORMAT)
+# A request that gets through shows that these are over. A server may still choke on punches.
+_ENDED_BY_ACCESS = {*NETWORK_KINDS, Kind.DENIED} - {Kind.SERVER_ERROR}
+_OUTLAST_A_SIGN_IN = (Kind.SILENT, Kind.BAD_REPLY, Kind.UNSUPPORTED_FIRMWARE, Kind.REFUSED)
+
+
+class Check(Finding, frozen=True, kw_only=True):
+    topic: str
+
+    @property
+    def level(self) -> Literal["ok", "note", "problem"]:
+        return "problem" if self.needs_person else "ok" if self.kind == "ok" else "note"
+
+
+def ok(topic: str, summary: str, detail: str = "", serial: str = "") -> Check:
+    return Check("ok", summary, detail, serial, False, topic=topic)
+
+
+def note(topic: str, kind: str, summary: str, advice: str = "", serial: str = "") -> Check:
+    return Check(kind, summary, advice, serial, False, topic=topic)
+
+
+def problem(topic: str, kind: str, summary: str, fix: str, serial: str = "") -> Check:
+    return Check(kind, summary, fix, serial, topic=topic)
+
+
+def failed(topic: str, lead: str, failure: Failure, serial: str = "") -> Check:
+    return problem(topic, failure.kind, f"{lead}: {PHRASES[failure.kind]}", str(failure), serial)
+
+
+class Sighting(Struct, kw_only=True):
+    """One look at one machine."""
+
+    serial: str
+    name: str
+    failure: Failure | None = None
+    # Why it was not signed in to.
+    left_out: str = ""
+    # Its clock's digits, and the PC's clock at that moment.
+    face: tuple[datetime, datetime] | None = None
+    fill: LogFill | None = None
+
+
+def conclude(
+    checks: Sequence[Check],
+    sightings: Sequence[Sighting],
+    office: Office | None,
+    now: Now,
+    pc_ahead: timedelta,
+) -> list[Check]:
+    """Adds the machines, the clocks, and what only the logs know. `now` is the latest learnt."""
+    skews = {
+        each.serial: clocks.measure(state, each.face[0], Now(each.face[1] - pc_ahead, now.trusted))
+        for each in sightings
+        if each.face and office and (state := office.machines.get(each.serial))
+    }
+    found = list(checks)
+    if not any(check.topic == "clock" for check in found):
+        found.append(_of_pc_clock(now, pc_ahead, [each.skew for each in skews.values()]))
+    if not now.trusted and any(each.topic == "clock" and each.needs_person for each in found):
+        # By a wrong clock, every machine looks wrong.
+        skews = {}
+    for each in sightings:
+        found += _of_machine(each, skews[each.serial].skew if each.serial in skews else None)
+    found += _of_all_machines(sightings)
+    if office:
+        machines = office.machines | {
+            each.serial: _as_seen(state, each, skews.get(each.serial), now)
+            for each in sightings
+            if (state := office.machines.get(each.serial))
+        }
+        found += _from_logs(replace(office, machines=machines, now=now.utc), found)
+    order = {serial: place for place, serial in enumerate(office.shown() if office else (), 1)}
+    return sorted(found, key=lambda each: (TOPICS.index(each.topic), order.get(each.serial, 0)))
+
+
+def _of_pc_clock(now: Now, pc_ahead: timedelta, skews: list[int]) -> Check:
+    fix, ahead = (
+        "Set its date, time and time zone, or have it set them itself.",
+        pc_ahead.total_seconds(),
+    )
+    if now.trusted and abs(ahead) > PC_SKEW_SECONDS_MAX:
+        return problem("clock", "pc_clock", f"This PC's clock is {fast_or_slow(ahead)}", fix)
+    if now.trusted:
+        return ok("clock", "This PC's clock is right")
+    if now.utc < EARLIEST:
+        return problem("clock", "pc_clock", f"This PC's date is wrong: {now.utc.date()}", fix)
+    agree = len(skews) > 1 and max(skews) - min(skews) <= PC_SKEW_SECONDS_MAX
+    if agree and abs(skews[0]) > SKEW_TOLERATED_SECONDS:
+        summary = f"This PC's clock is {fast_or_slow(-skews[0])} by all the machines, which agree"
+        other = "If it is right, check the machines' zone, and run `punchlog machine set-clock`."
+        return problem("clock", "pc_clock", summary, f"Check its time and time zone. {other}")
+    summary = "This PC's clock has no trusted one to be compared with"
+    return note("clock", "unchecked", summary, f"It says {now.utc:%Y-%m-%d %H:%M} UTC.")
+
+
+def _of_machine(seen: Sighting, skew: int | None) -> Iterator[Check]:
+    name, serial, fill = seen.name, seen.serial, seen.fill
+    if seen.failure:
+        yield failed("machine", f"{name} cannot be read", seen.failure, serial)
+        return
+    if seen.left_out:
+        yield note("machine", "unchecked", f"{name} {seen.left_out}", serial=serial)
+        return
+    sound = ["answers, lets us in and has the right serial"]
+    if skew is not None and abs(skew) <= clocks.SET_OVER_SECONDS:
+        sound.append("its clock and zone are right")
+    if fill and fill.capacity:
+        share = f"{min(fill.records * 100 // fill.capacity, 100)}% full"
+        if fill.may_stop and fill.records >= FULL_SHARE * fill.capacity:
+            yield problem(
+                "machine",
+                "log_full",
+                f"{name}'s own log is {share}, and a full one may stop recording",
+                "Run `punchlog backfill` if you need its older punches. As soon as `punchlog sync` "
+                "has read it, delete its old attendance records in its menu.",
+                serial,
+            )
+        else:
+            sound.append(f"its log is {share}")
+    elif fill:
+        sound.append(f"its log holds {count(fill.records, 'record')}")
+    yield ok("machine", f"{name} {'; '.join(sound)}", serial=serial)
+
+
+def _of_all_machines(sightings: Sequence[Sighting]) -> Iterator[Check]:
+    kinds = {each.failure and each.failure.kind for each in sightings}
+    if len(sightings) > 2 and kinds == {Kind.CONNECT_TIMEOUT}:
+        summary = f"None of the {len(sightings)} machines answers"
+        fix = "Begin with this PC's cable or Wi-Fi, and the router's power."
+        yield problem("machine", Kind.CONNECT_TIMEOUT, summary, fix)
+
+
+def _as_seen(state: State, seen: Sighting, measure: ClockMeasured | None, now: Now) -> State:
+    """The state as if our look had been a read, so that the rules of `status` can judge it."""
+    health = state.health
+    if seen.failure and health.kind != Kind.SILENT:
+        failure, message = ReadFailed(seen.failure.kind), str(seen.failure)
+        health = replace(health, failure=failure, message=message, failing_since=now.utc)
+    elif not seen.left_out and health.kind not in _OUTLAST_A_SIGN_IN:
+        last_read = (health.last_read if not health.kind else None) or now.utc
+        health = replace(health, failure=None, last_read=last_read)
+    measured = Clocks(measure, now.utc, set_failure=state.clocks.set_failure)
+    return replace(state, health=health, clocks=measured if seen.face else state.clocks)
+
+
+def _from_logs(office: Office, live: list[Check]) -> list[Check]:
+    """The findings of `status`, less those whose cause has just been seen, or seen to be over."""
+    way = [each for each in live if each.topic == "destination"]
+    is_blocked = any(each.level != "ok" for each in way)
+    failures = {s: state.uploads.failure for s, state in office.machines.items()}
+    told = {each.advice for each in live if each.needs_person}
+    found, waiting = [], 0
+    for each in findings(office):
+        failure = failures.get(each.serial)
+        is_sending = failure is not None and each.advice == failure.message
+        if is_sending and way and (is_blocked or each.kind in _ENDED_BY_ACCESS):
+            waiting += office.machines[each.serial].ledger.queued.count
+        elif not (
+            each.advice in told
+            or each.kind in ("stopped", "pc_clock", "settings")
+            or (each.kind == "not_sent" and is_blocked)
+        ):
+            topic = "logs" if each.kind in _LOG_KINDS else "machine" if each.serial else "status"
+            found.append(Check(*astuple(each), topic=topic))
+    if waiting:
+        when = "once that is mended" if is_blocked else "at the next try"
+        found.append(note("destination", "waiting", f"{count(waiting)} will be sent {when}"))
+    if not any(each.topic == "logs" and each.needs_person for each in (*live, *found)):
+        found.append(ok("logs", "The logs can be read, and none needs repair"))
+    return found + list(_of_pushers(office))
+
+
+def _of_pushers(office: Office) -> Iterator[Check]:
+    for machine in office.listed or ():
+        state = office.machines.get(machine.serial)
+        if machine.brand not in PUSHING_BRANDS or not state or state.health.kind == Kind.SILENT:
+            continue
+        if last := state.watermarks.last_call:
+            ago = roughly((office.now - last).total_seconds())
+            yield ok("machine", f"{machine.name} last called {ago} ago", serial=machine.serial)
+        else:
+            advice = "In its menu, set the server address to this PC's, and the relay's port."
+            summary = f"{machine.name} has not called yet"
+            yield note("machine", "unchecked", summary, advice, machine.serial)
