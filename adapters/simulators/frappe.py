@@ -1,7 +1,7 @@
 """A simulated Frappe HR site: check-ins, employees and shifts, as its source describes them.
 
     with serve(FrappeSite().hire("42")) as site:    # on a loopback port, at site.url
-    await site.respond(request)                     # behind an httpx transport
+    httpx.MockTransport(site.respond)               # with no socket
 
 It was never compared with a real server.
 """

@@ -1,4 +1,4 @@
-"""frappe: 3,000 check-ins to a simulated site over TLS on loopback, beside two bare loops."""
+"""frappe: 1,500 check-ins to a simulated site over TLS on loopback, beside two bare loops."""
 
 import os
 import ssl
@@ -15,7 +15,7 @@ from punchlog.pipeline.demo.people import staffed_machine
 from tests.bench.measuring import Figure, cost_of
 from tests.support.cli import Punchlog
 
-PUNCHES = 3000
+PUNCHES = 1500
 RUNS = 3
 # It reads no machine and saves nothing. Frappe's sync tool connects anew for each check-in.
 BARE = """

@@ -1,7 +1,6 @@
 """A virtual PC that delivers to a simulated Frappe site."""
 
 import anyio
-import httpx
 
 from punchlog.adapters.simulators.frappe import FrappeSite
 from punchlog.adapters.store.scan import Scan
@@ -9,6 +8,7 @@ from punchlog.pipeline.actions.requests import Move, Sync
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.state import State, folder
 from punchlog.stages.views.invariants import Invariants
+from tests.simulation.virtual import Site
 
 RETRY = Move("parked", Selection())
 
@@ -16,7 +16,7 @@ RETRY = Move("parked", Selection())
 def use_frappe(pc, *staff, **settings):
     """The site is in the PC's zone, and employs `staff`."""
     site = FrappeSite(zone=pc.clock.pc_zone, now=pc.clock.true_utc).hire(*staff)
-    pc.network.service_transport = lambda: httpx.MockTransport(site.respond)
+    pc.network.sites["hr.test"] = Site(site, seconds=0)
     configure(pc, **site.destination(**settings))
     return site
 
