@@ -125,7 +125,7 @@ class BranchSaved(Change, frozen=True):
 class MachineSaved(Change, frozen=True):
     row: MachineRow
     # The names of the fields. Empty for a new machine.
-    changed: list[str] = []
+    changed: list[str] = msgspec.field(default_factory=list)
 
     def told(self, name: str) -> str:
         machine = f"{self.row.name} ({self.row.serial})"

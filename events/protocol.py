@@ -78,7 +78,8 @@ class ListedMachine(Struct, frozen=True, omit_defaults=True):
 
 
 class MachineList(Struct, frozen=True):
-    version: Short = ""
+    # Empty only on a PC that has yet to be given one.
+    version: Short
     machines: list[ListedMachine] = []
     # Machines that were this PC's, and are no longer.
     dropped: list[Short] = []
@@ -186,6 +187,11 @@ class Waiting(Struct, frozen=True, omit_defaults=True):
     shift: int = 0
 
 
+class UpstreamError(Struct, frozen=True):
+    kind: Short
+    at: Moment
+
+
 class Beat(Struct, frozen=True, omit_defaults=True):
     version: Short
     machines: Annotated[list[MachineHealth], Meta(max_length=1000)] = []
@@ -193,7 +199,9 @@ class Beat(Struct, frozen=True, omit_defaults=True):
     waiting: Annotated[list[Waiting], Meta(max_length=200)] = []
     activity: Annotated[list[ActivityLine], Meta(max_length=500)] = []
     logs: Annotated[list[Head], Meta(max_length=1001)] = []
-    network: dict[str, Any] = {}
+    proxy: Short = ""
+    upstream_error: UpstreamError | None = None
+    networks: dict[str, Any] = {}
 
 
 class BeatAnswer(Struct, frozen=True):

@@ -29,7 +29,7 @@ from punchlog.pipeline.sender import Sender
 from punchlog.pipeline.settings import settings_stamp, settings_with
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions import configure
-from punchlog.stages.decisions.pairing import take_up
+from punchlog.stages.decisions.pairing import is_named, take_up, unlisted
 from punchlog.stages.state import State
 from punchlog.stages.views.office import Office
 
@@ -59,6 +59,8 @@ class App:
         self.time = Timekeeper(world.clock)
         self.settings = Settings()
         self.bond: Bond | None = None
+        # The machines that its platform does not know. Their punches wait.
+        self.unlisted = frozenset[str]()
         self.platform_lock = anyio.Lock()
         self.settings_stamp = 0
         self.settings_error = ""
@@ -89,6 +91,7 @@ class App:
             machines = tuple(map(self._with_zone, settings.machines))
             self.settings, self.settings_stamp = replace(settings, machines=machines), stamp
             self.bond, self.settings_error = bond, ""
+            self.unlisted = unlisted(bond.listing, self.journals) if bond else frozenset()
             with suppress(StorageError):
                 await self.pc.decide(partial(configure.pc, self.settings))
             await self._record_machines(self.journals, by)
@@ -115,6 +118,7 @@ class App:
             listed=self.settings.machines,
             destination=self.settings.destination.label,
             settings_error=self.settings_error,
+            unlisted=self.unlisted,
         )
 
     async def close(self) -> None:
@@ -157,7 +161,7 @@ class App:
         events = configure.machine(machine, by, state, now)
         if events and machine and self.bond:
             for listed in self.bond.listing.machines:
-                if machine.has_serial(listed.serial):
+                if is_named(machine, listed.serial):
                     return events + take_up(listed, machine.zone, state, now)
         return events
 

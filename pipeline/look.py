@@ -7,11 +7,13 @@ from punchlog.adapters.host.clock import SystemClock
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.presence import running_service
+from punchlog.adapters.platform.bond import load_bond
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.settings import Settings
 from punchlog.pipeline.replica import Replica
 from punchlog.pipeline.settings import find_serial, load_settings
+from punchlog.stages.decisions.pairing import unlisted
 from punchlog.stages.state import State
 from punchlog.stages.views.office import Office
 
@@ -74,4 +76,8 @@ class Look:
                 office.machines[serial] = state
             else:
                 office.pc = state
+        if office.destination.startswith("platform ") and (
+            bond := load_bond(self._folder, self._disk)
+        ):
+            office.unlisted = unlisted(bond.listing, office.machines)
         return office

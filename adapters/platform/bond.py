@@ -12,7 +12,7 @@ SEALED_NAME = "platform"
 class Bond(msgspec.Struct, frozen=True):
     url: str
     connector: str
-    listing: MachineList = msgspec.field(default_factory=MachineList)
+    listing: MachineList
 
 
 def load_bond(folder: DataFolder, disk: Disk) -> Bond | None:

@@ -1,16 +1,18 @@
 """`sync` and `backfill`: read, and then send all that is queued."""
 
+from contextlib import suppress
 from functools import partial
 
 import anyio
 
 from punchlog.events.clock import wall_text
-from punchlog.events.failures import Failure, UsageError
+from punchlog.events.failures import Failure, StorageError, UsageError
 from punchlog.events.settings import Machine
 from punchlog.events.spans import size
 from punchlog.events.words import count, roughly
 from punchlog.pipeline.actions.requests import Backfill, Progress, Result, Sync
 from punchlog.pipeline.app import App
+from punchlog.pipeline.handover.steps import advance
 from punchlog.pipeline.older import Between
 from punchlog.pipeline.pairing.actions import in_touch
 from punchlog.pipeline.reading import read_machine
@@ -39,6 +41,9 @@ async def sync(app: App, request: Sync, progress: Progress) -> Result:
     before = totals(app)
     async with in_touch(app, result):
         await _read_all(app, result, progress)
+        # A PC that only ever runs `sync` must finish a takeover too.
+        with suppress(StorageError):
+            await advance(app)
         return await send_and_tell(app, result, before, progress)
 
 
@@ -130,7 +135,7 @@ async def send_and_tell(
     if app.sender.failure:
         result.problems.append(str(app.sender.failure))
     if after["queued"]:
-        result.problems += [each.message for each in found if each.kind == "refused"]
+        result.problems += [each.message for each in found if each.kind in ("refused", "unlisted")]
         wait = app.sender.remote.seconds_left()
         later = f" The destination is left alone for {roughly(wait)}." if wait > 60 else ""
         result.problems.append(f"Still queued, and safe: {count(after['queued'])}.{later}")

@@ -32,7 +32,7 @@ from punchlog.stages.hub.throttle import Throttle, sender_key
 PAIR_BYTES_MAX = 4096
 SENDER_GUESSES_MAX = 5
 SENDER_GUESSES_SECONDS = 900
-# From everyone together: a code that lasts 15 minutes falls to one attack in 4,500 at best.
+# From everyone together, so that many addresses are no help.
 GUESSES_MAX = 100
 GUESSES_SECONDS = 3600
 

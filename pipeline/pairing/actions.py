@@ -51,7 +51,7 @@ async def pair(app: App, request: Pair, progress: Progress) -> Result:
         await client.close()
     if not app.bond or (app.bond.url, app.bond.connector) != (url, answer.connector):
         # The last platform's machines are still read, and are offered to the new one.
-        kept = MachineList(machines=app.bond.listing.machines if app.bond else [])
+        kept = MachineList("", app.bond.listing.machines if app.bond else [])
         await app.pc.commit(Paired(client.where, answer.connector, request.by))
         await _save(app, Bond(url, answer.connector, kept), request.by)
     fingerprint = key_fingerprint(key.public_key())

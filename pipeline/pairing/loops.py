@@ -68,7 +68,9 @@ class _Touch:
 
     async def offer(self) -> None:
         """A machine that was just added here. One that is declined waits for `refresh`."""
-        serials = [machine.serial for machine in to_offer(self._link)]
+        app = self._app
+        offers = to_offer(app, app.bond.listing) if app.bond and app.unlisted else []
+        serials = [machine.serial for machine in offers]
         if serials and serials != self._offered and not self._app.sender.remote.seconds_left():
             self._offered = serials
             await self.refresh()

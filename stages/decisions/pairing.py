@@ -23,28 +23,46 @@ SHARED_KEYS = tuple(
 )
 
 
+def is_named(machine: Machine, serial: str) -> bool:
+    """On Windows, two spellings that differ only in case would be two writers of one log."""
+    return machine.has_serial(serial) or machine.serial.casefold() == serial.casefold()
+
+
 def merged(listing: MachineList, local: Iterable[Machine]) -> list[Machine]:
     """The platform's machines, with blanks filled from punchlog.toml, and then the file's own."""
     rest, machines = list(local), []
     for listed in listing.machines:
         machine = Machine(**{key: getattr(listed, key) for key in SHARED_KEYS})
-        if twin := next((each for each in rest if each.has_serial(listed.serial)), None):
+        if twin := next((each for each in rest if is_named(each, listed.serial)), None):
             rest.remove(twin)
             blanks = {
                 key: getattr(twin, key) for key in _FILLED_LOCALLY if not getattr(machine, key)
             }
             machine = replace(machine, serial=twin.serial, **blanks)
         machines.append(machine)
-    return machines + [m for m in rest if not any(map(m.has_serial, listing.dropped))]
+    return machines + [m for m in rest if not any(is_named(m, gone) for gone in listing.dropped)]
 
 
-def unlisted(listing: MachineList, machines: Iterable[Machine]) -> list[ListedMachine]:
-    known = [*(listed.serial for listed in listing.machines), *listing.dropped]
-    return [
-        ListedMachine(**{key: getattr(machine, key) for key in SHARED_KEYS})
-        for machine in machines
-        if not any(map(machine.has_serial, known))
-    ]
+def unlisted(listing: MachineList, serials: Iterable[str]) -> frozenset[str]:
+    """Until the platform has given a list, that is all of them."""
+    if not listing.version:
+        return frozenset(serials)
+    known = {s.casefold() for s in (*(each.serial for each in listing.machines), *listing.dropped)}
+    # Hikvision's serial has a long form and a short one.
+    endings = {each.serial[-9:] for each in listing.machines if each.brand == "hikvision"}
+    return frozenset(s for s in serials if s.casefold() not in known and s[-9:] not in endings)
+
+
+def offer_of(serial: str, machine: Machine | None, state: State) -> ListedMachine | None:
+    """A machine that was removed is offered for the sake of its queue, and is not to be read."""
+    if machine:
+        return ListedMachine(**{key: getattr(machine, key) for key in SHARED_KEYS})
+    profile = state.profile
+    return (
+        ListedMachine(serial, "file", profile.name, profile.zone)
+        if state.ledger.queued.count
+        else None
+    )
 
 
 def take_up(listed: ListedMachine, zone: str, state: State, now: Now) -> list[Event]:

@@ -11,7 +11,7 @@ from punchlog.events.protocol import Beat, MachineHealth
 from punchlog.events.settings import PULLED_BRANDS
 from punchlog.events.words import count, roughly
 from punchlog.stages.hub.beats import LOGGED_EVERY
-from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.fleet import Fleet, machine_key
 from punchlog.stages.hub.reports import Reports
 from punchlog.stages.hub.state import HubState
 from punchlog.stages.views.findings import OVERDUE_AFTER
@@ -70,11 +70,9 @@ class PcView(Struct):
         return self.beat.version if self.beat else self.row.version
 
     def health_of(self, row: MachineRow) -> MachineHealth | None:
-        ending = row.serial[-9:] if row.brand == "hikvision" else None
+        key = machine_key(row.brand, row.serial)
         machines = (each for each in self.beat.machines if each.active) if self.beat else ()
-        return next(
-            (m for m in machines if m.serial == row.serial or m.serial[-9:] == ending), None
-        )
+        return next((m for m in machines if machine_key(row.brand, m.serial) == key), None)
 
 
 class Overview(Struct, kw_only=True):

@@ -138,6 +138,8 @@ def _of_clock(office: Office, serial: str, name: str, state: State) -> Iterator[
 def _of_sending(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
     uploads, queued = state.uploads, state.ledger.queued.count
     waiting = f"{count(queued)} from {name} cannot be delivered"
+    destination = office.destination or office.pc.pc.destination
+    is_held_back = office.pc.handover.holds_back(destination) or serial in office.unlisted
     if queued and uploads.failure:
         summary = f"{waiting} to the destination: {PHRASES[uploads.failure.kind]}"
         yield Finding(uploads.failure.kind, summary, uploads.failure.message, serial)
@@ -149,7 +151,7 @@ def _of_sending(office: Office, serial: str, name: str, state: State) -> Iterato
         )
         advice = f"It answered {uploads.pause.status}. Check it; the next try is within 30 min."
         yield Finding("refused", f"{waiting}: the destination refuses {what}", advice, serial)
-    elif queued and office.is_running:
+    elif queued and office.is_running and not is_held_back:
         oldest = next(iter(state.ledger.queued)).since
         since = _latest(oldest, uploads.last_delivery, office.pc.pc.started_at) or oldest
         if office.now - since > STUCK_AFTER:
@@ -157,7 +159,6 @@ def _of_sending(office: Office, serial: str, name: str, state: State) -> Iterato
                 f"{waiting}: none has gone for {roughly((office.now - since).total_seconds())}"
             )
             yield Finding("not_sent", summary, "Check the destination.", serial)
-    destination = office.destination or office.pc.pc.destination
     if destination and (missing := size(state.ledger.missing_at(destination))):
         summary = f"The destination has not received {count(missing)} from {name}"
         advice = "They went to an earlier one. `punchlog resend --from DATE` sends them again."

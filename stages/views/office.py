@@ -22,6 +22,8 @@ class Office(Struct, kw_only=True):
     listed: tuple[Machine, ...] | None = None
     destination: str = ""
     settings_error: str = ""
+    # On a paired PC, the machines that the platform does not know.
+    unlisted: frozenset[str] = frozenset()
 
     def listing(self, serial: str) -> Machine | None:
         return next((each for each in self.listed or () if each.serial == serial), None)

@@ -22,7 +22,14 @@ def findings(office: Office) -> list[Finding]:
                 "Punches wait here. Get a new code and run `punchlog pair`, or `punchlog unpair`."
             )
             return [Finding("revoked", "The platform no longer accepts this PC", advice)]
-    return []
+    advice = (
+        "It may be another company's or branch's there. Its punches wait here until it is added."
+    )
+    return [
+        Finding("unlisted", f"The platform does not list {office.name(serial)}", advice, serial)
+        for serial in sorted(office.unlisted)
+        if office.machines[serial].ledger.queued.count
+    ]
 
 
 def waiting_groups(serial: str, state: State) -> list[Waiting]:

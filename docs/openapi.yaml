@@ -1,0 +1,462 @@
+openapi: 3.1.0
+info:
+  title: The punchlog platform protocol
+  version: "1"
+  description: |
+    What a platform serves so that punchlog on an office PC can pair with it. `protocol.md` gives
+    the rules, and `protocol-vectors.json` signed examples. Either side ignores fields that it does
+    not know. Every answer, errors too, has the header `Punchlog-Time`.
+security:
+  - signature: []
+tags:
+  - {name: connector, description: Called by a PC.}
+  - {name: handover, description: Taking over from an old agent. A platform may leave these out.}
+  - {name: read, description: The hub's API for other programs. It is no part of the protocol.}
+paths:
+  /v1/time:
+    get:
+      tags: [connector]
+      operationId: time
+      summary: The platform's time, which a PC needs before it can sign
+      security: []
+      responses:
+        "200":
+          description: The time.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [time]
+                properties: {time: {$ref: "#/components/schemas/Moment"}}
+  /v1/pair:
+    post:
+      tags: [connector]
+      operationId: pair
+      summary: Trade a code and a public key for an id
+      description: |
+        Signed by the key in the body, with `Punchlog-Connector: new`. The same code and key get the
+        same answer again. A wrong, used or old code is 404 `bad_code`.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PairRequest"}}}
+      responses:
+        "200":
+          description: Paired, and not yet confirmed.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/PairAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/machines:
+    get:
+      tags: [connector]
+      operationId: machines
+      summary: This PC's machines
+      responses:
+        "200": {$ref: "#/components/responses/MachineList"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      tags: [connector]
+      operationId: offer
+      summary: Offer machines that were added on the PC, and get the list
+      description: The platform may add them to the PC's branch. It changes no machine that it has.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [machines]
+              properties:
+                machines: {type: array, maxItems: 256, items: {$ref: "#/components/schemas/ListedMachine"}}
+      responses:
+        "200": {$ref: "#/components/responses/MachineList"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/punches:
+    post:
+      tags: [connector]
+      operationId: upload
+      summary: Upload punches of one machine
+      description: |
+        Answer 200 only when all are durably stored. 404 `unknown_machine` refuses the machine, also
+        for an upload with no punches; 422 refuses a punch. A refused upload stores nothing.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Upload"}}}
+      responses:
+        "200":
+          description: Stored. The two numbers add up to the punches sent.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [new, repeats]
+                properties:
+                  new: {$ref: "#/components/schemas/Count"}
+                  repeats: {$ref: "#/components/schemas/Count"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/heartbeat:
+    post:
+      tags: [connector]
+      operationId: heartbeat
+      summary: Report in
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Beat"}}}
+      responses:
+        "200":
+          description: The activity lines are durably stored.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [list_version]
+                properties:
+                  list_version: {type: string, description: The PC fetches the list if it has another.}
+                  logs:
+                    type: array
+                    description: The heads that the platform now holds.
+                    items: {$ref: "#/components/schemas/Head"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/commands:
+    get:
+      tags: [connector]
+      operationId: commands
+      summary: The commands that have no result yet, oldest first
+      responses:
+        "200":
+          description: At most 100.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [commands]
+                properties:
+                  commands: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/Command"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/commands/{id}/result:
+    post:
+      tags: [connector]
+      operationId: result
+      summary: Report a command's result
+      description: It may come twice. The first counts.
+      parameters: [{$ref: "#/components/parameters/CommandId"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/commands/{id}/export:
+    put:
+      tags: [connector]
+      operationId: export
+      summary: Send the file that an export command asked for, before its result
+      parameters: [{$ref: "#/components/parameters/CommandId"}]
+      requestBody:
+        required: true
+        description: At most 64 MiB.
+        content: {application/zip: {}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/punches:
+    get:
+      tags: [read]
+      operationId: readPunches
+      summary: A company's punches, in the order in which they reached the hub
+      security: [{token: []}]
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: "`next` of the last answer."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+      responses:
+        "200":
+          description: A page. An empty one means that there is no more for now.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [punches, next]
+                properties:
+                  punches:
+                    type: array
+                    items:
+                      allOf:
+                        - {$ref: "#/components/schemas/Punch"}
+                        - {type: object, required: [machine], properties: {machine: {type: string}}}
+                  next: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /api/punches.csv:
+    get:
+      tags: [read]
+      operationId: downloadPunches
+      summary: A company's punches of some days, as CSV
+      security: [{token: []}]
+      parameters:
+        - {name: from, in: query, schema: {type: string, format: date}}
+        - {name: to, in: query, schema: {type: string, format: date}}
+        - {name: branch, in: query, schema: {type: string}}
+        - {name: machine, in: query, schema: {type: string}}
+        - {name: staff, in: query, schema: {type: string}}
+      responses:
+        "200": {description: The file., content: {text/csv: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/machines:
+    get:
+      tags: [read]
+      operationId: readMachines
+      summary: A company's machines
+      security: [{token: []}]
+      responses:
+        "200":
+          description: All of them, retired ones too.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [machines]
+                properties:
+                  machines:
+                    type: array
+                    items:
+                      type: object
+                      required: [serial, name, branch, is_active, last_contact, read_to]
+                      properties:
+                        serial: {type: string}
+                        name: {type: string}
+                        branch: {type: string}
+                        is_active: {type: boolean}
+                        last_contact: {$ref: "#/components/schemas/MaybeMoment"}
+                        read_to: {$ref: "#/components/schemas/MaybeMoment"}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    signature:
+      type: apiKey
+      in: header
+      name: Punchlog-Signature
+      description: |
+        The base64 Ed25519 signature of five lines: method, path, timestamp, nonce, and the hex
+        SHA-256 of the body. It goes with the headers `Punchlog-Connector`, `Punchlog-Timestamp`
+        (Unix seconds, perhaps with a fraction) and `Punchlog-Nonce` (16 to 64 of A-Z a-z 0-9 _ -).
+    token: {type: http, scheme: bearer}
+  headers:
+    Time:
+      required: true
+      description: The platform's time, to the millisecond or better.
+      schema: {$ref: "#/components/schemas/Moment"}
+  parameters:
+    CommandId: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+  responses:
+    Done:
+      description: Stored.
+      headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+      content: {application/json: {schema: {type: object}}}
+    MachineList:
+      description: The list.
+      headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [version, machines]
+            properties:
+              version: {type: string, description: Changes whenever anything but `read_to` does.}
+              machines: {type: array, items: {$ref: "#/components/schemas/ListedMachine"}}
+              dropped:
+                type: array
+                description: Serials that were this PC's. It stops reading them, whatever its own file says.
+                items: {type: string}
+    Error:
+      description: "`protocol.md` lists the codes, and what a PC does about each."
+      headers:
+        Punchlog-Time: {$ref: "#/components/headers/Time"}
+        Retry-After: {schema: {type: integer}}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [code]
+            properties:
+              code: {$ref: "#/components/schemas/Id"}
+              message: {type: string}
+  schemas:
+    Id: {type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}
+    Count: {type: integer, minimum: 0}
+    Moment: {type: string, format: date-time}
+    MaybeMoment: {type: [string, "null"], format: date-time}
+    PairRequest:
+      type: object
+      required: [code, public_key]
+      properties:
+        code: {type: string, pattern: "^[0-9]{6}$"}
+        public_key: {type: string, contentEncoding: base64, description: Its 32 bytes.}
+        name: {type: string}
+        version: {type: string}
+        system: {type: string}
+    PairAnswer:
+      type: object
+      required: [connector]
+      properties:
+        connector: {$ref: "#/components/schemas/Id"}
+        company: {type: string}
+        branch: {type: string}
+    ListedMachine:
+      type: object
+      description: But for the last two, these are the keys of a `[[machine]]` in punchlog.toml.
+      required: [serial, brand]
+      properties:
+        serial: {type: string}
+        brand: {enum: [zkteco, hikvision, dahua, adms, sintech, file]}
+        name: {type: string}
+        zone: {type: string}
+        host: {type: string}
+        port: {type: [integer, "null"], minimum: 1, maximum: 65535}
+        username: {type: string}
+        password: {type: string}
+        read_every: {type: number, minimum: 1, maximum: 86400, default: 60}
+        set_clock: {type: boolean, default: true}
+        udp: {type: boolean, default: false}
+        swap_status: {type: boolean, default: false}
+        https: {type: boolean, default: false}
+        since: {$ref: "#/components/schemas/MaybeMoment", description: Its punches are wanted from here.}
+        read_to: {$ref: "#/components/schemas/MaybeMoment", description: The platform has all before this.}
+    Punch:
+      type: object
+      required: [id, staff, time, status, verify]
+      properties:
+        id: {type: string, pattern: "^p[0-9a-f]{32}$"}
+        staff: {type: string, minLength: 1, maxLength: 64}
+        time: {type: string, description: The machine's wall clock, with its zone's offset.}
+        status: {$ref: "#/components/schemas/Count"}
+        verify: {$ref: "#/components/schemas/Count"}
+        original_time: {type: string, description: "What the machine stamped, if a person corrected it."}
+    Upload:
+      type: object
+      required: [id, machine, punches]
+      properties:
+        id: {$ref: "#/components/schemas/Id", description: The same when a batch is sent again.}
+        machine: {type: string}
+        historical: {type: boolean, description: They are over 20 hours old.}
+        punches: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Punch"}}
+    Head:
+      type: object
+      required: [machine, line, sum]
+      properties:
+        machine: {type: string, description: Empty for the PC's own log.}
+        line: {$ref: "#/components/schemas/Count"}
+        sum: {type: string}
+        known:
+          type: object
+          description: The line that the platform's last answer named, as the PC's log has it now.
+          required: [line, sum]
+          properties: {line: {$ref: "#/components/schemas/Count"}, sum: {type: string}}
+    Beat:
+      type: object
+      required: [version]
+      properties:
+        version: {type: string}
+        ok: {type: boolean}
+        machines:
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            required: [serial]
+            properties:
+              serial: {type: string}
+              name: {type: string}
+              brand: {type: string}
+              zone: {type: string}
+              active: {type: boolean}
+              recorded: {$ref: "#/components/schemas/Count"}
+              queued: {$ref: "#/components/schemas/Count"}
+              delivered: {$ref: "#/components/schemas/Count"}
+              parked: {$ref: "#/components/schemas/Count"}
+              held: {$ref: "#/components/schemas/Count"}
+              dismissed: {$ref: "#/components/schemas/Count"}
+              unreadable: {$ref: "#/components/schemas/Count"}
+              older: {$ref: "#/components/schemas/Count"}
+              watermark: {type: [string, "null"]}
+              last_read: {$ref: "#/components/schemas/MaybeMoment"}
+              complete_to:
+                $ref: "#/components/schemas/MaybeMoment"
+                description: No punch before this is unread, queued, parked or held.
+              failures: {$ref: "#/components/schemas/Count"}
+              clock_skew: {type: [integer, "null"]}
+              error:
+                type: [object, "null"]
+                required: [kind]
+                properties:
+                  kind: {type: string}
+                  message: {type: string}
+                  since: {$ref: "#/components/schemas/MaybeMoment"}
+        problems:
+          type: array
+          items:
+            type: object
+            required: [kind, message]
+            properties:
+              kind: {type: string}
+              message: {type: string}
+              machine: {type: [string, "null"]}
+        waiting:
+          type: array
+          description: Parked and held punches, grouped by machine and reason.
+          maxItems: 200
+          items:
+            type: object
+            required: [machine, state, reason, count, first, last]
+            properties:
+              machine: {type: string}
+              state: {enum: [parked, held]}
+              reason: {type: string}
+              count: {$ref: "#/components/schemas/Count"}
+              first: {type: string}
+              last: {type: string}
+              punches:
+                type: array
+                description: Staff number and time, of the first 20.
+                items: {type: array, items: {type: string}, minItems: 2, maxItems: 2}
+              episode: {$ref: "#/components/schemas/Count"}
+              shift: {type: integer, description: "The suggested correction, in seconds."}
+        activity:
+          type: array
+          maxItems: 500
+          items:
+            type: object
+            required: [at, text]
+            properties:
+              at: {$ref: "#/components/schemas/Moment"}
+              text: {type: string}
+              machine: {type: [string, "null"]}
+        logs: {type: array, items: {$ref: "#/components/schemas/Head"}}
+        proxy: {enum: [direct, fixed]}
+        upstream_error:
+          type: [object, "null"]
+          properties: {kind: {type: string}, at: {$ref: "#/components/schemas/Moment"}}
+        networks: {type: object, description: "The PC's adapters, VPN capture and isolation. No addresses."}
+    Command:
+      type: object
+      required: [id, kind]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        kind:
+          enum: [sync, search, set_clock, backfill, find, retry_parked, release_held, resend, doctor, export]
+        by: {type: string}
+        machine: {type: string}
+        first_day: {type: string, format: date}
+        last_day: {type: string, format: date}
+        episode: {$ref: "#/components/schemas/Count"}
+        shift: {type: integer}
+        further: {type: boolean}
+        anonymise: {type: boolean}
+    Outcome:
+      type: object
+      required: [ok]
+      properties:
+        ok: {type: boolean}
+        lines: {type: array, items: {type: string}}
+        data: {type: object}
