@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
+from importlib import import_module
 from threading import Event, Thread
 
 import anyio
@@ -35,6 +36,9 @@ _RESTART = "Restart the PC, then run doctor again."
 
 def consult(folder: DataFolder, request: Diagnose, begin_seconds: float = BEGIN_SECONDS) -> Result:
     """Blocks. Work that hangs, such as a look-up, is left behind on a daemon thread."""
+    if not running_service(folder):
+        # With an antivirus reading each file this takes seconds, which are no sign of a hang.
+        import_module("punchlog.pipeline.actions.perform")
     deadline = time.monotonic() + begin_seconds + request.seconds + END_SECONDS
     outcome = _from_writer(folder, request, begin_seconds)
     if not isinstance(outcome, Future):

@@ -22,8 +22,6 @@ from punchlog.stages.views.doctor import Sighting
 
 KNOCK_SECONDS = 5
 ROOM_TO_RECORD_BYTES = 10**6
-# The share of our time for which a read that is under way is waited for.
-WAIT_SHARE = 0.3
 _WEB_BRANDS = ("hikvision", "dahua")
 
 
@@ -34,8 +32,8 @@ async def look_at(patient: Patient, machine: Machine, state: State, seconds: flo
         with anyio.fail_after(seconds):
             await look_up(patient.world.network, there.host, there.host, seconds)
             # Some machines take one connection at a time.
-            if app and not await _is_free(app, machine, seconds * WAIT_SHARE):
-                seen.left_out = "is being read just now, so it is judged by its last read"
+            if app and not await _takes_its_turn(app, machine):
+                seen.left_out = "was busy with a read, so it is judged by its last one"
             elif app and _can_record(app, machine):
                 await _sign_in(app, machine, seen)
             elif machine.udp:
@@ -52,11 +50,14 @@ async def look_at(patient: Patient, machine: Machine, state: State, seconds: flo
     return seen
 
 
-async def _is_free(app: App, machine: Machine, seconds: float) -> bool:
-    with anyio.move_on_after(seconds):
-        while app.visits[machine.serial].locked():
+async def _takes_its_turn(app: App, machine: Machine) -> bool:
+    """A read that ends too late for a look of our own is still worth waiting for: it is news."""
+    began, lock = anyio.current_time(), app.visits[machine.serial]
+    seconds = anyio.current_effective_deadline() - began
+    with anyio.move_on_after(seconds * 0.9):
+        while lock.locked():
             await anyio.sleep(0.02)
-    return not app.visits[machine.serial].locked()
+    return anyio.current_time() - began <= seconds / 2 and not lock.locked()
 
 
 def _can_record(app: App, machine: Machine) -> bool:

@@ -18,7 +18,7 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.services import Definition, State
 from punchlog.adapters.network.proxy import parse_proxy, save_proxy
 from punchlog.adapters.network.system import SystemNetwork
-from punchlog.adapters.simulators import web
+from punchlog.adapters.simulators import frappe, web
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.simulators.registry import simulator
@@ -227,11 +227,13 @@ def test_with_the_service_running_busy_and_frozen(punchlog, hang, payroll):
     relays = {"bind": "127.0.0.1", "adms_port": free_port()}
     tables = slow.table | {"read_every": 1}, gate.table, {"brand": "adms", "serial": "PUSH"}
     punchlog.configure(*tables, destination=webhook(payroll), relays=relays)
+
+    def is_all_told(text):
+        told = ("service is running", "relay listens", "Gate answers, lets", "Slow was busy with")
+        return all(words in text for words in told)
+
     with punchlog.running() as service:
-        until(lambda: "Slow is being read just now" in said(examine(punchlog, seconds=0.3)))
-        text = said(examine(punchlog, seconds=2))
-        for words in ("service is running", "adms relay listens", "Gate answers, lets us in"):
-            assert words in text
+        until(lambda: is_all_told(said(examine(punchlog, seconds=0.5))))
         service.send_signal(signal.SIGSTOP)
         frozen = examine(punchlog, begin_seconds=0.1, seconds=5)
         service.send_signal(signal.SIGCONT)
@@ -299,6 +301,16 @@ def test_a_webhooks_answer_is_one_problem_and_over_once_mended(
         mended = examine(punchlog)
         assert problems(mended) == [] and "1 punch will be sent at the next try" in said(mended)
         assert payroll.punches() == []
+
+
+def test_frappes_keys_are_tried_and_nothing_is_written(punchlog):
+    with frappe.serve(frappe.FrappeSite()) as hr:
+        keys = {"kind": "frappe", "url": hr.url, "api_key": hr.api_key, "api_secret": hr.api_secret}
+        punchlog.configure(destination=keys)
+        assert problems(examine(punchlog)) == []
+        punchlog.configure(destination=keys | {"api_secret": "other"})
+        assert problems(examine(punchlog)) == [("destination", "denied")]
+    assert hr.requests and hr.check_ins == []
 
 
 @pytest.mark.parametrize("path", ["missing/punches.csv", "folder.csv"])

@@ -3,11 +3,6 @@
 import pytest
 import trustme
 
-from punchlog.adapters.host.clock import SystemClock
-from punchlog.adapters.network.exchange import Exchange
-from punchlog.adapters.network.system import SystemNetwork
-from punchlog.events.failures import Failure, Kind
-from punchlog.pipeline.timekeeper import Timekeeper
 from tests.support.cli import SECRET, Punchlog
 from tests.support.network import REMOTE, Site, TunnelProxy
 
@@ -15,20 +10,16 @@ from tests.support.network import REMOTE, Site, TunnelProxy
 @pytest.fixture
 def inspected():
     box = trustme.CA(organization_name="Acme Firewall")
-    with Site(box.issue_cert(REMOTE, "127.0.0.1")).serving() as site:
+    leaf = box.issue_cert(REMOTE)
+    # Wine refuses an untrusted root that it is shown, but overlooks a chain that ends nowhere.
+    shown = [leaf.cert_chain_pems[0].bytes(), box.cert_pem.bytes()]
+    with Site(
+        trustme.LeafCert(leaf.private_key_pem.bytes(), shown[0], shown[1:])
+    ).serving() as site:
         yield site
 
 
-@pytest.mark.anyio
-async def test_an_authority_that_is_not_in_the_store_is_named(inspected):
-    exchange = Exchange(inspected.url, SystemNetwork(), Timekeeper(SystemClock()))
-    with pytest.raises(Failure, match="Acme Firewall") as caught:
-        await exchange.request("POST", exchange.url, {})
-    await exchange.close()
-    assert (caught.value.kind, inspected.requests) == (Kind.TLS_INSPECTED, [])
-
-
-def test_doctor_goes_through_a_sealed_proxy(inspected, tmp_path):
+def test_inspection_behind_a_sealed_proxy_is_named(inspected, tmp_path):
     punchlog = Punchlog(tmp_path / "data")
     with TunnelProxy(inspected.port, wants="ann:sesame").serving() as tunnel:
         punchlog("proxy", "set", tunnel.address, "--user", "ann", input="sesame\n")
@@ -36,3 +27,4 @@ def test_doctor_goes_through_a_sealed_proxy(inspected, tmp_path):
         punchlog.configure(destination=hook)
         report = punchlog.json("doctor", "--seconds", 60, status=1)
     assert [each["kind"] for each in report["problems"]] == ["tls_inspected"]
+    assert "Acme Firewall" in report["problems"][0]["message"] and inspected.requests == []
