@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from punchlog.adapters.host.descriptor import Act
@@ -24,7 +25,7 @@ def usual_root() -> Path:
 
 
 def check_service_folder(root: Path) -> DataFolder:
-    """For each start. Refuse a folder that others could change, and close one that they can read."""
+    """For each start. Refuse a folder that others could change, and close one they can read."""
     if not os.path.lexists(root):
         _make(root)
     if why := _distrust_all(root):
@@ -47,7 +48,9 @@ def claim_service_folder(root: Path, *, sets_aside: bool, accepts: bool) -> list
     if os.path.lexists(root) and (why := _distrust_all(root)):
         if accepts:
             _check_is_ours(root)
-            _restrict_tree(root)
+            # Links are looked for first, or a refusal would leave the folder looking sound.
+            _visit(root, lambda path: None)
+            _visit(root, _restrict)
         elif sets_aside:
             aside = root.rename(root.with_name(f"{root.name}-untrusted-{secrets.token_hex(4)}"))
             warnings.append(
@@ -81,13 +84,13 @@ def _check_is_ours(root: Path) -> None:
         raise UsageError(f"{root} holds other files. Give the service a folder of its own.")
 
 
-def _restrict_tree(path: Path) -> None:
+def _visit(path: Path, change: Callable[[Path], None]) -> None:
     """From the top down, so that nothing can be changed behind us."""
     if path.resolve() != path or (path.is_file() and path.stat().st_nlink > 1):
         raise UsageError(f"{path} is a link to another place. Remove it, and try again.")
-    _restrict(path)
+    change(path)
     for child in path.iterdir() if path.is_dir() else ():
-        _restrict_tree(child)
+        _visit(child, change)
 
 
 if sys.platform == "win32":

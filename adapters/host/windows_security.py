@@ -37,11 +37,14 @@ def administrators() -> set[str]:
     """The group's members. Explorer adds one to a folder's list when they only look into it."""
     import win32net
 
+    net: Any = win32net
+    found = set()
     with suppress(pywintypes.error):
-        group = _api.LookupAccountSid(None, _api.ConvertStringSidToSid(ADMINISTRATORS))[0]
-        members: Any = win32net.NetLocalGroupGetMembers(None, group, 0)  # type: ignore[arg-type]
-        return {_spelt(member["sid"]) for member in members[0]}
-    return set()
+        # By name, as Wine crashes when asked for their numbers.
+        for member in net.NetLocalGroupGetMembers(None, name_of(ADMINISTRATORS), 3)[0]:
+            with suppress(pywintypes.error):
+                found.add(_spelt(_api.LookupAccountName(None, member["domainandname"])[0]))
+    return found
 
 
 def name_of(account: str) -> str:

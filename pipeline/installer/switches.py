@@ -15,9 +15,7 @@ class Switches:
     def mistake(self) -> str:
         """Says nothing of the values, as one may be the code."""
         if self.unknown or bool(self.url) != bool(self.code):
-            return (
-                "To pair, give the installer both /URL=https://... and /CODE=123456, and no more."
-            )
+            return "To pair, give the installer just /URL=https://... and /CODE=123456."
         return ""
 
 

@@ -150,9 +150,4 @@ async def _answer(app: App, service: Service, ticket: Ticket, stored: bytes) -> 
         result = Result(
             problems=["The service could not do that. If punchlog was upgraded, restart it."]
         )
-    # The command waits for this, so a full disk only delays it.
-    while ticket.is_known():
-        with suppress(OSError):
-            ticket.put("result", msgspec.msgpack.encode(result))
-            return
-        await anyio.sleep(1)
+    await ticket.answer(msgspec.msgpack.encode(result))

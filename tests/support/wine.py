@@ -7,10 +7,10 @@ WINDOWS_PYTHON names the script that runs them; by default it is ../shared/tools
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -26,11 +26,17 @@ PARTS = PROJECT / "build/windows/parts"
 _TESTING = PROJECT / "build/windows/testing"
 _TOOL = os.environ.get("WINDOWS_PYTHON") or PROJECT.parent / "shared/tools/windows-python"
 _CACHE = Path.home() / ".cache/punchlog-wine"
+_NEW_PC = _CACHE / "new-pc"
 
 
 @dataclass
 class WindowsPc:
     prefix: Path
+
+    def __post_init__(self):
+        # Wine takes 20 s to make a new one.
+        if _NEW_PC.exists() and not self.prefix.exists():
+            shutil.copytree(_NEW_PC, self.prefix, symlinks=True, copy_function=_link_or_copy)
 
     def run(self, program, *arguments, status=0, seconds=600, env=None):
         """Any 64-bit Windows program. Pass status=None to accept any exit status."""
@@ -84,6 +90,13 @@ class WindowsPc:
         )
 
 
+def _link_or_copy(source, target):
+    with suppress(OSError):
+        if source.endswith((".dll", ".exe")):
+            return os.link(source, target)
+    return shutil.copy2(source, target)
+
+
 def windows_path(path):
     """A path of this machine, as programs under Wine see it."""
     return "Z:" + str(Path(path).absolute()).replace("/", "\\")
@@ -105,10 +118,11 @@ def windows_pc(tmp_path_factory):
 
 
 def _prepare():
-    with TemporaryDirectory() as scratch:
-        pc = WindowsPc(Path(scratch, "prefix"))
+    if not _NEW_PC.exists():
+        pc = WindowsPc(_NEW_PC.with_suffix(".draft"))
         pc.run("cmd", "/c", "exit")
         pc.cut_power()
+        pc.prefix.rename(_NEW_PC)
     shutil.rmtree(_TESTING, ignore_errors=True)
     shutil.copytree(PARTS / "runtime", _TESTING)
     install_wheels(_TESTING / "tests", "pytest", "pytest-timeout", "hypothesis", "trustme")

@@ -61,7 +61,6 @@ def states(pc):
 
 
 def test_it_installs_silently_and_a_failed_pairing_only_warns(pc, dist):
-    pc.run("cmd", "/c", "exit")
     planted = pc.path(DATA)
     planted.mkdir()
     planted.chmod(0o777)
@@ -114,9 +113,10 @@ def test_a_newer_signed_installer_keeps_the_key_the_settings_and_the_queue(pc, d
     before = [path.read_bytes() for path in kept]
 
     newer = build_installer(dist, signer=_throwaway_signer(dist))
-    verify = ["osslsigncode", "verify", "-CAfile", dist / "signer.pem", "-in", newer]
-    assert "Signature verification: ok" in subprocess.check_output(verify, text=True)
     pc.install(newer)
+    for program in (newer, pc.path(rf"{PROGRAM}\uninstall.exe")):
+        verify = ["osslsigncode", "verify", "-CAfile", dist / "signer.pem", "-in", program]
+        assert "Signature verification: ok" in subprocess.check_output(verify, text=True)
 
     until(lambda: f"punchlog {VERSION} runs on" in diagnostics(pc))
     assert [path.read_bytes() for path in kept] == before

@@ -1,4 +1,4 @@
-"""Another program's service, as the handover meets it. Only under Wine, on a PC that is thrown away."""
+"""Another program's service, as the handover meets it. Only under Wine, on a throwaway PC."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""Readiness and the watchdog. The event loop beats, so one that hangs gets the service restarted."""
+"""Readiness and the watchdog. The event loop beats, so a hang gets the service restarted."""
 
 import logging
 import os

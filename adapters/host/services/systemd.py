@@ -103,9 +103,9 @@ class Systemd(Services):
         state = _STATES.get(facts.get("ActiveState", ""), State.RUNNING)
         if state is State.STOPPED and facts.get("LoadState") == "not-found":
             return State.NOT_INSTALLED
-        if state is State.STOPPED and facts.get("Job"):
-            return State.STARTING
-        return State.STOPPED if facts.get("SubState") == "auto-restart" else state
+        if state is State.STOPPED or facts.get("SubState") == "auto-restart":
+            return State.STARTING if facts.get("Job") else State.STOPPED
+        return state
 
     def disable(self, name: str) -> None:
         if self.state(name) is not State.NOT_INSTALLED:

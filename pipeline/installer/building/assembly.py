@@ -1,6 +1,7 @@
 """Puts the parts and this checkout together into one installer."""
 
 import re
+import shlex
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,13 +27,14 @@ class Signer:
     password_file: Path | None = None
     timestamp_url: str = ""
 
-    def sign(self, program: Path) -> None:
-        signed = program.with_suffix(".signed")
-        command: list[str | Path] = ["-pkcs12", self.certificate, "-h", "sha256", "-n", "punchlog"]
-        command += ["-readpass", self.password_file] if self.password_file else ["-pass", ""]
-        command += ["-ts", self.timestamp_url] if self.timestamp_url else []
-        run("osslsigncode", "sign", *command, "-in", program, "-out", signed)
-        signed.replace(program)
+    def script(self) -> str:
+        """Signs its argument in place. NSIS runs it on the uninstaller, then on the installer."""
+        words = ["osslsigncode", "sign", "-h", "sha256", "-n", "punchlog"]
+        words += ["-pkcs12", str(self.certificate.resolve())]
+        password = self.password_file
+        words += ["-readpass", str(password.resolve())] if password else ["-pass", ""]
+        words += ["-ts", self.timestamp_url] if self.timestamp_url else []
+        return f'{shlex.join(words)} -in "$1" -out "$1.signed" && mv "$1.signed" "$1"\n'
 
 
 def assemble(
@@ -61,10 +63,11 @@ def assemble(
         draft = Path(scratch, installer.name)
         size = sum(path.stat().st_size for path in tree.rglob("*")) // 1024
         values = {"VERSION": version, "TREE": tree, "OUT": draft, "KILOBYTES": size}
+        if signer:
+            values["SIGN"] = script = Path(scratch, "sign.sh")
+            script.write_text(signer.script(), "utf-8")
         defines = [f"-D{name}={value}" for name, value in values.items()]
         run("makensis", "-WX", "-V2", "-INPUTCHARSET", "UTF8", *defines, HERE / "punchlog.nsi")
-        if signer:
-            signer.sign(draft)
         shutil.move(draft, installer)
     return installer
 

@@ -130,12 +130,9 @@ def _keep_licence(wheel: Distribution, licences: Path) -> None:
     name = plain(wheel.name)
     (place := licences / f"{name} {wheel.version}").mkdir()
     for file in wheel.files or ():
-        if file.parts[0].endswith(".dist-info") and re.search(
-            "LICEN|COPYING|NOTICE", str(file), re.I
-        ):
-            shutil.copy(
-                str(file.locate()), place / "-".join(file.parts[1:]).removeprefix("licenses-")
-            )
+        if re.search(r"(?i)\.dist-info/.*(licen|copying|notice)", str(file)):
+            flat = "-".join(file.parts[1:]).removeprefix("licenses-")
+            shutil.copy(str(file.locate()), place / flat)
     if name in _MISSING_TEXTS:
         shutil.copy(_COMMON_LICENCES / _MISSING_TEXTS[name], place)
     if not any(place.iterdir()):

@@ -1,5 +1,5 @@
 ; Lays down the files, and leaves the rest to pipeline/installer/steps.py.
-; The build defines VERSION, TREE (the files), KILOBYTES and OUT.
+; The build defines VERSION, TREE (the files), KILOBYTES, OUT and perhaps SIGN (a script).
 
 Target amd64-unicode
 Name "punchlog"
@@ -24,6 +24,11 @@ VIAddVersionKey ProductVersion "${VERSION}"
 VIAddVersionKey FileVersion "${VERSION}"
 VIAddVersionKey FileDescription "punchlog installer"
 VIAddVersionKey LegalCopyright "See the licences folder"
+
+!ifdef SIGN
+  !uninstfinalize 'sh "${SIGN}" "%1"' = 0
+  !finalize 'sh "${SIGN}" "%1"' = 0
+!endif
 
 !include FileFunc.nsh
 !include LogicLib.nsh
