@@ -146,6 +146,8 @@ class Sender:
             with suppress(StorageError):
                 await self._save_answer(journals[serial])
         busy = [j for j in journals.values() if j.state.ledger.queued.count and j.is_open]
+        # A platform would refuse a machine that it does not list yet, and so pause it.
+        busy = [journal for journal in busy if journal.serial not in self._app.unlisted]
         # A batch that the destination chokes on must not keep the other machines waiting.
         busy.sort(key=lambda journal: self._stepped_back_at.get(journal.serial, 0))
         self.failure, has_sent = None, False

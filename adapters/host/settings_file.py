@@ -298,7 +298,8 @@ def _check_rules_are_used(site: Frappe, machines: tuple[Machine, ...]) -> None:
         raise _mistake(
             f'[destination.machines."{spare[0]}"]',
             f"is not the serial or name of a machine, and {bare[0]!r} has no such table. "
-            "Correct that heading, or remove it",
+            "Correct that heading. If its machine is being replaced, use its name there; if "
+            "removed, delete the table once `punchlog sync` leaves nothing queued",
         )
 
 

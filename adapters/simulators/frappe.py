@@ -131,7 +131,7 @@ class FrappeSite:
 
     async def respond(self, request: httpx.Request) -> httpx.Response:
         answer = self.handle(request.method, str(request.url), request.headers, request.content)
-        await anyio.sleep(self.commit_seconds)
+        await anyio.sleep(self.commit_seconds if request.method == "POST" else 0)
         if answer.is_lost:
             raise httpx.ReadError("reset")
         return httpx.Response(answer.status, headers=answer.headers, content=answer.body)
@@ -258,7 +258,7 @@ def serve(site: FrappeSite, tls: ssl.SSLContext | None = None) -> Iterator[Frapp
                 return
             with one_at_a_time:
                 answer = site.handle(self.command, self.path, dict(self.headers), body)
-            if site.commit_seconds:
+            if site.commit_seconds and self.command == "POST":
                 time.sleep(site.commit_seconds)
             if answer.is_lost:
                 self.close_connection = True

@@ -6,6 +6,8 @@ from random import Random
 import anyio
 import pytest
 
+from punchlog.events import facts
+from punchlog.events.punch import Punch
 from punchlog.pipeline.actions.requests import Move, Resend, Sync
 from punchlog.stages.decisions import send
 from punchlog.stages.decisions.waiting import Selection
@@ -73,6 +75,17 @@ async def test_a_restored_tap_is_sent_even_if_it_is_parked_on_the_way(pc):
     await pc.ask(Sync())
     assert times(site) == made
     assert_sound(pc, door)
+
+
+@on_a_pc
+async def test_a_held_punch_which_may_never_be_sent_suppresses_none(pc):
+    site, door = use_frappe(pc, "1", double_tap_seconds=60), await started(pc)
+    doubted = Punch("1", pc.ago(minutes=9).isoformat(), 1, 1)
+    held = facts.PunchesRecorded(1, [doubted], hold=facts.Hold("slot"))
+    await pc.process(lambda app: app.journals[door.serial].commit(held))
+    made = tap(pc, door, 5)
+    await pc.ask(Sync())
+    assert times(site) == made
 
 
 @on_a_pc

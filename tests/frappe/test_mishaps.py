@@ -1,12 +1,15 @@
 """Lost answers, crashes, full disks and slow sites: nothing is lost, doubled or needlessly sent."""
 
 import errno
+from functools import partial
 
 import anyio
 import pytest
 
 from punchlog.adapters.simulators.receiver import Answer
+from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.reading import read_machine
 from tests.support.frappe import assert_sound, configure, counts, people, posts, started, use_frappe
 from tests.support.virtual import on_a_pc, problems
 
@@ -17,6 +20,14 @@ async def backlog(pc, punches):
     for each in staff:
         door.punch(each, pc.ago(minutes=5))
     return site, door, staff
+
+
+def break_log(pc, serial):
+    def fault(step, path):
+        if pc.folder.log_of(serial) in path.parents:
+            raise OSError(errno.ENOSPC, "full")
+
+    pc.disk.fault = fault
 
 
 def once_at(site, staff, act):
@@ -131,23 +142,58 @@ async def test_a_slow_sites_backlog_neither_stalls_the_service_nor_keeps_others_
 
 
 @on_a_pc
-async def test_a_halt_that_a_full_disk_keeps_out_of_the_log_still_stops_the_sending(pc):
-    site, _, _ = await backlog(pc, 2)
-    gate = await started(pc)
-    site.check_ins.clear()
+async def test_a_halt_that_cannot_be_saved_still_stops_every_machine(pc):
+    site, door, gate = use_frappe(pc, "1", "2"), await started(pc), await started(pc)
     site.has_hr_role = False
-    gate.punch("1", pc.ago(minutes=3))
-
-    def full(step, path):
-        raise OSError(errno.ENOSPC, "full")
-
-    once_at(site, "1", lambda: setattr(pc.disk, "fault", full))
+    door.punch("1", pc.ago(minutes=3))
+    once_at(site, "1", lambda: break_log(pc, door.serial))
     async with pc.running():
-        await anyio.sleep(900)
+        await anyio.sleep(120)
+        gate.punch("2", pc.ago(minutes=3))
+        await anyio.sleep(600)
         pc.disk.fault = lambda step, path: None
         await anyio.sleep(300)
     await pc.ask(Sync())
-    assert len(site.check_ins) == 1
+    assert people(site) == ["1"]
+
+
+@on_a_pc
+async def test_nothing_is_sent_while_the_log_that_knows_of_an_old_agent_cannot_be_opened(pc):
+    site, _, _ = await backlog(pc, 1)
+
+    async def sync(app):
+        app.pc._writer = None
+        break_log(pc, None)
+        app.pc.load = partial(pc.disk.fault, "read", pc.folder.log_of(None) / "any")
+        return await perform(app, Sync())
+
+    assert (await pc.process(sync)).problems
+    assert (await counts(pc), posts(site)) == ({"queued": 1}, [])
+
+
+@on_a_pc
+async def test_a_pass_over_many_slow_machines_ends_before_it_looks_stalled(pc):
+    site = use_frappe(pc, "1")
+    doors = [await started(pc) for _ in range(10)]
+    site.commit_seconds = 100
+    for minutes, door in enumerate(doors):
+        door.punch("1", pc.ago(minutes=minutes))
+    async with pc.running() as app:
+        for journal in app.journals.values():
+            await read_machine(app, app.settings.machine(journal.serial))
+        await anyio.sleep(1200)
+    assert len(posts(site)) == len(site.check_ins) == 10
+
+
+@on_a_pc
+async def test_a_webhooks_refusal_is_not_probed_at_frappe(pc):
+    door = await started(pc)
+    pc.payroll.receiver.answer = lambda call: Answer(422 if call.punches else 503)
+    door.punch("1")
+    await pc.ask(Sync())
+    site = use_frappe(pc, "1")
+    await pc.ask(Sync())
+    assert people(site) == ["1"]
 
 
 @on_a_pc

@@ -144,6 +144,19 @@ async def test_a_pc_clock_that_is_days_ahead_does_not_carry_it_along(pc):
 
 
 @on_a_pc
+async def test_a_read_that_is_dated_ahead_vouches_for_nothing(pc):
+    site, door = use_frappe(pc), await started(pc)
+    pc.clock.error = door.clock_error = timedelta(hours=20)
+    await pc.ask(Sync())
+    pc.clock.error, pc.host(door).is_up = timedelta(), False
+    await anyio.sleep(3600)
+    site.add_shift("Day / A")
+    configure(pc, shifts={"Day / A": [door.serial]})
+    await pc.ask(Sync())
+    assert mark(site) is None
+
+
+@on_a_pc
 async def test_nothing_is_written_while_the_old_agent_still_writes(pc, monkeypatch):
     site, door = await office(pc)
     monkeypatch.setattr(Handover, "holds_back", lambda self, label: True)
