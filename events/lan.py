@@ -60,6 +60,8 @@ class Sighting(Struct, frozen=True):
     mac: str = ""
     # The adapter on which it answered a broadcast, and so shares a cable or a Wi-Fi with us.
     heard_on: str = ""
+    # Another host answered with the same MAC, as all do that are behind one Wi-Fi repeater.
+    shares_mac: bool = False
 
 
 class Plan(Struct, frozen=True, kw_only=True):

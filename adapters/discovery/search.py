@@ -1,6 +1,7 @@
 """One search: the brands' calls on each adapter, a sweep beside them, and the two merged."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network
 
 import anyio
@@ -38,7 +39,19 @@ async def search(plan: Plan, network: Network, swept: Swept) -> Heard:
     macs = system.neighbours()
     sightings = merge(sweep.replies, sweep.greeted, sweep.open_ports)
     isolated = sweep.isolated(macs) if plan.sweep else ()
-    return Heard([replace(each, mac=macs.get(each.host, "")) for each in sightings], isolated)
+    return Heard(with_macs(sightings, macs, sweep.answered), isolated)
+
+
+def with_macs(
+    sightings: Sequence[Sighting], macs: dict[str, str], answered: Iterable[str]
+) -> list[Sighting]:
+    """Only hosts that answered can share a MAC: the table still has a moved one's old address."""
+    alive = {*answered, *(each.host for each in sightings)}
+    users = Counter(macs[host] for host in alive if macs.get(host))
+    return [
+        replace(each, mac=(mac := macs.get(each.host, "")), shares_mac=users[mac] > 1)
+        for each in sightings
+    ]
 
 
 def merge(
@@ -68,7 +81,7 @@ class _Sweep:
         self._ports = plan.ports | PORTS
         self._knocker = Knocker()
         self._greetings = anyio.Semaphore(GREETINGS_AT_ONCE)
-        self._answered: set[str] = set()
+        self.answered: set[str] = set()
         self._done = self._total = 0
 
     async def near(self) -> None:
@@ -105,7 +118,7 @@ class _Sweep:
                     for port in (80, 443, 53):
                         tasks.start_soon(self._knock, None, router, port, ANSWER_SECONDS)
         ranges = [each for each in self._plan.far if self._is_beyond_our_router(each)]
-        ranges += [each for each in perhaps if self._answered & set(map(str, IPv4Network(each)))]
+        ranges += [each for each in perhaps if self.answered & set(map(str, IPv4Network(each)))]
         chosen = list(dict.fromkeys(ranges))[:FAR_RANGES_MAX]
         hosts = [str(host) for each in chosen for host in IPv4Network(each).hosts()]
         self._total += len(hosts) * len(self._ports)
@@ -120,7 +133,7 @@ class _Sweep:
                     tasks.start_soon(try_and_count, host, port)
 
     def isolated(self, macs: dict[str, str]) -> tuple[str, ...]:
-        heard = {*self._answered, *macs}
+        heard = {*self.answered, *macs}
         spoken_on = {reply.heard_on for reply in self.replies}
         return tuple(
             adapter.name
@@ -146,7 +159,7 @@ class _Sweep:
         is_spared = host in self._plan.spared
         outcome = "open" if is_spared else await self._knocker.knock(via, host, port, seconds)
         if outcome != "silent":
-            self._answered.add(host)
+            self.answered.add(host)
         return outcome
 
     async def _try_others(self, via: Via, host: str) -> None:

@@ -71,7 +71,9 @@ def _listed(app: App, plan: Plan, heard: Heard) -> list[Sighting]:
 def _owner(app: App, sighting: Sighting) -> Machine | None:
     for machine in app.settings.machines:
         mac = app.journals[machine.serial].state.whereabouts.mac
-        is_its_card = bool(mac) and mac == sighting.mac and not sighting.serial
+        is_its_card = (
+            bool(mac) and mac == sighting.mac and not (sighting.serial or sighting.shares_mac)
+        )
         if is_its_card or whereabouts.states_serial(machine, sighting):
             return machine
     return None

@@ -7,7 +7,7 @@ import anyio
 from msgspec.structs import replace
 
 from punchlog.adapters.machines.registry import open_reader
-from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.failures import PHRASES, Failure, Kind, StorageError
 from punchlog.events.lan import Sighting
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import Evidence, MachineMoved, MachineNotFound
@@ -23,6 +23,7 @@ from punchlog.stages.decisions.whereabouts import can_move, is_failing, located
 PROOF_SECONDS = 30
 # Of the hosts in other ranges that state one serial.
 CLAIMS_MAX = 2
+_WHY = {Kind.WRONG_SERIAL: "it has another serial"}
 
 # Where the machine is, or why that is not known.
 Outcome = Sighting | MachineNotFound
@@ -114,7 +115,9 @@ async def _move(
             if failure.kind in (Kind.WRONG_PASSWORD, Kind.LOCKED_OUT):
                 advice = f"Put {host} in the settings as its host, and check its password."
                 return MachineNotFound("password", advice)
-            return MachineNotFound("unproved", str(failure))
+            return MachineNotFound(
+                "unproved", f"That was {host}: {_WHY.get(failure.kind, PHRASES[failure.kind])}."
+            )
         finally:
             with anyio.CancelScope(shield=True):
                 await reader.close()

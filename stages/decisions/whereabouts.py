@@ -14,6 +14,8 @@ from punchlog.stages.decisions.reads import LOCK_SECONDS
 from punchlog.stages.state import State
 
 FAILURES_BEFORE_SEARCH = 3
+# Since the last search, for a machine that was still well then.
+FIRST_SEARCH_GAP_SECONDS = 120
 SEARCH_GAP_SECONDS_MIN = 300
 SEARCH_GAP_SECONDS_MAX = 3600
 
@@ -54,7 +56,10 @@ def is_search_due(state: State, pc: State, now: Now) -> bool:
         return False
     failing_seconds = (now.utc - health.failing_since).total_seconds()
     gap = min(max(failing_seconds / 2, SEARCH_GAP_SECONDS_MIN), SEARCH_GAP_SECONDS_MAX)
-    return not seconds_left(pc.whereabouts.sought_at, gap, now)
+    sought_at = pc.whereabouts.sought_at
+    if sought_at and sought_at < health.failing_since:
+        gap = FIRST_SEARCH_GAP_SECONDS
+    return not seconds_left(sought_at, gap, now)
 
 
 def states_serial(machine: Machine, sighting: Sighting) -> bool:
@@ -63,8 +68,8 @@ def states_serial(machine: Machine, sighting: Sighting) -> bool:
 
 
 def _has_password(machine: Machine) -> bool:
-    is_key = protocol_of(machine) == "zkteco"
-    return bool(machine.password.strip().lstrip("0")) if is_key else True
+    """A comm key of 0 is none."""
+    return protocol_of(machine) != "zkteco" or bool(machine.password.strip().lstrip("0"))
 
 
 def choose(
@@ -75,30 +80,21 @@ def choose(
     Anyone can state a serial, as machines announce theirs. So where the machine's network card is
     known, only a host that has that card is sent a password.
     """
-    mac, protocol = state.whereabouts.mac, protocol_of(machine)
+    mac, brands = state.whereabouts.mac, ("", protocol_of(machine))
     claiming = [each for each in sightings if states_serial(machine, each)]
-    unnamed = [each for each in sightings if not each.serial and each.brand in ("", protocol)]
-    # A Wi-Fi repeater lends its MAC to all that is behind it, so one that is shared says nothing.
-    with_card = [each for each in sightings if mac and each.mac == mac]
-    is_card_enough = len({each.host for each in with_card}) == 1 and not any(
-        each.serial for each in with_card
-    )
-    if sure := [each for each in claiming if each in with_card]:
-        claiming = sure
-    elif is_card_enough and (silent := [each for each in with_card if each in unnamed]):
-        return silent[0], "mac"
-    if len({each.host for each in claiming}) == 1 and (
-        sure or not (mac and _has_password(machine))
-    ):
-        return claiming[0], "serial"
+    unnamed = [each for each in sightings if not each.serial and each.brand in brands]
+    if len(sure := [each for each in claiming if mac and each.mac == mac]) == 1:
+        return sure[0], "serial"
+    for each in unnamed:
+        if mac and each.mac == mac and not each.shares_mac:
+            return each, "mac"
+    if len(claiming) > 1:
+        return _unsure(claiming, "It seems to be at {}, but more than one host says so")
+    if claiming and mac and _has_password(machine):
+        return _unsure(claiming, "It seems to be at {}, but its network card is not seen there")
     if claiming:
-        why = (
-            "more than one host says so"
-            if len(claiming) > 1
-            else "its network card is not seen there"
-        )
-        return _unsure(claiming, f"It seems to be at {{}}, but {why}")
-    if not mac and (locked := [each for each in unnamed if each.brand]):
+        return claiming[0], "serial"
+    if locked := [each for each in unnamed if each.brand and (not mac or each.mac in ("", mac))]:
         return _unsure(locked, "It may be at {}, where the serial is told only after a password")
     advice = "Check that it is on and that its cable is in. Its menu shows its address."
     return MachineNotFound("absent", advice)
