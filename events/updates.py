@@ -1,1 +1,161 @@
-"""Signed updates."""
+"""Signed updates: what a manifest says, why one is refused, and each step as an event."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from punchlog.events.facts import Told
+from punchlog.events.failures import PHRASES, Kind, PunchlogError
+
+FILE_BYTES_MAX = 200 * 1024 * 1024
+
+Version = Annotated[str, Meta(pattern=r"\A[0-9]{1,5}\.[0-9]{1,5}\.[0-9]{1,5}\Z")]
+Refusal = Literal["signature", "older", "off_domain", "runtime", "changed", "bad_file", "untrusted"]
+Fault = Literal["crashed", "hung", "unheard", "unsound", "changed"]
+Verdict = Literal["up_to_date", "not_yet", "barred", "wanted", "switched_off"]
+
+REFUSALS: dict[Refusal, str] = {
+    "signature": "its manifest does not bear the publisher's signature",
+    "older": "it is older than the version that is installed",
+    "off_domain": "it is not at an HTTPS address in the publisher's domain",
+    "runtime": "it needs another Python, which only its installer brings",
+    "changed": "its file is not the one that was signed",
+    "bad_file": "it is signed, but is not in a form that this version can install",
+    "untrusted": "other users could have changed the installed files",
+}
+FAULTS: dict[Fault, str] = {
+    "crashed": "it crashed",
+    "hung": "it did not get going in time",
+    "unheard": "none of its heartbeats was accepted in time",
+    "unsound": "it did not run soundly",
+    "changed": "its files were changed after they were checked",
+}
+
+
+class Manifest(Struct, frozen=True):
+    # So that nothing else which the key has signed can pass for one.
+    type: Literal["punchlog.update"]
+    version: Version
+    # The Python that its libraries are built for, such as cp311-win_amd64.
+    runtime: str
+    url: str
+    size: Annotated[int, Meta(ge=1, le=FILE_BYTES_MAX)]
+    sha256: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    # The percentage of offices that take it.
+    share: Annotated[int, Meta(ge=0, le=100)]
+
+
+class Refused(PunchlogError):
+    def __init__(self, reason: Refusal, detail: str = "") -> None:
+        super().__init__(f"The update was refused: {REFUSALS[reason]}. {detail}".strip())
+        self.reason, self.detail = reason, detail
+
+
+def rank(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]+", version)[:3]))
+
+
+class UpdateChecked(Told, frozen=True):
+    """Like the two that follow, it is logged only when it differs from the last check's."""
+
+    PLAIN = "verdict version"
+
+    verdict: Verdict
+    version: str = ""
+
+    def told(self, name: str) -> str:
+        return {
+            "up_to_date": f"Version {self.version} is the newest",
+            "not_yet": f"Version {self.version} is out, but not yet for this office",
+            "barred": f"Version {self.version} was rolled back here, and is passed over",
+            "wanted": f"Version {self.version} is out",
+            "switched_off": "Updates were switched off",
+        }[self.verdict]
+
+
+class UpdateCheckFailed(Told, frozen=True):
+    PLAIN = "kind"
+
+    kind: Kind
+
+    def told(self, name: str) -> str:
+        return f"Could not get updates: {PHRASES[self.kind]}"
+
+
+class UpdateRefused(Told, frozen=True):
+    PLAIN = "reason version"
+
+    reason: Refusal
+    # Empty where nothing signed names one.
+    version: str = ""
+
+    def told(self, name: str) -> str:
+        what = f"version {self.version}" if self.version else "an update"
+        return f"Refused {what}: {REFUSALS[self.reason]}"
+
+
+class UpdateInstalled(Told, frozen=True):
+    PLAIN = "attempt version previous sha256"
+
+    attempt: str
+    version: str
+    previous: str
+    sha256: str
+    by: str = ""
+
+    def told(self, name: str) -> str:
+        return f"Installed version {self.version} beside {self.previous}"
+
+
+class UpdateTrialBegan(Told, frozen=True):
+    PLAIN = "version"
+
+    version: str
+
+    def told(self, name: str) -> str:
+        return f"Version {self.version} is on trial"
+
+
+class UpdateKept(Told, frozen=True):
+    PLAIN = "version"
+
+    version: str
+
+    def told(self, name: str) -> str:
+        return f"Version {self.version} reported in, and is kept"
+
+
+class UpdateRolledBack(Told, frozen=True):
+    PLAIN = "version to fault"
+
+    version: str
+    to: str
+    fault: Fault
+
+    def told(self, name: str) -> str:
+        return f"Version {self.version} was rolled back to {self.to}: {FAULTS[self.fault]}"
+
+
+class UpdateStranded(Told, frozen=True):
+    PLAIN = "version fault"
+
+    version: str
+    fault: Fault
+
+    def told(self, name: str) -> str:
+        return (
+            f"Version {self.version} failed its trial ({FAULTS[self.fault]}), and stays because "
+            "the files of the version before cannot be trusted"
+        )
+
+
+class UpdateExcused(Told, frozen=True):
+    """The version before was not heard either, so the office was offline."""
+
+    PLAIN = "version"
+
+    version: str
+
+    def told(self, name: str) -> str:
+        return f"Version {self.version} will be tried again once this office is back online"

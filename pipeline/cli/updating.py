@@ -1,5 +1,66 @@
-"""`update`."""
+"""`update`, and the publisher's two commands under it."""
+
+from pathlib import Path
 
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from punchlog.pipeline.cli.common import ask, json_option, tell
+from punchlog.pipeline.cli.output import say, warn
+
+_EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
+_NEW = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--check", is_flag=True, help="Say what is on offer, and install nothing.")
+@click.option("--early", is_flag=True, help="Take it before this office's turn.")
+@json_option
+@click.pass_context
+def update(context: click.Context, check: bool, early: bool, as_json: bool) -> None:
+    """Install the publisher's signed update, if there is one."""
+    if context.invoked_subcommand:
+        return
+    from punchlog.pipeline.actions.requests import Result
+    from punchlog.pipeline.updates.ability import why_unable
+    from punchlog.pipeline.updates.requests import Update
+
+    why = why_unable()
+    tell(Result(problems=[why]) if why else ask(Update(check, early)), as_json)
+
+
+@update.command()
+@click.argument("file", type=_NEW)
+@click.option("--passphrase", is_flag=True, help="Ask for one, and encrypt the key with it.")
+def keygen(file: Path, passphrase: bool) -> None:
+    """Make a publisher's key: FILE, which stays offline, and FILE.pub."""
+    from punchlog.pipeline.updates.building import make_key
+
+    public = file.with_name(f"{file.name}.pub")
+    make_key(file, public, _ask_passphrase(twice=True) if passphrase else "")
+    say(f"Keep {file} off every server. Build {public} in: make installer UPDATE_KEY={public}")
+
+
+@update.command()
+@click.argument("file", type=_EXISTING)
+@click.option("--key", type=_EXISTING, required=True, help="The private key.")
+@click.option("--url", required=True, help="Where FILE will be published.")
+@click.option("--share", type=click.IntRange(0, 100), required=True, help="Percent of offices.")
+@click.option("--out", type=_NEW, default="manifest", show_default=True)
+def sign(file: Path, key: Path, url: str, share: int, out: Path) -> None:
+    """Sign a manifest for an update file. It needs no network."""
+    from punchlog.pipeline.updates import building
+
+    if out.exists() and any(map(out.samefile, (file, key))):
+        raise click.UsageError(f"--out would write over {out}.")
+    signed, warnings = building.sign(file, building.load_key(key, _ask_passphrase), url, share)
+    out.write_bytes(signed)
+    for warning in warnings:
+        warn(warning)
+    say(f"Signed for {share}% of offices. Publish {file} at {url} first, and then {out}.")
+
+
+def _ask_passphrase(*, twice: bool = False) -> str:
+    return str(click.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
+
+
+COMMANDS = (update,)

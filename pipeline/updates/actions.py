@@ -1,5 +1,14 @@
 """What a person can ask for."""
 
-from punchlog.pipeline.actions.requests import Actions
+from punchlog.pipeline.actions.requests import Actions, Progress, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.updates.requests import Update
 
-ACTIONS: Actions = {}
+
+async def update(app: App, request: Update, progress: Progress) -> Result:
+    from punchlog.pipeline.updates import taking
+
+    return await taking.update(app, request, progress)
+
+
+ACTIONS: Actions = {Update: update}

@@ -1,8 +1,85 @@
 """The service's loops for updates."""
 
+import logging
+import os
+from contextlib import suppress
+from functools import partial
+
+import anyio
+
+from punchlog.adapters.updates import built_in
+from punchlog.adapters.updates.install import WATCHED, Install, this_install
+from punchlog.events.failures import StorageError
+from punchlog.events.updates import UpdateChecked
 from punchlog.pipeline.app import App
-from punchlog.pipeline.service.loops import Chores
+from punchlog.pipeline.service.loops import Chores, loop
+from punchlog.pipeline.updates import actions
+from punchlog.pipeline.updates.ability import why_unable
+from punchlog.pipeline.updates.record import record_attempt, record_check
+from punchlog.pipeline.updates.requests import Update
+from punchlog.pipeline.updates.trial import excuse_if_offline, stand_trial
+
+# Also long enough for the command that asked for the update to get its answer.
+RESTART_SECONDS = 0.5
+STALL_SECONDS = 3600
+
+log = logging.getLogger(__name__)
+
+
+class Restart(BaseException):
+    """Passes every loop's guard, so the service stops cleanly and the launcher takes over."""
 
 
 def chores(app: App) -> Chores:
-    return {}
+    install, why, wanted = this_install(), why_unable(), Chores()
+    if install:
+        # Whatever the settings say: a trial that has begun has to end.
+        wanted["the last update"] = partial(_follow, app, install)
+    if not app.settings.updates.enabled:
+        if app.pc.state.updates.check:
+            wanted["no updates"] = partial(_switch_off, app)
+    elif why:
+        log.warning("Updates are switched on, to no effect. %s", why)
+    else:
+        check = partial(_check, app)
+        wanted["updates"] = loop(app, "updates", built_in.CHECK_SECONDS, check, STALL_SECONDS)
+    return wanted
+
+
+async def _check(app: App) -> None:
+    with suppress(StorageError):
+        for problem in (await actions.update(app, Update(), lambda *news: None)).problems:
+            log.warning("%s", problem)
+
+
+async def _switch_off(app: App) -> None:
+    """Or `status` would go on showing a refusal that no later check clears."""
+    with suppress(StorageError):
+        await record_check(app, UpdateChecked("switched_off"))
+    await anyio.sleep_forever()
+
+
+async def _follow(app: App, install: Install) -> None:
+    with suppress(StorageError):
+        await record_attempt(app, install)
+    if WATCHED not in os.environ:
+        # `punchlog run` in a terminal, which nothing would start again.
+        await anyio.sleep_forever()
+    if trial := install.own_trial():
+        await stand_trial(app, install, trial)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(excuse_if_offline, app)
+        while not _has_installed(app, install):
+            await anyio.sleep(RESTART_SECONDS)
+        await anyio.sleep(RESTART_SECONDS)
+        raise Restart
+
+
+def _has_installed(app: App, install: Install) -> bool:
+    """Since the launcher started this process."""
+    known = app.pc.state.updates
+    if known.installed is None or known.outcome:
+        return False
+    # An installer may have wiped what the log still takes for waiting.
+    trial = install.trial()
+    return trial is not None and trial.id != os.environ[WATCHED]

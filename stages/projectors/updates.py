@@ -1,7 +1,43 @@
-"""The state of updates."""
+"""What the last check for updates found, how far the last attempt got, and what was rolled back."""
 
 from msgspec import Struct
 
+from punchlog.events import updates
+from punchlog.events.line import Line
+
+Check = updates.UpdateChecked | updates.UpdateCheckFailed | updates.UpdateRefused
+Outcome = updates.UpdateKept | updates.UpdateRolledBack | updates.UpdateStranded
+
 
 class Updates(Struct):
-    pass
+    check: Check | None = None
+    installed: updates.UpdateInstalled | None = None
+    outcome: Outcome | None = None
+    # The line of the last attempt's latest step. A heartbeat that carries it was heard after it.
+    line: int = 0
+    barred: list[str] = []
+    excused: str = ""
+
+    def on_update_checked(self, event: Check, line: Line) -> None:
+        self.check = event
+
+    on_update_check_failed = on_update_refused = on_update_checked
+
+    def on_update_installed(self, event: updates.UpdateInstalled, line: Line) -> None:
+        self.installed, self.outcome, self.excused = event, None, ""
+
+    def on_update_trial_began(self, event: updates.UpdateTrialBegan, line: Line) -> None:
+        self.line = line.n
+
+    def on_update_kept(self, event: Outcome, line: Line) -> None:
+        self.outcome, self.line = event, line.n
+
+    on_update_stranded = on_update_kept
+
+    def on_update_rolled_back(self, event: updates.UpdateRolledBack, line: Line) -> None:
+        self.on_update_kept(event, line)
+        self.barred = [*self.barred, event.version]
+
+    def on_update_excused(self, event: updates.UpdateExcused, line: Line) -> None:
+        self.barred = [version for version in self.barred if version != event.version]
+        self.excused = event.version

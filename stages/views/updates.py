@@ -1,8 +1,32 @@
 """What is shown of updates."""
 
+from punchlog.events import updates
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
 
+# These leave nothing to doubt about the publisher or the PC.
+_HARMLESS = ("older", "runtime")
+
 
 def findings(office: Office) -> list[Finding]:
-    return []
+    state, configured = office.pc.updates, office.pc.pc.configured
+    running = updates.rank(configured.version if configured else "")
+    found = []
+    match state.outcome:
+        case updates.UpdateRolledBack() as event if running < updates.rank(event.version):
+            advice = (
+                "It will be tried again." if state.excused else "Tell whoever supplies punchlog."
+            )
+            found.append(Finding("update_rolled_back", event.told(""), advice, needs_person=False))
+        case updates.UpdateStranded() as event if running == updates.rank(event.version):
+            advice = "Have the PC checked, and run the installer of a later version."
+            found.append(Finding("update_stranded", event.told(""), advice))
+    match state.check:
+        case updates.UpdateRefused() as check:
+            needs_person = check.reason not in _HARMLESS
+            advice = "`punchlog update` says more."
+            found.append(Finding("update_refused", check.told(""), advice, "", needs_person))
+        case updates.UpdateCheckFailed() as check:
+            advice = "It will be tried again."
+            found.append(Finding("update_failed", check.told(""), advice, needs_person=False))
+    return found

@@ -1,0 +1,1 @@
+"""Signed updates: the manifest, the update file, and the versions on disk."""

@@ -1,0 +1,94 @@
+"""The update file: a zip of one version's folder, whose comment names its version and runtime."""
+
+import io
+import re
+import sys
+import sysconfig
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+
+import msgspec
+
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.updates.install import digest_of
+from punchlog.events.updates import Refused, Version
+
+FILES_MAX = 20_000
+UNPACKED_BYTES_MAX = 600 * 1024 * 1024
+# Not a drive, a stream or a step up, and nothing that Windows would read as another name.
+_NAME_PART = re.compile(r'[^\x00-\x1f\\:*?"<>|]*[^\x00-\x1f\\:*?"<>|. ]')
+_UNREADABLE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+
+class Label(msgspec.Struct):
+    version: Version
+    runtime: str
+
+
+def this_runtime() -> str:
+    platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    return f"cp{sys.version_info.major}{sys.version_info.minor}-{platform}"
+
+
+def pack(folder: Path, out: Path, label: Label) -> None:
+    with ZipFile(out, "w") as archive:
+        archive.comment = msgspec.json.encode(label)
+        for path in sorted(folder.rglob("*")):
+            if path.is_file():
+                name = path.relative_to(folder).as_posix()
+                archive.writestr(ZipInfo(name), path.read_bytes(), ZIP_DEFLATED)
+
+
+def label_of(data: bytes) -> Label:
+    """Raises `Refused` for any file that `unpack` would."""
+    digest_of(_files(data))
+    try:
+        return msgspec.json.decode(ZipFile(io.BytesIO(data)).comment, type=Label)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise Refused("bad_file", "It does not say which version it is.") from None
+
+
+def unpack(data: bytes, folder: Path) -> str:
+    """Into a new folder, durably. Returns the digest that its files should now have."""
+    disk = SystemDisk()
+
+    def saved() -> Iterator[tuple[str, bytes]]:
+        for name, content in _files(data):
+            for parent in reversed(Path(name).parents[:-1]):
+                (folder / parent).mkdir(0o755, exist_ok=True)
+            disk.write(folder / name, 0, content, sync=True)
+            yield name, content
+
+    folder.mkdir(0o755)
+    digest = digest_of(saved())
+    for each in (*filter(Path.is_dir, folder.rglob("*")), folder, folder.parent):
+        disk.sync_folder(each)
+    return digest
+
+
+def _files(data: bytes) -> Iterator[tuple[str, bytes]]:
+    try:
+        with ZipFile(io.BytesIO(data)) as archive:
+            entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+            _check(entries)
+            for entry in entries:
+                with archive.open(entry) as file:
+                    yield entry.filename, file.read(entry.file_size + 1)
+    except _UNREADABLE:
+        raise Refused("bad_file", "It is not a sound zip file.") from None
+
+
+def _check(entries: list[ZipInfo]) -> None:
+    if len(entries) > FILES_MAX or sum(each.file_size for each in entries) > UNPACKED_BYTES_MAX:
+        raise Refused("bad_file", "It is too large when unpacked.")
+    seen = set()
+    for name in (entry.orig_filename for entry in entries):
+        is_plain = all(
+            _NAME_PART.fullmatch(part) and not PureWindowsPath(part).is_reserved()
+            for part in name.split("/")
+        )
+        if not is_plain or name.casefold() in seen:
+            raise Refused("bad_file", f"It holds a file named {name!r}.")
+        seen.add(name.casefold())

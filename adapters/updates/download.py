@@ -1,0 +1,75 @@
+"""Fetches from the publisher, over HTTPS, without ever leaving its domain."""
+
+import re
+from hashlib import sha256
+
+import httpx
+
+from punchlog.adapters.network.exchange import ANSWER_BYTES_MAX, TIMEOUT_SECONDS, Exchange
+from punchlog.events.delivery import TimeSource
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.ports import Network
+from punchlog.events.updates import Manifest, Refused
+
+REDIRECTS_MAX = 5
+# 30 MB at 100 kbit/s.
+DOWNLOAD_SECONDS = 2400
+
+
+def is_within(url: str, domain: str) -> bool:
+    """Read by the parser that makes the request, so the two cannot disagree about the host."""
+    try:
+        parsed = httpx.URL(url)
+    except (httpx.InvalidURL, ValueError):
+        return False
+    if not domain or parsed.scheme != "https" or parsed.userinfo:
+        return False
+    return bool(re.fullmatch(rb"([a-z0-9-]+\.)*" + re.escape(domain.encode()), parsed.raw_host))
+
+
+class Publisher:
+    """Each method raises `Refused`, or `Failure` when the publisher cannot be reached."""
+
+    def __init__(self, domain: str, network: Network, time: TimeSource) -> None:
+        self._domain = domain
+        self._network = network
+        self._time = time
+
+    async def signed_manifest(self, url: str) -> bytes:
+        return await self._get(url, TIMEOUT_SECONDS, ANSWER_BYTES_MAX)
+
+    async def update_file(self, manifest: Manifest) -> bytes:
+        """It stays in memory until it is unpacked, so there is no file to swap."""
+        data = await self._get(manifest.url, DOWNLOAD_SECONDS, manifest.size)
+        if sha256(data).hexdigest() != manifest.sha256:
+            raise Refused("changed", "Tell whoever supplies punchlog.")
+        return data
+
+    async def _get(self, url: str, seconds: float, bytes_max: int) -> bytes:
+        for _ in range(REDIRECTS_MAX + 1):
+            if not is_within(url, self._domain):
+                raise Refused("off_domain", f"Updates come only from {self._domain}.")
+            exchange = Exchange(url, self._network, self._time)
+            try:
+                answer = await exchange.request(
+                    "GET", exchange.url, {}, seconds=seconds, bytes_max=bytes_max
+                )
+            finally:
+                await exchange.close()
+            if 300 <= answer.status < 400 and "location" in answer.headers:
+                url = _joined(exchange.url, answer.headers["location"])
+                continue
+            # A zip may hold web pages, and is none.
+            if answer.status != 200 or not answer.body.startswith(b"PK"):
+                exchange.check(answer)
+            if answer.status != 200:
+                raise Failure(Kind.REFUSED, f"{exchange.where} answered {answer.status}.")
+            return answer.body
+        raise Failure(Kind.HTTP_BLOCKED, f"{exchange.where} redirects without end.")
+
+
+def _joined(url: httpx.URL, location: str) -> str:
+    try:
+        return str(url.join(location))
+    except (httpx.InvalidURL, ValueError):
+        return ""

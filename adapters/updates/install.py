@@ -1,0 +1,155 @@
+"""The installer's folder: versions side by side, and one file that says which of them runs.
+
+    launcher/punchlog/     picks a version and watches it; no update changes it
+    versions/0.1.0/        punchlog and its libraries
+    versions/state.json    replaced whole, so each switch happens entirely or not at all
+    versions/trial.txt     empty until a trial fails, and then where the program was
+
+The launcher imports this before any library is in reach. It and the versions may be years apart,
+so the state is a stored format: each of its fields stays, and a new one must be read as optional.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from punchlog.adapters.host.descriptor import Act
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.trust import distrust, distrust_one
+from punchlog.events import VERSION
+
+if TYPE_CHECKING:
+    from punchlog.events.updates import Fault
+
+# Set by the launcher in the process that it watches, to the last attempt that it knew of.
+WATCHED = "PUNCHLOG_WATCHED"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    id: str
+    version: str
+    previous: str
+    # Of the update file, and of each version's files.
+    sha256: str
+    digest: str
+    previous_digest: str
+    seconds: float
+    by: str = ""
+    starts: int = 0
+    # Why it failed, or would have if its time ended now.
+    fault: Fault = "hung"
+    # "stranded": it failed, and the files to go back to could not be trusted.
+    outcome: Literal["trial", "kept", "rolled_back", "stranded"] = "trial"
+
+
+@dataclass(frozen=True)
+class Install:
+    root: Path
+    # The version that this code belongs to. The launcher's is the installer's.
+    version: str = VERSION
+
+    @property
+    def launcher(self) -> Path:
+        return self.root / "launcher"
+
+    @property
+    def versions(self) -> Path:
+        return self.root / "versions"
+
+    @property
+    def state(self) -> Path:
+        return self.versions / "state.json"
+
+    @property
+    def last_words(self) -> Path:
+        return self.versions / "trial.txt"
+
+    def attempt(self) -> Attempt | None:
+        """The latest, however it ended."""
+        try:
+            stored = json.loads(SystemDisk().read(self.state))
+            # A later version may have added some.
+            return Attempt(**{each.name: stored[each.name] for each in fields(Attempt)})
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError, KeyError):
+            raise OSError(0, "it is damaged; run the installer again", str(self.state)) from None
+
+    def trial(self) -> Attempt | None:
+        attempt = self.attempt()
+        return attempt if attempt and attempt.outcome == "trial" else None
+
+    def own_trial(self) -> Attempt | None:
+        trial = self.trial()
+        return trial if trial and trial.version == self.version else None
+
+    def settled_version(self, attempt: Attempt | None) -> str:
+        """What runs outside a trial."""
+        if attempt is None:
+            return self.version
+        return attempt.version if attempt.outcome in ("kept", "stranded") else attempt.previous
+
+    def save(self, attempt: Attempt) -> None:
+        disk, draft = SystemDisk(), self.state.with_suffix(".new")
+        disk.write(draft, 0, json.dumps(asdict(attempt), indent=1).encode(), sync=True)
+        disk.replace(draft, self.state)
+        disk.sync_folder(self.versions)
+
+    def blame(self, fault: Fault) -> None:
+        if (trial := self.trial()) and trial.fault != fault:
+            self.save(replace(trial, fault=fault))
+
+    def clear_others(self) -> None:
+        """Makes room for a new version. Files that are in use stay until the next time."""
+        for path in self.versions.iterdir():
+            if path.is_dir() and path.name != self.version:
+                shutil.rmtree(path, ignore_errors=True)
+        self.last_words.unlink(missing_ok=True)
+
+    def digest(self, version: str, *, has_run: bool) -> str:
+        """Python adds compiled files to a version that runs, so those are left out of its sum."""
+        folder = self.versions / version
+        return digest_of(
+            (path.relative_to(folder).as_posix(), path.read_bytes())
+            for path in folder.rglob("*")
+            if not (has_run and path.parent.name == "__pycache__") and path.is_file()
+        )
+
+    def doubt(self, version: str, digest: str, *, has_run: bool) -> str:
+        """Why a version's files must not run as the system; empty when they may."""
+        folder = self.versions / version
+        try:
+            is_same = self.digest(version, has_run=has_run) == digest
+            return distrust_tree(folder) if is_same else f"The files in {folder} have changed."
+        except OSError as error:
+            return f"{error.filename} cannot be read."
+
+    def doubt_state(self) -> str:
+        return distrust(self.state, or_us=True) if self.state.exists() else ""
+
+
+def distrust_tree(folder: Path) -> str:
+    doubts = (distrust_one(path, Act.WRITE, or_us=True) for path in folder.rglob("*"))
+    return distrust(folder, or_us=True) or next(filter(None, doubts), "")
+
+
+def digest_of(files: Iterable[tuple[str, bytes]]) -> str:
+    sums = sorted(f"{sha256(data).hexdigest()} {name}\n" for name, data in files)
+    return sha256("".join(sums).encode(errors="replace")).hexdigest()
+
+
+def this_install() -> Install | None:
+    """None for a copy that pip installed."""
+    home = Path(__file__).parents[3]
+    if home.name == "launcher" and (home.parent / "versions").is_dir():
+        return Install(home.parent)
+    if home.parent.name == "versions" and (home.parents[1] / "launcher").is_dir():
+        return Install(home.parents[1], home.name)
+    return None

@@ -1,0 +1,30 @@
+"""The signed manifest: a line of JSON, and a line with its Ed25519 signature in base64.
+
+One file, so that a server can never offer half of a release.
+"""
+
+from base64 import b64decode, b64encode
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from punchlog.events.updates import Manifest, Refused
+
+
+def sign(manifest: Manifest, key: Ed25519PrivateKey) -> bytes:
+    text = msgspec.json.encode(manifest)
+    return b"%b\n%b\n" % (text, b64encode(key.sign(text)))
+
+
+def verify(signed: bytes, public_key: bytes) -> Manifest:
+    """Raises `Refused`. Nothing is parsed before the signature holds."""
+    try:
+        text, signature = signed.removeprefix(b"\xef\xbb\xbf").strip().splitlines()
+        Ed25519PublicKey.from_public_bytes(public_key).verify(b64decode(signature), text)
+    except (ValueError, InvalidSignature):
+        raise Refused("signature", "Tell whoever supplies punchlog.") from None
+    try:
+        return msgspec.json.decode(text, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Refused("bad_file", f"Its manifest is wrong: {error}.") from None

@@ -1,0 +1,142 @@
+"""Picks the version to run, and rolls back one that fails. It needs no help from that version.
+
+The installer's own copy of this file runs, and no update replaces it. The watchdog is a C thread
+that needs no interpreter lock: it ends the process, the service manager starts it again, and the
+launcher then finds why. Nothing here may import a library, as those belong to the versions.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+from punchlog.adapters.updates.install import WATCHED, Attempt, Install, this_install
+from punchlog.adapters.updates.modules import forget_punchlog
+
+if TYPE_CHECKING:
+    from punchlog.events.updates import Fault
+
+# One power cut is not held against a version.
+STARTS_MAX = 2
+RESTART_STATUS = 75
+
+
+def enter() -> None:
+    """For commands. From here on `punchlog` is the settled version, never one on trial."""
+    if install := _launchers_install():
+        _use(install, install.settled_version(install.attempt()))
+
+
+@contextmanager
+def watched(stop: Event) -> Iterator[None]:
+    """For the service. `stop` is set when the service manager has asked it to stop."""
+    install = _launchers_install()
+    if install is None:
+        yield
+        return
+    if doubt := install.doubt_state():
+        raise SystemExit(f"{doubt} Run the installer again.")
+    attempt = _next_step(install)
+    os.environ[WATCHED] = known = attempt.id if attempt else "none"
+    if attempt and attempt.outcome == "trial":
+        with _on_trial(install, attempt, stop), _restarting(install, known, stop):
+            _use(install, attempt.version)
+            yield
+    else:
+        with _restarting(install, known, stop):
+            _use(install, install.settled_version(attempt))
+            yield
+
+
+def _launchers_install() -> Install | None:
+    install = this_install()
+    return install if install and Path(__file__).is_relative_to(install.launcher) else None
+
+
+def _use(install: Install, version: str) -> None:
+    others = [entry for entry in sys.path if Path(entry).resolve() != install.launcher.resolve()]
+    sys.path[:] = [str(install.versions / version), *others]
+    forget_punchlog()
+
+
+def _next_step(install: Install) -> Attempt | None:
+    """A start is counted before it is made, so no kind of death escapes the count."""
+    attempt = install.attempt()
+    if attempt is None or attempt.outcome != "trial":
+        return attempt
+    if fault := _fault(install, attempt):
+        attempt = replace(attempt, fault=fault, outcome="rolled_back")
+        if install.doubt(attempt.previous, attempt.previous_digest, has_run=True):
+            if install.doubt(attempt.version, attempt.digest, has_run=False):
+                raise SystemExit("Neither version's files can be trusted. Run the installer again.")
+            attempt = replace(attempt, outcome="stranded")
+    else:
+        attempt = replace(attempt, starts=attempt.starts + 1, fault="hung")
+    try:
+        install.save(attempt)
+    except OSError:
+        # On a full disk the old version runs, and the next start decides again.
+        if install.doubt(attempt.previous, attempt.previous_digest, has_run=True):
+            raise
+        return replace(attempt, outcome="rolled_back")
+    return attempt
+
+
+def _fault(install: Install, trial: Attempt) -> Fault | None:
+    if install.last_words.exists() and install.last_words.stat().st_size:
+        return trial.fault
+    if trial.starts >= STARTS_MAX:
+        return "crashed"
+    return "changed" if install.doubt(trial.version, trial.digest, has_run=False) else None
+
+
+@contextmanager
+def _on_trial(install: Install, trial: Attempt, stop: Event) -> Iterator[None]:
+    # Its files must still be the very ones that were verified if it has to start again.
+    sys.dont_write_bytecode = True
+    ending = "It ended unasked.\n"
+    # Unbuffered, and open for as long as the watchdog may write to it.
+    with install.last_words.open("ab", buffering=0) as last_words:
+        faulthandler.dump_traceback_later(trial.seconds, file=last_words, exit=True)
+        try:
+            yield
+        except BaseException:
+            if not install.trial():
+                raise
+            ending = traceback.format_exc()
+        faulthandler.cancel_dump_traceback_later()
+        if not (latest := install.trial()) or latest.id != trial.id:
+            return
+        with suppress(OSError):
+            if stop.is_set():
+                install.save(replace(latest, starts=latest.starts - 1))
+            else:
+                install.blame("crashed")
+                last_words.write(ending.encode(errors="replace"))
+    if not stop.is_set():
+        os._exit(RESTART_STATUS)
+
+
+@contextmanager
+def _restarting(install: Install, known: str, stop: Event) -> Iterator[None]:
+    """A service that has installed a version ends as a failure, which is what gets it restarted."""
+    try:
+        yield
+    finally:
+        if not stop.is_set() and (trial := install.trial()) and trial.id != known:
+            os._exit(RESTART_STATUS)
+
+
+if __name__ == "__main__":
+    enter()
+    from punchlog.pipeline.cli.main import main
+
+    main()

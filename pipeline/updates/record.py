@@ -1,0 +1,41 @@
+"""Logs each step of an update, also those of the launcher, which cannot log them itself."""
+
+from punchlog.adapters.updates.install import Attempt, Install
+from punchlog.events import updates
+from punchlog.events.facts import Event
+from punchlog.events.settings import Platform
+from punchlog.pipeline.app import App
+from punchlog.stages.projectors.updates import Check
+from punchlog.stages.state import State
+
+
+def sends_heartbeats(app: App) -> bool:
+    return bool(app.settings.heartbeat) or isinstance(app.settings.destination, Platform)
+
+
+async def record_check(app: App, check: Check) -> None:
+    await app.pc.decide(lambda state, now: [] if state.updates.check == check else [check])
+
+
+async def record_attempt(app: App, install: Install) -> None:
+    """The state changes first and the log follows, so a power cut between them loses no step."""
+    if attempt := install.attempt():
+        await app.pc.decide(lambda state, now: _unlogged(state, attempt))
+
+
+def _unlogged(pc: State, attempt: Attempt) -> list[Event]:
+    version, previous, known = attempt.version, attempt.previous, pc.updates
+    installed = updates.UpdateInstalled(attempt.id, version, previous, attempt.sha256, attempt.by)
+    # A later version may know of other faults, which would make our own log unreadable.
+    fault = attempt.fault if attempt.fault in updates.FAULTS else "unsound"
+    outcome: list[Event] = []
+    match attempt.outcome:
+        case "kept":
+            outcome = [updates.UpdateKept(version)]
+        case "rolled_back":
+            outcome = [updates.UpdateRolledBack(version, previous, fault)]
+        case "stranded":
+            outcome = [updates.UpdateStranded(version, fault)]
+    if known.installed != installed:
+        return [installed, *outcome]
+    return [] if known.outcome else outcome

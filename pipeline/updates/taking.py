@@ -1,0 +1,139 @@
+"""Checks for an update, and installs it beside the version that runs."""
+
+from functools import partial
+
+import anyio
+
+from punchlog.adapters.host.identity import pc_key
+from punchlog.adapters.updates import archive, built_in
+from punchlog.adapters.updates.download import Publisher, is_within
+from punchlog.adapters.updates.install import Attempt, Install, distrust_tree, this_install
+from punchlog.adapters.updates.manifest import verify
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.updates import (
+    Manifest,
+    Refused,
+    UpdateChecked,
+    UpdateCheckFailed,
+    UpdateRefused,
+    Verdict,
+)
+from punchlog.pipeline.actions.requests import Progress, Result
+from punchlog.pipeline.app import App
+from punchlog.pipeline.updates.ability import why_unable
+from punchlog.pipeline.updates.record import record_attempt, record_check, sends_heartbeats
+from punchlog.pipeline.updates.requests import Update
+from punchlog.stages.decisions import updates as decisions
+
+_one_at_a_time = anyio.Lock()
+
+
+async def update(app: App, request: Update, progress: Progress) -> Result:
+    install = this_install()
+    if (why := why_unable()) or install is None:
+        return Result(problems=[why])
+    if not (app.settings.updates.enabled or request.check_only):
+        fix = "Put `enabled = true` under `[updates]` in punchlog.toml, or run a newer installer."
+        return Result(problems=[f"Updates are switched off. {fix}"])
+    async with _one_at_a_time:
+        result = await _Taking(app, install, request, progress).run()
+    result.data = {"version": install.version, "offered": None, "verdict": None} | result.data
+    return result
+
+
+class _Taking:
+    def __init__(self, app: App, install: Install, request: Update, progress: Progress) -> None:
+        self._app = app
+        self._install = install
+        self._request = request
+        self._progress = progress
+        self._publisher = Publisher(built_in.DOMAIN, app.world.network, app.time)
+        self._offered = ""
+
+    async def run(self) -> Result:
+        app, install = self._app, self._install
+        await record_attempt(app, install)
+        if trial := install.trial():
+            self._offered = trial.version
+            return self._said(
+                "on_trial", f"Version {trial.version} is installed, but not yet kept."
+            )
+        if install.settled_version(install.attempt()) != install.version:
+            return Result(problems=["Another version has taken over. Start punchlog again."])
+        try:
+            return await self._check_and_take()
+        except Refused as refusal:
+            await record_check(app, UpdateRefused(refusal.reason, self._offered))
+            data = {"offered": self._offered or None, "verdict": "refused", "why": refusal.reason}
+            return Result(problems=[str(refusal)], data=data)
+        except Failure as failure:
+            await record_check(app, UpdateCheckFailed(failure.kind))
+            return Result(problems=[f"Could not get updates. {failure}"])
+
+    async def _check_and_take(self) -> Result:
+        app = self._app
+        signed = await self._publisher.signed_manifest(built_in.MANIFEST_URL)
+        manifest = verify(signed, bytes.fromhex(built_in.PUBLIC_KEY))
+        self._offered = manifest.version
+        checked = UpdateChecked(await self._judge(manifest), manifest.version)
+        if checked.verdict != "wanted" or self._request.check_only:
+            await record_check(app, checked)
+            return self._said(checked.verdict, f"{checked.told('')}.")
+        if not decisions.is_sound(app.office(is_running=True)):
+            # Its trial would fail for a fault that is not its own.
+            await record_check(app, checked)
+            return Result(
+                problems=[f"{checked.told('')}. First mend what `punchlog status` shows."]
+            )
+        self._progress(f"Downloading version {manifest.version}", 0, 0)
+        data = await self._publisher.update_file(manifest)
+        self._progress(f"Installing version {manifest.version}", 0, 0)
+        await app.world.disk.offload(partial(self._put_in_place, manifest, data))
+        await record_check(app, checked)
+        await record_attempt(app, self._install)
+        then = "The service restarts to try it, and goes back if it does not report in."
+        return self._said("installed", f"Installed version {manifest.version}. {then}")
+
+    async def _judge(self, manifest: Manifest) -> Verdict:
+        app = self._app
+        if not is_within(manifest.url, built_in.DOMAIN):
+            raise Refused("off_domain", f"Updates come only from {built_in.DOMAIN}.")
+        key = await app.world.disk.offload(partial(pc_key, app.folder))
+        place = decisions.place_in_line(key.public_key().public_bytes_raw(), manifest.version)
+        return decisions.judge(
+            manifest,
+            app.pc.state,
+            version=self._install.version,
+            runtime=archive.this_runtime(),
+            place=-1 if self._request.early else place,
+            reports=sends_heartbeats(app),
+        )
+
+    def _put_in_place(self, manifest: Manifest, data: bytes) -> None:
+        """Until the state is saved nothing points at the new folder, so a power cut is harmless."""
+        install = self._install
+        try:
+            install.clear_others()
+            if doubt := distrust_tree(install.versions):
+                raise Refused("untrusted", f"{doubt} Run the installer again.")
+            attempt = Attempt(
+                id=self._app.new_id().removeprefix("msg_"),
+                version=manifest.version,
+                previous=install.version,
+                sha256=manifest.sha256,
+                digest=archive.unpack(data, install.versions / manifest.version),
+                previous_digest=install.digest(install.version, has_run=True),
+                seconds=built_in.TRIAL_SECONDS,
+                by=self._request.by,
+            )
+            install.save(attempt)
+        except OSError as error:
+            if not install.trial():
+                # Half a version must not fill the disk that the logs need.
+                install.clear_others()
+            fix = "Check that the disk has room, and that you are an administrator."
+            message = f"Cannot write to {install.versions} ({error.strerror}). {fix}"
+            raise Failure(Kind.DISK_ERROR, message) from error
+
+    def _said(self, verdict: str, line: str) -> Result:
+        return Result(lines=[line], data={"offered": self._offered, "verdict": verdict})

@@ -1,0 +1,66 @@
+"""A new version's first minutes. It can only ask to be kept: the launcher does the rolling back."""
+
+import faulthandler
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+import anyio
+import msgspec
+
+from punchlog.adapters.updates import built_in
+from punchlog.adapters.updates.guard import HELD_BACK
+from punchlog.adapters.updates.install import Attempt, Install
+from punchlog.events.updates import Fault, UpdateExcused, UpdateTrialBegan
+from punchlog.pipeline.app import App
+from punchlog.pipeline.service.heartbeat import keep_beating
+from punchlog.pipeline.updates.record import record_attempt, sends_heartbeats
+from punchlog.stages.decisions.updates import is_heard, is_sound, may_have_been_offline
+
+LOOK_SECONDS = 0.2
+
+
+async def stand_trial(app: App, install: Install, trial: Attempt) -> None:
+    """Returns once this version is kept. Otherwise the launcher's watchdog ends the process."""
+    offload = app.world.disk.offload
+    await offload(partial(install.blame, "unsound"))
+    await app.pc.commit(UpdateTrialBegan(trial.version))
+    async with _beating_often(app):
+        await anyio.sleep(built_in.SETTLE_SECONDS)
+        while fault := _lacking(app):
+            await offload(partial(install.blame, fault))
+            await anyio.sleep(LOOK_SECONDS)
+    await offload(partial(install.save, replace(trial, outcome="kept")))
+    faulthandler.cancel_dump_traceback_later()
+    await record_attempt(app, install)
+
+
+async def excuse_if_offline(app: App) -> None:
+    """A version that cannot be heard may have broken the network code, or be in an outage. It
+    cannot tell which. The old version can: it gets as long to be heard itself."""
+    if rolled_back := may_have_been_offline(app.pc.state):
+        async with _beating_often(app):
+            with anyio.move_on_after(built_in.TRIAL_SECONDS):
+                while not is_heard(app.pc.state):
+                    await anyio.sleep(LOOK_SECONDS)
+        if may_have_been_offline(app.pc.state):
+            await app.pc.commit(UpdateExcused(rolled_back.version))
+
+
+def _lacking(app: App) -> Fault | None:
+    if not is_sound(app.office(is_running=True), tolerated=HELD_BACK):
+        return "unsound"
+    return "unheard" if sends_heartbeats(app) and not is_heard(app.pc.state) else None
+
+
+@asynccontextmanager
+async def _beating_often(app: App) -> AsyncIterator[None]:
+    """An hourly heartbeat would come too late."""
+    async with anyio.create_task_group() as tasks:
+        settings = app.settings.heartbeat
+        if settings and settings.every > built_in.SETTLE_SECONDS:
+            often = msgspec.structs.replace(settings, every=built_in.SETTLE_SECONDS / 3)
+            tasks.start_soon(keep_beating, app, often)
+        yield
+        tasks.cancel_scope.cancel()

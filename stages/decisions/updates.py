@@ -1,0 +1,59 @@
+"""Whether to take an update, and whether a version on trial has reported in."""
+
+from hashlib import sha256
+
+from punchlog.events.failures import Kind
+from punchlog.events.updates import Manifest, Refused, UpdateRolledBack, Verdict, rank
+from punchlog.stages.state import State
+from punchlog.stages.views.office import Office
+
+
+def place_in_line(office_id: bytes, version: str) -> int:
+    """0 to 99. A growing share keeps its offices, and each version starts with different ones."""
+    return int.from_bytes(sha256(office_id + version.encode()).digest()[:8]) % 100
+
+
+def judge(
+    manifest: Manifest, pc: State, *, version: str, runtime: str, place: int, reports: bool
+) -> Verdict:
+    """Raises `Refused`. `reports` says that the PC sends heartbeats."""
+    if rank(manifest.version) < rank(version):
+        raise Refused("older", f"It is {manifest.version}, and this is {version}.")
+    if rank(manifest.version) == rank(version):
+        return "up_to_date"
+    if manifest.runtime != runtime:
+        raise Refused("runtime", f"Run the installer of version {manifest.version}.")
+    is_still_offline = pc.updates.excused == manifest.version and reports and not is_heard(pc)
+    if manifest.version in pc.updates.barred or is_still_offline:
+        return "barred"
+    return "wanted" if place < manifest.share else "not_yet"
+
+
+def is_heard(pc: State) -> bool:
+    """Whether a heartbeat was accepted since the last trial began, or was rolled back."""
+    return pc.activity.reported_through >= pc.updates.line
+
+
+def may_have_been_offline(pc: State) -> UpdateRolledBack | None:
+    """A rollback for want of a heartbeat, after which the old version has had no better luck."""
+    outcome = pc.updates.outcome
+    if not isinstance(outcome, UpdateRolledBack) or pc.updates.excused or is_heard(pc):
+        return None
+    return outcome if outcome.fault == "unheard" else None
+
+
+def is_sound(office: Office, *, tolerated: str = "") -> bool:
+    """Only what a program can be blamed for counts: a machine that is switched off does not.
+
+    `tolerated` is the message of a write that only waits for the trial to end.
+    """
+    kinds = [
+        *(trouble.kind for _, trouble in office.pc.pc.troubles.values()),
+        *(
+            state.health.kind
+            for serial, state in office.machines.items()
+            if office.is_active(serial)
+        ),
+    ]
+    is_saving = all(unsaved.message == tolerated for unsaved in office.unsaved.values())
+    return is_saving and not office.settings_error and Kind.INTERNAL not in kinds
