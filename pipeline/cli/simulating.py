@@ -14,8 +14,14 @@ _RELAY_PORTS = {"adms": 8085, "sintech": 5055}
 
 
 @click.command()
-def demo() -> None:
+@click.option("--hub", is_flag=True, help="Open a hub with simulated offices, until Ctrl-C.")
+def demo(hub: bool) -> None:
     """Run the whole job on a simulated office, and show what happened."""
+    if hub:
+        from punchlog.pipeline.demo.fleet import run_fleet
+
+        run_fleet(say)
+        return
     from punchlog.pipeline.demo.story import run_demo
 
     sys.exit(0 if run_demo(say) else 1)

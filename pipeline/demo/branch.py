@@ -1,0 +1,101 @@
+"""One office of the demo's fleet: simulated machines, and a real connector that reads them."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from random import Random
+from zoneinfo import ZoneInfo
+
+from punchlog.adapters.host import presence
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.registry import simulator
+from punchlog.events.failures import PunchlogError
+from punchlog.events.ports import Clock
+from punchlog.pipeline.actions.perform import perform
+from punchlog.pipeline.actions.requests import Backfill, Request, Result, Sync
+from punchlog.pipeline.app import App, World, open_app
+from punchlog.pipeline.pairing.link import open_link
+from punchlog.pipeline.pairing.reporting import Reporter
+
+HISTORY_DAYS = 14
+READ_SECONDS = 10
+PASSWORD = "4321"
+
+
+@dataclass
+class SimulatedBranch:
+    company: str
+    name: str
+    pc_name: str
+    # A machine's name -> its brand.
+    doors: dict[str, str]
+    people: int
+    machines: list[SimulatedMachine] = field(default_factory=list)
+
+    def install(self, stack: ExitStack, number: int, clock: Clock) -> list[dict[str, object]]:
+        """Switches its machines on, and returns each one's settings."""
+        zone, tables = ZoneInfo(clock.zone()), []
+        for door, (name, brand) in enumerate(self.doors.items()):
+            staff = range(1000 * number + door + 1, 1000 * number + self.people, len(self.doors))
+            machine = SimulatedMachine(
+                f"SIM{brand[:2].upper()}{number:04}{door + 1:04}",
+                password=PASSWORD,
+                users={str(each): f"Staff {each}" for each in staff},
+                office_time=lambda: clock.utc().astimezone(zone).replace(tzinfo=None),
+            )
+            _fill(machine)
+            self.machines.append(machine)
+            port = stack.enter_context(simulator(brand).serve(machine))
+            table = {"name": name, "brand": brand, "serial": machine.serial, "password": PASSWORD}
+            tables.append(table | {"host": "127.0.0.1", "port": port, "read_every": READ_SECONDS})
+        return tables
+
+    def punch(self, random: Random) -> None:
+        machine = random.choice(self.machines)
+        machine.punch(random.choice(list(machine.users)), status=int(machine.clock().hour > 12))
+
+
+def _fill(machine: SimulatedMachine) -> None:
+    """Most people come and go on each working day, and a few at the weekend."""
+    random, now = Random(machine.serial), machine.clock()
+    made: list[tuple[datetime, str, int]] = []
+    for back in range(HISTORY_DAYS):
+        day = now.replace(hour=0, minute=0, second=0) - timedelta(days=back)
+        share = {5: 0.55, 6: 0.2}.get(day.weekday(), Random(back).uniform(0.8, 0.98))
+        for staff in (each for each in machine.users if random.random() < share):
+            for status, hour in enumerate((8.7, 17.6)):
+                seconds = round(random.gauss(hour, 0.4) * 3600)
+                made.append((day + timedelta(seconds=seconds), staff, status))
+    for time, staff, status in sorted(made):
+        if time < now:
+            machine.punch(staff, time, status)
+
+
+@asynccontextmanager
+async def switched_on(folder: DataFolder, world: World) -> AsyncIterator[App]:
+    protect(folder, world.disk)
+    async with open_app(folder, world) as app:
+        presence.announce(folder, 0, 0, {})
+        yield app
+
+
+async def ask(app: App, request: Request) -> Result:
+    result = await perform(app, request)
+    if problem := result.usage_error or " ".join(result.problems):
+        raise PunchlogError(f"The demo could not set up an office. {problem}")
+    return result
+
+
+async def bring_in_history(app: App) -> None:
+    await ask(app, Sync(by="the demo"))
+    first_day = str(app.time.utc().date() - timedelta(days=HISTORY_DAYS))
+    for machine in app.settings.machines:
+        await ask(app, Backfill(machine.serial, first_day, "", by="the demo"))
+
+
+async def report_in(app: App) -> None:
+    """Left to itself, it would take up to a minute."""
+    async with open_link(app) as link:
+        await Reporter(link).beat()

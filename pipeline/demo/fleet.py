@@ -1,0 +1,177 @@
+"""`demo --hub`: a real hub and real connectors, in one process, on simulated offices."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import webbrowser
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack
+from datetime import datetime, timedelta
+from pathlib import Path
+from random import Random
+from secrets import token_bytes
+from tempfile import TemporaryDirectory
+
+import anyio
+
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.simulators import receiver
+from punchlog.events.protocol import Command
+from punchlog.pipeline.actions import perform as on_pc
+from punchlog.pipeline.actions.requests import Request, Result, Sync
+from punchlog.pipeline.app import App, World
+from punchlog.pipeline.demo.branch import (
+    SimulatedBranch,
+    ask,
+    bring_in_history,
+    report_in,
+    switched_on,
+)
+from punchlog.pipeline.demo.world import LateClock, LoopbackOnly
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.perform import perform
+from punchlog.pipeline.hub.hub import Hub, open_hub
+from punchlog.pipeline.hub.server import FIRST_ACCOUNT, Options, serving
+from punchlog.pipeline.pairing.requests import Pair
+from punchlog.pipeline.service.service import Service
+from punchlog.stages.hub.access import Actor
+
+SILENT_FOR = timedelta(hours=3)
+PUNCH_SECONDS = 3
+# A staff number that the simulated payroll does not know.
+STRANGER = "9999"
+MILLS, FOODS = "Example Mills", "Sample Foods"
+
+
+def run_fleet(say: Callable[[str], None]) -> None:
+    """Returns after SIGTERM or Ctrl-C."""
+    # What goes wrong here goes wrong on purpose, and the pages tell of it.
+    logging.disable(logging.WARNING)
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    say("Setting up a hub and seven simulated offices, with two weeks of punches...")
+    with TemporaryDirectory(prefix="punchlog-demo-") as root, ExitStack() as simulators:
+        anyio.run(_run, Path(root).resolve(), simulators, say, stopping)
+
+
+async def _run(
+    root: Path, simulators: ExitStack, say: Callable[[str], None], stopping: threading.Event
+) -> None:
+    clock, folder = LateClock(SILENT_FOR), DataFolder(root / "hub")
+    world = World(clock, network=LoopbackOnly())
+    protect(folder, world.disk)
+    async with (
+        open_hub(folder, world) as hub,
+        serving(hub, Options(port=0)) as url,
+        AsyncExitStack() as pcs,
+    ):
+        fleet = _Fleet(root, hub, url, simulators, pcs)
+        await fleet.set_up(clock)
+        password = (await fleet.do(requests.SaveAccount(FIRST_ACCOUNT))).data["password"]
+        async with anyio.create_task_group() as tasks:
+            for app in fleet.running.values():
+                tasks.start_soon(Service(app).run)
+            tasks.start_soon(fleet.keep_punching)
+            await fleet.settle()
+            say(f"\nThe hub is at {url}\nSign in as {FIRST_ACCOUNT} with the password {password}")
+            say("\nPeople go on punching, and a few things need attention. Ctrl-C ends it all.")
+            _open_browser(url)
+            while not stopping.is_set():
+                await anyio.sleep(0.1)
+            tasks.cancel_scope.cancel()
+
+
+def _open_browser(url: str) -> None:
+    """With no screen, a text browser would take over the terminal."""
+    if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def _payroll_answer(call: receiver.Call) -> receiver.Answer:
+    is_known = all(punch["staff"] != STRANGER for punch in call.punches)
+    return receiver.Answer() if is_known else receiver.Answer(422)
+
+
+class _Fleet:
+    def __init__(
+        self, root: Path, hub: Hub, url: str, simulators: ExitStack, pcs: AsyncExitStack
+    ) -> None:
+        self._root, self._hub, self._url = root, hub, url
+        self._simulators, self._pcs = simulators, pcs
+        doors = {"Front door": "zkteco", "Loading bay": "hikvision"}
+        branches = (
+            SimulatedBranch(MILLS, "Northtown", "RECEPTION-1", doors, 90),
+            SimulatedBranch(MILLS, "Southtown", "ACCOUNTS-PC", {"Workshop": "dahua"}, 40),
+            SimulatedBranch(MILLS, "Oldtown", "GATEHOUSE", {"Main gate": "zkteco"}, 35),
+            SimulatedBranch(MILLS, "Fartown", "STORE-PC", {"Store room": "zkteco"}, 12),
+            SimulatedBranch(FOODS, "Easttown", "FRONT-DESK", doors, 60),
+            SimulatedBranch(FOODS, "Westtown", "OFFICE-PC", {"Kitchen": "zkteco"}, 25),
+            SimulatedBranch(FOODS, "Newtown", "RECEPTION-2", {"Staff door": "zkteco"}, 15),
+        )
+        self._branches = {branch.name: branch for branch in branches}
+        # By branch.
+        self.running: dict[str, App] = {}
+
+    async def do(self, request: Request) -> Result:
+        return await perform(self._hub, Actor("the demo", is_local=True), request)
+
+    async def set_up(self, clock: LateClock) -> None:
+        for company in (MILLS, FOODS):
+            await self.do(requests.SaveCompany(company))
+        # Hours ago, one PC worked for a while and was switched off.
+        async with AsyncExitStack() as for_a_while:
+            await self._open_branch("Fartown", for_a_while)
+        clock.catch_up()
+        for name in [name for name in self._branches if name != "Fartown"]:
+            self.running[name] = await self._open_branch(name, self._pcs, name != "Newtown")
+        payroll = self._simulators.enter_context(receiver.serve(receiver.Receiver(_payroll_answer)))
+        secret = "whsec_" + b64encode(token_bytes(32)).decode()
+        table = {"kind": "webhook", "url": payroll.url, "secret": secret}
+        await self.do(requests.SetDestination(FOODS, table, str(clock.utc().date())))
+        await self._make_trouble()
+
+    async def _open_branch(self, name: str, stack: AsyncExitStack, confirms: bool = True) -> App:
+        branch, world = self._branches[name], self._hub.world
+        await self.do(requests.SaveBranch(name, world.clock.zone(), branch.company))
+        number = 1 + list(self._branches).index(name)
+        for table in branch.install(self._simulators, number, world.clock):
+            await self.do(requests.SaveMachine(table | {"branch": name}))
+        app = await stack.enter_async_context(switched_on(DataFolder(self._root / name), world))
+        [issued] = (await self.do(requests.IssueCodes([name]))).data["codes"]
+        await ask(app, Pair(self._url, issued["code"], branch.pc_name, by="the demo"))
+        if confirms:
+            await self.do(requests.Confirm(branch.pc_name))
+            await bring_in_history(app)
+            await report_in(app)
+        return app
+
+    async def _make_trouble(self) -> None:
+        # Someone changes a machine's comm key.
+        self._branches["Oldtown"].machines[0].password = "1111"
+        # A power cut sends a clock back to the year 2000, and three people punch on it.
+        machine = self._branches["Westtown"].machines[0]
+        machine.set_clock(datetime(2000, 1, 1, 0, 4))
+        for staff in list(machine.users)[:3]:
+            machine.punch(staff)
+        self._branches["Easttown"].machines[0].punch(STRANGER)
+        for name in ("Oldtown", "Westtown", "Easttown"):
+            await on_pc.perform(self.running[name], Sync(by="the demo"))
+        await self.do(requests.GiveCommand("GATEHOUSE", Command("new", "doctor")))
+
+    async def settle(self) -> None:
+        """So that the first page is whole."""
+        for app in self.running.values():
+            if app.pc.state.pairing.standing == "confirmed":
+                await report_in(app)
+        for company in self._hub.companies.values():
+            await company.list_arrivals()
+
+    async def keep_punching(self) -> None:
+        random = Random()
+        while True:
+            await anyio.sleep(random.expovariate(1 / PUNCH_SECONDS))
+            random.choice(list(self._branches.values())).punch(random)

@@ -1,0 +1,55 @@
+"""The world of the demo's hub and PCs: loopback only, with a clock that can skip ahead."""
+
+import socket
+from datetime import datetime, timedelta
+
+import httpx
+
+from punchlog.adapters.host.clock import SystemClock
+from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.network.system import SystemNetwork
+
+
+class LateClock(SystemClock):
+    """Begins in the past, so that a PC can have been silent for hours when the demo opens."""
+
+    def __init__(self, behind: timedelta) -> None:
+        self._behind = behind
+        self._skipped = timedelta()
+
+    def catch_up(self) -> None:
+        self._skipped = self._behind
+
+    def utc(self) -> datetime:
+        return super().utc() - self._behind + self._skipped
+
+    def monotonic(self) -> float:
+        return super().monotonic() + self._skipped.total_seconds()
+
+
+class LoopbackOnly(SystemNetwork):
+    """A visitor may type any address into the hub. None but loopback answers."""
+
+    def dial(self, host: str, port: int, *, udp: bool, timeout: float) -> socket.socket:
+        if not is_loopback(host):
+            raise TimeoutError
+        return super().dial(host, port, udp=udp, timeout=timeout)
+
+    def machine_transport(self) -> httpx.AsyncBaseTransport:
+        return _Fenced(super().machine_transport())
+
+    def service_transport(self) -> httpx.AsyncBaseTransport:
+        return _Fenced(super().service_transport())
+
+
+class _Fenced(httpx.AsyncBaseTransport):
+    def __init__(self, inner: httpx.AsyncBaseTransport) -> None:
+        self._inner = inner
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if not is_loopback(request.url.host):
+            raise httpx.ConnectTimeout("The demo reaches only this PC.")
+        return await self._inner.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()

@@ -1,0 +1,131 @@
+"""Companies, their branches, and where their punches go."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import to_builtins
+from starlette.responses import Response
+
+from punchlog.events.fleet import Branch, Company
+from punchlog.events.settings import CsvFile, Frappe, Webhook
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.pages.lists import listing
+from punchlog.pipeline.hub.pages.visit import Page, Visit
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.hub.access import branch_meant, company_meant
+
+
+def _tallies(visit: Visit, by: str) -> dict[str, Counter[str]]:
+    """How many PCs and machines each company, or each branch, has."""
+    fleet = visit.hub.fleet
+    pcs = (row for row in fleet.connectors.values() if row.standing == "confirmed")
+    machines = (row for row in fleet.machines.values() if row.is_active)
+    return {
+        "pcs": Counter(getattr(row, by) for row in pcs),
+        "machines": Counter(getattr(row, by) for row in machines),
+    }
+
+
+async def _companies(visit: Visit) -> Response:
+    return visit.show(
+        "companies",
+        shown=listing(visit, visit.companies, lambda row: f"{row.name} {row.destination}"),
+        branches=Counter(row.company for row in visit.branches),
+        **_tallies(visit, "company"),
+    )
+
+
+async def _add(visit: Visit) -> str:
+    result = await visit.do(requests.SaveCompany(visit.form["name"]))
+    return f"/companies/{result.data['id']}"
+
+
+def _company_row(visit: Visit) -> Company:
+    return company_meant(visit.hub.fleet, visit.actor, visit.request.path_params["company"])
+
+
+async def _company(visit: Visit) -> Response:
+    row = _company_row(visit)
+    app = visit.hub.companies[row.id]
+    branches = [each for each in visit.branches if each.company == row.id]
+    return visit.show(
+        "company",
+        row=row,
+        shown=listing(visit, branches, lambda each: f"{each.name} {each.zone}"),
+        zone=branches[-1].zone if branches else "",
+        current=_shown_of(app.settings.destination),
+        undelivered=sum(journal.state.ledger.queued.count for journal in app.journals.values()),
+        **_tallies(visit, "branch"),
+    )
+
+
+def _shown_of(destination: object) -> dict[str, object]:
+    """Never a secret, nor a webhook's address, which may hold one."""
+    match destination:
+        case CsvFile():
+            return {"kind": "csv", "path": destination.path}
+        case Webhook():
+            return {"kind": "webhook"}
+        case Frappe():
+            return {"kind": "frappe", "site": destination.url, "version": destination.version}
+    return {"kind": "none"}
+
+
+def _table(visit: Visit, current: object) -> dict[str, Any] | None:
+    form = visit.form
+    match form["kind"]:
+        case "none":
+            return None
+        case "webhook":
+            return {"kind": "webhook", "url": form["url"], "secret": form["secret"]}
+        case "frappe":
+            # The rules for machines and shifts, which the form lacks, must outlive a new key.
+            kept: dict[str, Any] = to_builtins(current) if isinstance(current, Frappe) else {}
+            typed = {key: form[key] for key in ("api_key", "api_secret", "version")}
+            return kept | typed | {"kind": "frappe", "url": form["site"]}
+    return {"kind": form["kind"], "path": form["path"]}
+
+
+async def _point(visit: Visit) -> None:
+    row = _company_row(visit)
+    table = _table(visit, visit.hub.companies[row.id].settings.destination)
+    await visit.do(requests.SetDestination(row.id, table, visit.form["first_day"]))
+
+
+async def _rename(visit: Visit) -> None:
+    await visit.do(requests.SaveCompany(visit.form["name"], _company_row(visit).id))
+
+
+async def _resend(visit: Visit) -> None:
+    days = Selection(first_day=visit.form["first_day"], last_day=visit.form["last_day"])
+    await visit.do(requests.SendOn(_company_row(visit).id, "resend", days))
+
+
+async def _add_branch(visit: Visit) -> None:
+    form = visit.form
+    await visit.do(requests.SaveBranch(form["name"], form["zone"], _company_row(visit).id))
+
+
+def _branch_row(visit: Visit) -> Branch:
+    return branch_meant(visit.hub.fleet, visit.actor, visit.request.path_params["branch"])
+
+
+async def _branch(visit: Visit) -> Response:
+    return visit.show("branch", row=_branch_row(visit))
+
+
+async def _change_branch(visit: Visit) -> str:
+    row = _branch_row(visit)
+    await visit.do(requests.SaveBranch(visit.form["name"], visit.form["zone"], branch=row.id))
+    return f"/companies/{row.company}"
+
+
+PAGES = (
+    Page("/companies", _companies, {"add": _add}),
+    Page(
+        "/companies/{company}",
+        _company,
+        {"branch": _add_branch, "destination": _point, "rename": _rename, "resend": _resend},
+    ),
+    Page("/branches/{branch}", _branch, {"save": _change_branch}),
+)

@@ -1,0 +1,77 @@
+"""The templates, and the words and links that they share."""
+
+from datetime import datetime
+from functools import cache
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo, available_timezones
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from punchlog.events import VERSION
+from punchlog.events.failures import PHRASES
+from punchlog.events.fleet import PATHS
+from punchlog.events.protocol import COMMANDS
+from punchlog.events.words import count, duration_text, roughly
+
+BRANDS = {
+    "zkteco": "ZKTeco",
+    "hikvision": "Hikvision",
+    "dahua": "Dahua",
+    "adms": "Other ADMS",
+    "sintech": "Sintech",
+    "file": "USB files only",
+}
+
+
+def draw(template: str, **values: object) -> str:
+    return _environment().get_template(f"{template}.html").render(values)
+
+
+def link(path: str, /, **query: object) -> str:
+    given = urlencode({key: value for key, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+def _ago(moment: datetime, now: datetime) -> str:
+    seconds = (now - moment).total_seconds()
+    if abs(seconds) < 90:
+        return "just now" if seconds < 60 else "1 min ago"
+    return f"{roughly(seconds)} ago" if seconds > 0 else f"in {roughly(seconds)}"
+
+
+def _wall(moment: datetime, zone: str) -> str:
+    try:
+        return f"{moment.astimezone(ZoneInfo(zone)):%d %b %H:%M:%S}"
+    except OverflowError:
+        # A PC may report any time at all.
+        return moment.isoformat()
+
+
+@cache
+def _zones() -> list[str]:
+    return [*sorted(name for name in available_timezones() if "/" in name), "UTC"]
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        ago=_ago, wall=_wall, count=count, duration=duration_text, number="{:,}".format
+    )
+    environment.globals.update(
+        link=link,
+        zones=_zones,
+        VERSION=VERSION,
+        BRANDS=BRANDS,
+        PATHS=PATHS,
+        PHRASES=PHRASES,
+        COMMANDS=COMMANDS,
+    )
+    return environment

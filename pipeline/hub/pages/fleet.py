@@ -1,0 +1,104 @@
+"""The first page: what needs attention, and then every PC."""
+
+from collections import Counter
+
+from anyio.lowlevel import checkpoint
+from starlette.responses import Response
+
+from punchlog.pipeline.hub.pages.chart import chart_of, recent_days
+from punchlog.pipeline.hub.pages.drawing import link
+from punchlog.pipeline.hub.pages.lists import listing
+from punchlog.pipeline.hub.pages.visit import Page, Visit
+from punchlog.stages.hub.attention import Attention, attention
+from punchlog.stages.hub.tables import PcLine, pc_line
+
+ATTENTION_SHOWN = 7
+_TITLES = {
+    "hub_trouble": "Hub trouble",
+    "log_flagged": "Log flagged",
+    "silent_pc": "Silent PC",
+    "failing_machine": "Failing machine",
+    "not_reading": "Not reading",
+    "not_delivered": "Not delivered",
+    "backlog": "Backlog",
+    "parked": "Parked",
+    "held": "Held",
+    "unconfirmed": "To confirm",
+    "unplaced": "Not set up",
+}
+
+
+def title_of(item: Attention) -> str:
+    return _TITLES.get(item.kind, "To look at")
+
+
+def where_to_mend(item: Attention) -> str:
+    if item.kind in ("parked", "held"):
+        return link("/waiting", q=item.machine)
+    if item.machine and (item.kind == "unplaced" or not item.connector):
+        return link("/machine", serial=item.machine)
+    if item.connector:
+        return f"/pcs/{item.connector}"
+    return f"/companies/{item.company}" if item.company else "/attention"
+
+
+WORDING = {"title_of": title_of, "where_to_mend": where_to_mend}
+
+
+async def _fleet(visit: Visit) -> Response:
+    view = visit.view
+    found = attention(view)
+    await checkpoint()
+    lines = [pc_line(view, pc) for pc in view.pcs.values()]
+    await checkpoint()
+    # PC -> the place of its most urgent trouble.
+    ranks = {item.connector: place for place, item in reversed(list(enumerate(found)))}
+    lines.sort(
+        key=lambda line: (
+            line.state == "revoked",
+            ranks.get(line.id, len(found)),
+            line.company,
+            line.branch,
+        )
+    )
+    feeds = [logs[""].feed.per_day for logs in view.logs.values()]
+    days = recent_days(view.now, visit.branches)
+    states = Counter(line.state for line in lines)
+    machines = sum(r.is_active and r.company in view.logs for r in view.fleet.machines.values())
+    return visit.show(
+        "fleet",
+        found=found,
+        shown=found[:ATTENTION_SHOWN],
+        pcs=listing(visit, lines, _text_of),
+        troubles=Counter(item.connector for item in found),
+        states=states,
+        failing=len({i.machine for i in found if i.kind in ("failing_machine", "not_reading")}),
+        machines=machines,
+        queued=sum(line.queued for line in lines if line.state != "revoked"),
+        chart=chart_of({day: sum(feed.get(day, 0) for feed in feeds) for day in days}),
+        steps=[] if any(feeds) else _first_steps(visit, states, machines),
+        **WORDING,
+    )
+
+
+def _text_of(line: PcLine) -> str:
+    return f"{line.name} {line.company} {line.branch} {line.state} {line.version} {line.id}"
+
+
+def _first_steps(visit: Visit, states: Counter[str], machines: int) -> list[bool]:
+    """Whether each is done: a company, a branch, pairing, confirming, and a machine."""
+    paired = states.total() - states["revoked"]
+    done = visit.companies, visit.branches, paired, paired - states["unconfirmed"], machines
+    return [bool(each) for each in done]
+
+
+async def _attention(visit: Visit) -> Response:
+    fleet = visit.hub.fleet
+
+    def text_of(item: Attention) -> str:
+        return f"{title_of(item)} {item.text} {item.branch and fleet.place(item.branch)}"
+
+    return visit.show("attention", found=listing(visit, attention(visit.view), text_of), **WORDING)
+
+
+PAGES = (Page("/", _fleet), Page("/attention", _attention))

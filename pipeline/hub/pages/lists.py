@@ -1,0 +1,50 @@
+"""One page of a list. Only its rows are worked out in full, as the PCs wait meanwhile."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic, TypeVar
+
+from punchlog.pipeline.hub.pages.forms import whole_number
+from punchlog.pipeline.hub.pages.visit import Visit
+
+T = TypeVar("T")
+
+PAGE_ROWS = 50
+
+
+@dataclass
+class Listing(Generic[T]):
+    rows: list[T]
+    skipped: int
+    total: int
+
+    @property
+    def page(self) -> int:
+        return self.skipped // PAGE_ROWS + 1
+
+    @property
+    def has_more(self) -> bool:
+        return self.skipped + PAGE_ROWS < self.total
+
+
+def filtered(visit: Visit, rows: Iterable[T], text_of: Callable[[T], str]) -> list[T]:
+    """Those that have each word of the filter box."""
+    if not (words := visit.asked("q").casefold().split()):
+        return list(rows)
+    return [row for row in rows if all(map(text_of(row).casefold().__contains__, words))]
+
+
+def to_skip(visit: Visit, total: int) -> int:
+    """A page past the end, as when a list has shrunk, is the last one."""
+    return max(min(whole_number(visit.asked("page")) - 1, (total - 1) // PAGE_ROWS), 0) * PAGE_ROWS
+
+
+def page_of(visit: Visit, rows: Iterable[T], total: int) -> Listing[T]:
+    skipped = to_skip(visit, total)
+    return Listing(list(islice(rows, skipped, skipped + PAGE_ROWS)), skipped, total)
+
+
+def listing(visit: Visit, rows: Iterable[T], text_of: Callable[[T], str]) -> Listing[T]:
+    kept = filtered(visit, rows, text_of)
+    return page_of(visit, kept, len(kept))

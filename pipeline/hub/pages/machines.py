@@ -1,0 +1,132 @@
+"""Machines: the list, adding, changing, retiring, and the import."""
+
+from starlette.responses import Response
+
+from punchlog.adapters.host.fleet_file import COLUMNS, SIZE_MAX
+from punchlog.events.fleet import PATHS, MachineRow
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.pages.drawing import link
+from punchlog.pipeline.hub.pages.lists import listing
+from punchlog.pipeline.hub.pages.visit import Page, Visit
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.hub.access import machine_meant
+from punchlog.stages.hub.machines import pcs_in
+from punchlog.stages.hub.tables import machine_line
+
+_TEXTS = ("branch", "pc", "name", "brand", "zone", "host", "username", "mac", "calls_from")
+_SWITCHES = ("set_clock", "udp", "swap_status", "https", "shared")
+# What a search's result, or an unknown caller, fills in.
+_OFFERED = ("branch", "pc", "brand", "serial", "host", "port", "path")
+
+
+async def _machines(visit: Visit) -> Response:
+    view, fleet = visit.view, visit.hub.fleet
+    order = {row.id: place for place, row in enumerate(visit.branches)}
+    rows = sorted(
+        (row for row in fleet.machines.values() if row.branch in order),
+        key=lambda row: (not row.is_active, order[row.branch], row.name),
+    )
+
+    def text_of(row: MachineRow) -> str:
+        facts = f"{row.brand} {row.host} {PATHS[row.path]} {'' if row.is_active else 'retired'}"
+        return f"{row.name} {row.serial} {fleet.place(row.branch)} {facts}"
+
+    shown = listing(visit, rows, text_of)
+    return visit.show(
+        "machines",
+        shown=shown,
+        lines=[machine_line(view, row) for row in shown.rows],
+        callers=[
+            (at, caller)
+            for at, caller in reversed(view.own.pc.callers)
+            if caller.advice or not fleet.machine(caller.serial)
+        ],
+    )
+
+
+def _pc_choices(visit: Visit, branch: str) -> list[tuple[str, str]]:
+    """Empty unless there is a choice to make."""
+    fleet = visit.hub.fleet
+    rows = map(fleet.connectors.__getitem__, pcs_in(fleet, visit.form["branch"] or branch))
+    choices = [(row.id, row.name) for row in rows if visit.actor.sees(row.company)]
+    return choices if len(choices) > 1 else []
+
+
+async def _new(visit: Visit) -> Response:
+    offered = {key: visit.asked(key) for key in _OFFERED}
+    blank = dict.fromkeys((*_TEXTS, *_SWITCHES), "") | {"read_every": 60, "set_clock": True}
+    pcs = _pc_choices(visit, offered["branch"])
+    return visit.show("machine_new", values=blank | offered, pcs=pcs)
+
+
+def _row(visit: Visit) -> MachineRow:
+    return machine_meant(visit.hub.fleet, visit.actor, visit.asked("serial"))
+
+
+async def _machine(visit: Visit) -> Response:
+    row = _row(visit)
+    values = {key: getattr(row, key, "") for key in (*_TEXTS, *_SWITCHES, "path")}
+    values |= {"pc": row.connector, "port": row.port or "", "shared": row.is_shared}
+    pc = visit.view.pcs.get(row.connector)
+    return visit.show(
+        "machine",
+        row=row,
+        line=machine_line(visit.view, row),
+        health=pc and pc.health_of(row),
+        values=values | {"read_every": f"{row.read_every:g}"},
+        pcs=_pc_choices(visit, row.branch),
+    )
+
+
+def _values(visit: Visit, old: MachineRow | None) -> dict[str, object]:
+    form = visit.form
+    values: dict[str, object] = {key: form[key].strip() for key in _TEXTS}
+    values |= {key: key in form for key in _SWITCHES}
+    values |= {"port": form["port"].strip() or None, "read_every": form["read_every"].strip() or 60}
+    # A path that was left as it was has not been chosen by anyone.
+    if form["path"] and not (old and old.path == form["path"]):
+        values["path"] = form["path"]
+    # No page shows a password, so an empty box means the one that it has.
+    if form["password"] or form["no_password"]:
+        values["password"] = form["password"]
+    return values
+
+
+async def _add(visit: Visit) -> str:
+    values = _values(visit, None) | {"serial": visit.form["serial"]}
+    result = await visit.do(requests.SaveMachine(values))
+    return link("/machine", serial=result.data["serial"])
+
+
+async def _change(visit: Visit) -> None:
+    row = _row(visit)
+    await visit.do(requests.SaveMachine(_values(visit, row), row.serial))
+
+
+async def _retire(visit: Visit) -> None:
+    await visit.do(requests.RetireMachine(_row(visit).serial))
+
+
+async def _backfill(visit: Visit) -> None:
+    row, form = _row(visit), visit.form
+    days = Selection(serial=row.serial, first_day=form["first_day"], last_day=form["last_day"])
+    await visit.do(requests.SendOn(row.company, "backfill", days))
+
+
+async def _import_page(visit: Visit) -> Response:
+    return visit.show("machine_import", columns=COLUMNS)
+
+
+async def _import(visit: Visit) -> str | None:
+    form = visit.form
+    await visit.do(requests.ImportFleet(form.file, form["company"], "dry_run" in form))
+    return None if "dry_run" in form else "/machines"
+
+
+PAGES = (
+    Page("/machines", _machines),
+    Page("/machines/new", _new, {"save": _add}),
+    Page("/machines/import", _import_page, {"import": _import}, SIZE_MAX),
+    # A serial is any text, so it cannot be part of a path.
+    Page("/machine", _machine, {"save": _change, "retire": _retire, "backfill": _backfill}),
+)

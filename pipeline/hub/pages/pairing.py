@@ -1,0 +1,103 @@
+"""Pairing codes, and the PCs that wait to be confirmed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from starlette.responses import Response
+
+from punchlog.adapters.destinations.csv_rows import as_text, csv_text
+from punchlog.events.fleet import Connector
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.showing import fingerprint_of
+from punchlog.pipeline.hub.pages.forms import whole_number
+from punchlog.pipeline.hub.pages.lists import filtered, listing
+from punchlog.pipeline.hub.pages.visit import Page, Visit
+from punchlog.stages.hub.access import connector_meant
+from punchlog.stages.hub.machines import pcs_in
+
+NEWCOMERS_SHOWN = 10
+
+
+@dataclass
+class Newcomer:
+    row: Connector
+    # As much of its fingerprint as `punchlog pair` shows.
+    key: str
+    replaceable: list[tuple[str, str]]
+
+
+def newcomer(visit: Visit, row: Connector) -> Newcomer:
+    fleet = visit.hub.fleet
+    others = [(key, fleet.connectors[key].name) for key in pcs_in(fleet, row.branch)]
+    return Newcomer(row, fingerprint_of(row)[:16], others)
+
+
+def _open_codes(visit: Visit) -> list[dict[str, str]]:
+    hub, now = visit.hub, visit.hub.now()
+    visit.session.codes = [
+        each
+        for each in visit.session.codes
+        if (issued := hub.fleet.codes.get(each["digest"])) and issued.expires > now
+    ]
+    return visit.session.codes
+
+
+async def _pairing(visit: Visit) -> Response:
+    fleet = visit.hub.fleet
+    rows = (row for row in reversed(fleet.connectors.values()) if row.standing == "unconfirmed")
+    waiting = filtered(
+        visit,
+        (row for row in rows if visit.actor.sees(row.company)),
+        lambda row: f"{row.name} {fleet.place(row.branch)} {row.sender}",
+    )
+    return visit.show(
+        "pairing",
+        waiting=len(waiting),
+        newcomers=[newcomer(visit, row) for row in waiting[:NEWCOMERS_SHOWN]],
+        codes=listing(visit, _open_codes(visit), lambda c: f"{c['company']} {c['branch']}"),
+        moment=datetime.fromisoformat,
+    )
+
+
+async def _issue(visit: Visit, branches: list[str]) -> str:
+    lasts = whole_number(visit.form["lasts"])
+    result = await visit.do(requests.IssueCodes(branches, visit.form["company"], lasts))
+    new = [each | {"digest": visit.hub.vault.digest(each["code"])} for each in result.data["codes"]]
+    visit.session.codes = new + _open_codes(visit)
+    return "/pairing"
+
+
+async def _code(visit: Visit) -> str:
+    return await _issue(visit, [visit.form["branch"]])
+
+
+async def _codes(visit: Visit) -> str:
+    return await _issue(visit, [])
+
+
+async def _codes_file(visit: Visit) -> Response:
+    keys = ("company", "branch", "code", "expires")
+    rows = (
+        [*(as_text(each[key]) for key in keys), f"punchlog pair {visit.url} {each['code']}"]
+        for each in _open_codes(visit)
+    )
+    headers = {"content-disposition": 'attachment; filename="pairing-codes.csv"'}
+    return Response(csv_text([(*keys, "command"), *rows]), 200, headers, "text/csv")
+
+
+async def _confirm(visit: Visit) -> str:
+    row = connector_meant(visit.hub.fleet, visit.actor, visit.form["row"])
+    await visit.do(requests.Confirm(row.id, visit.form["replaces"]))
+    is_one_of_many = visit.request.url.path == "/pairing" and visit.unconfirmed()
+    return visit.here() if is_one_of_many else f"/pcs/{row.id}"
+
+
+async def _turn_down(visit: Visit) -> None:
+    await visit.do(requests.Revoke(visit.form["row"]))
+
+
+DECISIONS = {"confirm": _confirm, "turn_down": _turn_down}
+PAGES = (
+    Page("/pairing", _pairing, {"code": _code, "codes": _codes} | DECISIONS),
+    Page("/pairing/codes.csv", _codes_file),
+)

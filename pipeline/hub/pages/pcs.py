@@ -1,0 +1,168 @@
+"""A PC's page, its files, and the commands of all PCs."""
+
+import heapq
+from itertools import repeat
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from starlette.responses import Response
+
+from punchlog.events.fleet import Audited, Connector
+from punchlog.events.protocol import Command, Outcome
+from punchlog.pipeline.hub import history, requests
+from punchlog.pipeline.hub.actions.showing import fingerprint_of, heads_file
+from punchlog.pipeline.hub.connector_api import export_path
+from punchlog.pipeline.hub.pages import pairing
+from punchlog.pipeline.hub.pages.fleet import WORDING
+from punchlog.pipeline.hub.pages.lists import filtered, page_of
+from punchlog.pipeline.hub.pages.visit import Page, Visit
+from punchlog.stages.hub import tables
+from punchlog.stages.hub.access import NotFound, connector_meant
+from punchlog.stages.hub.attention import of_pc
+
+ACTIVITY_LINES = 30
+ACTIVITY_LINES_MAX = 500
+# The commands of the form, and the fields that each takes. The others are hidden, but still sent.
+_FIELDS = {
+    "backfill": ("machine", "first_day", "last_day"),
+    "set_clock": ("machine",),
+    "find": ("machine",),
+    "search": ("further",),
+    "resend": ("machine", "first_day", "last_day"),
+    "export": ("machine", "first_day", "last_day", "anonymise"),
+}
+
+
+class Sighted(Struct):
+    brand: str = ""
+    model: str = ""
+    serial: str = ""
+    host: str = ""
+    port: int | None = None
+    known: bool = False
+
+
+class Checked(Struct):
+    level: Literal["ok", "note", "problem"]
+    message: str
+
+
+class Details(Struct):
+    found: list[Sighted] = []
+    checks: list[Checked] = []
+
+
+def _details_of(outcome: Outcome) -> Details:
+    """A PC may send any JSON here. Its lines are shown all the same."""
+    try:
+        return msgspec.convert(outcome.data, Details)
+    except msgspec.ValidationError:
+        return Details()
+
+
+def _row(visit: Visit) -> Connector:
+    return connector_meant(visit.hub.fleet, visit.actor, visit.request.path_params["pc"])
+
+
+async def _pc(visit: Visit) -> Response:
+    row = _row(visit)
+    wanted = ACTIVITY_LINES_MAX if visit.asked("activity") else ACTIVITY_LINES
+    activity = await history.activity_of(visit.hub, row, wanted)
+    view = visit.view
+    pc = view.pcs[row.id]
+    return visit.show(
+        "pc",
+        pc=pc,
+        line=tables.pc_line(view, pc),
+        fingerprint=fingerprint_of(row),
+        zone=view.fleet.branches[row.branch].zone,
+        found=[item for item in of_pc(view, pc) if item.kind not in ("unconfirmed", "log_flagged")],
+        machines=[tables.machine_line(view, each) for each in view.fleet.machines_of(row.id)],
+        commands=tables.command_lines(view, pc),
+        fields=_FIELDS,
+        details_of=_details_of,
+        activity=activity,
+        has_more_activity=len(activity) == ACTIVITY_LINES,
+        newcomer=pairing.newcomer(visit, row) if row.standing == "unconfirmed" else None,
+        **WORDING,
+    )
+
+
+async def _command(visit: Visit) -> str:
+    row, kind = _row(visit), visit.form["kind"]
+    given = {key: visit.form[key] for key in _FIELDS.get(kind, ())}
+    command = Command(
+        "new",
+        kind,
+        machine=given.get("machine", ""),
+        first_day=given.get("first_day", ""),
+        last_day=given.get("last_day", ""),
+        further=bool(given.get("further")),
+        anonymise=bool(given.get("anonymise")),
+    )
+    await visit.do(requests.GiveCommand(row.id, command))
+    return f"/pcs/{row.id}"
+
+
+async def _revoke(visit: Visit) -> None:
+    await visit.do(requests.Revoke(_row(visit).id))
+
+
+async def _clear_flags(visit: Visit) -> None:
+    await visit.do(requests.ClearFlags(_row(visit).id))
+
+
+def _attachment(content: bytes, name: str, media_type: str) -> Response:
+    headers = {"content-disposition": f'attachment; filename="{name}"'}
+    return Response(content, 200, headers, media_type)
+
+
+async def _heads(visit: Visit) -> Response:
+    row = _row(visit)
+    content = msgspec.json.encode(await heads_file(visit.hub, row))
+    return _attachment(content, f"heads-{row.id}.json", "application/json")
+
+
+async def _export(visit: Visit) -> Response:
+    hub, row, wanted = visit.hub, _row(visit), visit.request.path_params["command"]
+    disk, missing = hub.world.disk, NotFound(f"The hub has no such export from {row.name}.")
+    if all(each.command.id != wanted for each in hub.fleet.commands.get(row.id, ())):
+        raise missing
+    try:
+        content = await disk.offload(lambda: disk.read(export_path(hub, wanted)))
+    except FileNotFoundError:
+        raise missing from None
+    event = Audited(f"Downloaded an export of {row.name}", by=visit.actor.name, company=row.company)
+    await hub.change(lambda fleet: [event])
+    return _attachment(content, f"export-{wanted}.zip", "application/zip")
+
+
+async def _commands(visit: Visit) -> Response:
+    view, fleet = visit.view, visit.hub.fleet
+    pcs = filtered(
+        visit,
+        (pc for pc in view.pcs.values() if pc.row.id in fleet.commands),
+        lambda pc: f"{pc.row.name} {fleet.place(pc.row.branch)}",
+    )
+    issued = [fleet.commands[pc.row.id] for pc in pcs]
+    latest_first = heapq.merge(
+        *(zip(reversed(each), repeat(pc)) for pc, each in zip(pcs, issued, strict=True)),
+        key=lambda pair: pair[0].at,
+        reverse=True,
+    )
+    shown = page_of(visit, latest_first, sum(map(len, issued)))
+    lines = [
+        (pc.row, next(c for c in tables.command_lines(view, pc) if c.command is each.command))
+        for each, pc in shown.rows
+    ]
+    return visit.show("commands", shown=shown, lines=lines)
+
+
+_ACTIONS = {"command": _command, "revoke": _revoke, "clear_flags": _clear_flags}
+PAGES = (
+    Page("/pcs/{pc}", _pc, _ACTIONS | pairing.DECISIONS),
+    Page("/pcs/{pc}/heads", _heads),
+    Page("/pcs/{pc}/exports/{command}", _export),
+    Page("/commands", _commands),
+)

@@ -1,0 +1,76 @@
+"""The search for punches, and its CSV file."""
+
+from starlette.responses import Response
+
+from punchlog.events.failures import UsageError
+from punchlog.pipeline.cli.listing import STATUSES
+from punchlog.pipeline.hub import punches
+from punchlog.pipeline.hub.actions.showing import audit_download
+from punchlog.pipeline.hub.pages.chart import chart_of, recent_days
+from punchlog.pipeline.hub.pages.lists import PAGE_ROWS, Listing, to_skip
+from punchlog.pipeline.hub.pages.visit import Page, Visit
+from punchlog.pipeline.hub.read_api import csv_response
+from punchlog.stages.decisions.waiting import Selection
+
+# All the rows before a page are sorted to find it. Beyond these, narrow the search.
+ROWS_MAX = 10_000
+SUGGESTED_MACHINES_MAX = 200
+
+
+def _asked(visit: Visit) -> dict[str, str]:
+    """The boxes of the search. `place` is a company or a branch."""
+    days = recent_days(visit.hub.now(), visit.branches)
+    asked = {key: visit.asked(key) for key in ("place", "machine", "staff", "from", "to")}
+    if not (asked["place"] or asked["machine"]) and visit.companies:
+        asked["place"] = visit.companies[0].id
+    return asked | {"from": asked["from"] or days[0], "to": asked["to"] or days[-1]}
+
+
+def _query(visit: Visit, asked: dict[str, str]) -> punches.Query:
+    place = asked["place"]
+    company, branch = ("", place) if place.startswith("br_") else (place, "")
+    days = Selection(serial=asked["machine"], first_day=asked["from"], last_day=asked["to"])
+    return punches.query_of(visit.hub, visit.actor, company, days, branch, asked["staff"])
+
+
+async def _search(visit: Visit) -> Response:
+    if not visit.companies:
+        return visit.show("punches", asked=None)
+    asked = _asked(visit)
+    try:
+        query, skip = _query(visit, asked), to_skip(visit, ROWS_MAX)
+        found = await punches.search(visit.hub, query, skip, PAGE_ROWS)
+    except UsageError as error:
+        visit.error, visit.status = str(error), 400
+        return visit.show("punches", asked=asked, places=_places(visit), chart=None, suggested=[])
+    machines = {
+        s: row for s, row in visit.hub.fleet.machines.items() if row.company == query.company
+    }
+    serials = list(machines) if query.serials is None else query.serials
+    return visit.show(
+        "punches",
+        asked=asked | {"place": asked["place"] or query.company},
+        places=_places(visit),
+        chart=chart_of(found.per_day),
+        shown=Listing(found.found, skip, min(found.total, ROWS_MAX)),
+        machines=machines,
+        suggested=[machines[each] for each in serials[:SUGGESTED_MACHINES_MAX] if each in machines],
+        statuses=STATUSES,
+        is_sent_on=bool(visit.hub.fleet.companies[query.company].destination),
+    )
+
+
+def _places(visit: Visit) -> dict[str, list[tuple[str, str]]]:
+    places = {row.id: [(row.id, f"{row.name}: all branches")] for row in visit.companies}
+    for row in visit.branches:
+        places[row.company].append((row.id, row.name))
+    return {row.name: places[row.id] for row in visit.companies}
+
+
+async def _download(visit: Visit) -> Response:
+    query = _query(visit, _asked(visit))
+    await audit_download(visit.hub, visit.actor, query)
+    return csv_response(visit.hub, query)
+
+
+PAGES = (Page("/punches", _search), Page("/punches.csv", _download))
