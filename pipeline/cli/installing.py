@@ -79,11 +79,11 @@ def stop() -> None:
 @click.argument("switches", nargs=-1)
 def step(name: str, switches: tuple[str, ...]) -> None:
     """One step of the Windows installer, with the switches that the installer was given."""
-    if sys.platform != "win32":
-        raise click.UsageError("This is for the Windows installer.")
-    from punchlog.pipeline.installer.steps import run_step
+    if sys.platform == "win32":
+        from punchlog.pipeline.installer.steps import run_step
 
-    sys.exit(run_step(name, switches))
+        sys.exit(run_step(name, switches))
+    raise click.UsageError("This is for the Windows installer.")
 
 
 COMMANDS = (service,)

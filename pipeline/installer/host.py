@@ -57,7 +57,7 @@ if sys.platform == "win32":
         _Service.data = data
         servicemanager.Initialize(_NAME, servicemanager.__file__)
         servicemanager.PrepareToHostSingle(_Service)
-        servicemanager.StartServiceCtrlDispatcher()
+        servicemanager.StartServiceCtrlDispatcher()  # type: ignore[no-untyped-call]
 
 else:
 

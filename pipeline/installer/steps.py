@@ -11,7 +11,11 @@ from datetime import datetime
 from io import StringIO
 from pathlib import Path
 
-import psutil
+import pywintypes
+import win32api
+import win32con
+import win32event
+import win32process
 
 from punchlog.adapters.host.services import SERVICE_NAME, Services, system_services
 from punchlog.events import VERSION
@@ -28,6 +32,7 @@ _PROGRAM = Path(sys.executable).parents[1]
 _ENVIRONMENT = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
 _WARNING_IN_FRONT = 0x30 | 0x10000
 _PARENT = -1
+_QUERY_LIMITED = 0x1000
 
 
 def run_step(name: str, words: Iterable[str]) -> int:
@@ -100,17 +105,22 @@ def _pair(services: Services, switches: Switches) -> str:
 
 def _end_our_programs() -> None:
     """Such as a setup window that was left open."""
-    places = (_PROGRAM / "runtime", _PROGRAM / "bin")
-    ours = [
-        process
-        for process in psutil.process_iter(["exe"])
-        if process.pid != os.getpid() and Path(process.info["exe"] or "").parent in places
-    ]
-    # A service that has just stopped is still leaving.
-    for process in psutil.wait_procs(ours, timeout=2)[1]:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(ours, timeout=10)
+    access = _QUERY_LIMITED | win32con.PROCESS_TERMINATE | win32con.SYNCHRONIZE
+    for pid in set(win32process.EnumProcesses()) - {os.getpid()}:
+        with suppress(pywintypes.error):
+            process = win32api.OpenProcess(access, False, pid)
+            is_ours = _program_of(process).parent in (_PROGRAM / "runtime", _PROGRAM / "bin")
+            # A service that has just stopped is still leaving.
+            if is_ours and win32event.WaitForSingleObject(process, 2000):
+                win32api.TerminateProcess(process, 1)
+                win32event.WaitForSingleObject(process, 10_000)
+
+
+def _program_of(process: int) -> Path:
+    name, size = ctypes.create_unicode_buffer(1024), ctypes.c_ulong(1024)
+    handle = ctypes.c_void_p(int(process))
+    ctypes.windll.kernel32.QueryFullProcessImageNameW(handle, 0, name, ctypes.byref(size))
+    return Path(name.value)
 
 
 def _edit_path(*, is_wanted: bool) -> None:

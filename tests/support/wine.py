@@ -54,7 +54,9 @@ class WindowsPc:
         return self.python("-m", "pytest", *quiet, *arguments, **options)
 
     def install(self, installer, *switches, status=0):
-        return self.run(installer, "/S", *switches, status=status)
+        ended = self.run(installer, "/S", *switches, status=None).returncode
+        told = [path.read_text("utf-8") for path in self.prefix.glob("drive_c/*/*/install.log")]
+        assert ended == status, "".join(told)
 
     def punchlog(self, *arguments, program=PROGRAM, **options):
         """The installed command."""

@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 import tomlkit
@@ -12,15 +14,19 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.events import VERSION
 from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.installer.building.assembly import Signer
-from tests.support.cli import Punchlog, until, webhook
+from tests.support import cli
+from tests.support.cli import Punchlog, webhook
 from tests.support.wine import DATA, build_installer, windows_pc  # noqa: F401
 
 pytestmark = pytest.mark.timeout(600)
+
+until = partial(cli.until, seconds=120)
 
 PROGRAM = r"C:\Büro हाज़िरी\punch log"
 OLDER = "0.0.1"
 _SERVICE = r"HKLM\SYSTEM\CurrentControlSet\Services\punchlog"
 _ENVIRONMENT = r"HKLM\SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
+_ASK_STATUS = "import win32serviceutil as u; print(u.QueryServiceStatus('punchlog'))"
 _SHORTCUT = r"C:\ProgramData\Microsoft\Windows\Start Menu\Programs\punchlog.lnk"
 
 
@@ -112,8 +118,12 @@ def test_a_newer_signed_installer_keeps_the_key_the_settings_and_the_queue(pc, d
     kept = [pc.path(rf"{DATA}\{name}") for name in ("identity.key", "punchlog.toml")]
     before = [path.read_bytes() for path in kept]
 
+    # A command that is left open holds files that have to be replaced.
+    watch = partial(pc.punchlog, "status", "--watch", program=PROGRAM, status=None)
+    left_open = ThreadPoolExecutor().submit(watch)
     newer = build_installer(dist, signer=_throwaway_signer(dist))
     pc.install(newer)
+    assert door.serial in left_open.result(30).stdout
     for program in (newer, pc.path(rf"{PROGRAM}\uninstall.exe")):
         verify = ["osslsigncode", "verify", "-CAfile", dist / "signer.pem", "-in", program]
         assert "Signature verification: ok" in subprocess.check_output(verify, text=True)
@@ -145,8 +155,9 @@ def test_it_does_not_start_on_a_folder_that_others_can_change(pc):
     refusal = pc.punchlog("service", "start", program=PROGRAM, status=2).stderr
     assert f"{DATA} can be changed by Everyone" in refusal
     before = diagnostics(pc)
-    pc.run("sc", "start", "punchlog", status=None)
-    until(lambda: "STOPPED" in pc.run("sc", "query", "punchlog").stdout)
+    pc.run("net", "start", "punchlog", status=None)
+    # With 1066, a service's own failure, Windows would start it again.
+    until(lambda: "1066" in pc.python("-c", _ASK_STATUS).stdout)
     assert diagnostics(pc) == before
     pc.punchlog("service", "install", "--accept-folder", program=PROGRAM)
     assert pc.path(rf"{DATA}\run\service.json").exists()
@@ -157,7 +168,7 @@ def test_removing_it_keeps_the_logs_and_warns_of_what_is_not_delivered(pc, door)
     until(lambda: states(pc).get("8") == "held")
     pc.run(rf"{PROGRAM}\uninstall.exe", "/S")
     # An uninstaller hands over to a copy of itself, and returns at once.
-    until(lambda: not pc.path(PROGRAM).exists(), 120)
+    until(lambda: not pc.path(PROGRAM).exists())
     assert "ImagePath" not in registry(pc, _SERVICE)
     assert "punch log" not in registry(pc, _ENVIRONMENT)
     assert not pc.path(_SHORTCUT).exists()

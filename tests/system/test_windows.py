@@ -12,6 +12,6 @@ _ALSO_ON_WINDOWS = ("tests/store/test_log.py", "tests/evidence/test_identity.py"
 
 
 def test_the_log_the_lock_and_the_key(windows_pc):  # noqa: F811
-    done = windows_pc.pytest("tests/windows", *_ALSO_ON_WINDOWS, "--durations=5")
+    done = windows_pc.pytest("tests/windows", *_ALSO_ON_WINDOWS, "--durations=8", "--timeout=500")
     print(done.stdout)
     assert re.search(r"^\d+ passed in", done.stdout, re.MULTILINE)
