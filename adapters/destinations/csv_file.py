@@ -22,6 +22,7 @@ from punchlog.adapters.destinations.csv_rows import (
     stored_punches,
 )
 from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.outside import disk_for
 from punchlog.adapters.store.cache import read_checked, write_checked
 from punchlog.events.delivery import Batch, StoredPunch, TimeSource
 from punchlog.events.failures import Failure, Kind
@@ -53,6 +54,7 @@ class CsvDestination:
     ) -> None:
         self._disk = disk
         self._path = folder.root / expanduser(settings.path)  # noqa: PTH111
+        self._files = disk_for(self._path, folder, disk)
         self._seal_path = folder.cache / "csv.seal"
         self._seal: _Seal | None = None
         self._is_seal_saved = True
@@ -84,9 +86,20 @@ class CsvDestination:
     async def read_back(self) -> list[StoredPunch]:
         return await self._on_disk(
             lambda: stored_punches(
-                self._disk.read(self._path) if self._disk.stat(self._path) else b""
+                self._files.read(self._path) if self._files.stat(self._path) else b""
             )
         )
+
+    async def check_access(self) -> None:
+        """Raises `Failure` for a missing folder, a link or someone else's file. Writes nothing."""
+
+        def check() -> None:
+            if self._files.stat(self._path):
+                self._check_is_ours(self._files.read(self._path, 1024))
+            else:
+                self._path.parent.stat()
+
+        await self._on_disk(check)
 
     async def close(self) -> None:
         await self._disk.offload(self._save_seal)
@@ -100,7 +113,7 @@ class CsvDestination:
         if not self._has_just_appended:
             self._save_seal()
         self._has_just_appended, seal = False, self._seal
-        found = (str(self._path), self._disk.stat(self._path), totals)
+        found = (str(self._path), self._files.stat(self._path), totals)
         return seal is not None and (seal.path, seal.stat, seal.totals) == found
 
     def _save_seal(self) -> None:
@@ -113,32 +126,27 @@ class CsvDestination:
 
     def _append(self, batch: Batch) -> None:
         seal, self._seal = self._seal, None
-        if seal is None or seal.stat is None or self._disk.stat(self._path) != seal.stat:
+        if seal is None or seal.stat is None or self._files.stat(self._path) != seal.stat:
             raise OSError(errno.EBUSY, "another program has just changed it")
         data, _ = _rows_not_in(seal.surplus, batch, seal.separator)
         try:
-            self._disk.write(self._path, seal.stat.size, data, sync=True)
+            self._files.write(self._path, seal.stat.size, data, sync=True)
         except OSError:
             # Rows whose fsync failed can still be read, and would be taken for saved.
             with suppress(OSError):
-                self._disk.write(self._path, seal.stat.size, b"", sync=True)
+                self._files.write(self._path, seal.stat.size, b"", sync=True)
             raise
-        seal.stat = self._disk.stat(self._path)
+        seal.stat = self._files.stat(self._path)
         if batch.punches:
             seal.totals[batch.serial] = seal.totals.get(batch.serial, 0) + len(batch.punches)
         self._seal, self._is_seal_saved, self._has_just_appended = seal, False, True
 
     def _sound_rows(self, unsettled: list[Batch]) -> tuple[bytes, list[bytes], set[str]]:
         """The file as it is; its rows, less what a crash left half written; and their ids."""
-        data = self._disk.read(self._path) if self._disk.stat(self._path) else b""
-        if data.strip() and not _OUR_HEADER.match(data):
-            raise Failure(
-                Kind.FILE_BUSY,
-                f"{self._path} is not punchlog's file: its first row is not {','.join(COLUMNS)}. "
-                "Move it away, and punchlog writes a new one with every punch.",
-            )
+        data = self._files.read(self._path) if self._files.stat(self._path) else b""
+        self._check_is_ours(data)
         # Finding out now that it cannot be written spares a walk through all history.
-        self._disk.write(self._path, len(data), b"", sync=False)
+        self._files.write(self._path, len(data), b"", sync=False)
         header, *lines = _LINE_END.split(data if data.strip() else _HEADER)
         separator = separator_of(header.decode(errors="replace"))
         in_doubt = {
@@ -160,16 +168,24 @@ class CsvDestination:
                 kept.append(line + b"\r\n")
         return data, kept, ids
 
+    def _check_is_ours(self, data: bytes) -> None:
+        if data.strip() and not _OUR_HEADER.match(data):
+            raise Failure(
+                Kind.FILE_BUSY,
+                f"{self._path} is not punchlog's file: its first row is not {','.join(COLUMNS)}. "
+                "Move it away, and punchlog writes a new one with every punch.",
+            )
+
     def _rewrite(self, wanted: bytes, saved: bytes | None) -> FileStat | None:
         """`saved` is None after an unfinished batch, whose rows may be readable and not saved."""
         if saved == wanted:
-            self._disk.write(self._path, len(wanted), b"", sync=True)
+            self._files.write(self._path, len(wanted), b"", sync=True)
         else:
             draft = self._path.with_name(self._path.name + ".new")
-            self._disk.write(draft, 0, wanted, sync=True)
-            self._disk.replace(draft, self._path)
-        self._disk.sync_folder(self._path.parent)
-        return self._disk.stat(self._path)
+            self._files.write(draft, 0, wanted, sync=True)
+            self._files.replace(draft, self._path)
+        self._files.sync_folder(self._path.parent)
+        return self._files.stat(self._path)
 
     async def _on_disk(self, work: Callable[[], T]) -> T:
         try:
@@ -178,6 +194,7 @@ class CsvDestination:
             kind = Kind.DISK_FULL if error.errno == errno.ENOSPC else Kind.FILE_BUSY
             fix = {
                 errno.ENOSPC: "Free some space",
+                errno.ELOOP: "Remove the link, or choose a folder by its real path",
                 errno.ENOENT: "Create its folder, or change the path in punchlog.toml",
             }.get(error.errno or 0, "If it is open in Excel, close it")
             message = f"Cannot write {self._path}: {error.strerror}. {fix}; punches wait till then."

@@ -39,11 +39,11 @@ class SystemDisk:
         return FileStat(stat.st_size, stat.st_mtime_ns)
 
     def read(self, path: Path, size: int = -1) -> bytes:
-        with _when_free(lambda: path.open("rb")) as file:
+        with when_free(lambda: open(path, "rb", opener=self._open)) as file:
             return file.read(size)
 
     def write(self, path: Path, offset: int, data: bytes, *, sync: bool) -> None:
-        descriptor = _when_free(lambda: os.open(path, _WRITE_FLAGS, 0o644))
+        descriptor = when_free(lambda: self._open(path, _WRITE_FLAGS))
         try:
             size = os.fstat(descriptor).st_size
             if size < offset:
@@ -69,14 +69,14 @@ class SystemDisk:
     def sync_folder(self, folder: Path) -> None:
         # Windows has no way to do it.
         if sys.platform != "win32":
-            descriptor = os.open(folder, os.O_RDONLY)
+            descriptor = self._open_folder(folder)
             try:
                 _sync(descriptor)
             finally:
                 os.close(descriptor)
 
     def replace(self, source: Path, target: Path) -> None:
-        _when_free(lambda: source.replace(target))
+        when_free(lambda: source.replace(target))
 
     async def offload(self, work: Callable[[], T]) -> T:
         # Imported here so that commands which only read start without them.
@@ -88,6 +88,12 @@ class SystemDisk:
         with anyio.CancelScope(shield=True):
             result = await asyncio.get_running_loop().run_in_executor(self._threads, work)
         return result  # noqa: RET504
+
+    def _open(self, path: Path | str, flags: int) -> int:
+        return os.open(path, flags, 0o644)
+
+    def _open_folder(self, folder: Path) -> int:
+        return os.open(folder, os.O_RDONLY)
 
     @cached_property
     def _threads(self) -> "Executor":
@@ -111,7 +117,7 @@ def _sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def _when_free(attempt: Callable[[], T]) -> T:
+def when_free(attempt: Callable[[], T]) -> T:
     for seconds in _BUSY_WAITS:
         try:
             return attempt()

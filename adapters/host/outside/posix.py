@@ -1,0 +1,132 @@
+"""On Linux and macOS. A link is followed only if nobody but root or we could have put it there."""
+
+import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from punchlog.adapters.host.descriptor import Act
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.outside import LINKS_MAX, link_refused
+from punchlog.adapters.host.trust import distrust_mode
+from punchlog.events.ports import FileStat
+
+assert sys.platform != "win32"
+
+# O_PATH passes through a folder that we may not list.
+_FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
+
+
+class _Place(NamedTuple):
+    folder: int
+    name: str
+    # Whether another user could have put something there.
+    is_exposed: bool
+
+    def stat(self) -> os.stat_result:
+        return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
+
+
+class OutsideDisk(SystemDisk):
+    def stat(self, path: Path) -> FileStat | None:
+        with suppress(FileNotFoundError), _find(path) as place:
+            found = place.stat()
+            _check_file(path, found, place)
+            return FileStat(found.st_size, found.st_mtime_ns)
+        return None
+
+    def replace(self, source: Path, target: Path) -> None:
+        """Both are in one folder. A rename follows no link at either name."""
+        with _find(target, follows_last=False) as (folder, name, _):
+            os.replace(source.name, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def _open(self, path: Path | str, flags: int) -> int:
+        # A pipe in the file's place must not hold us up.
+        creates, flags = flags & os.O_CREAT, flags & ~os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        with _find(Path(path)) as place, ExitStack() as undo:
+            try:
+                descriptor = os.open(place.name, flags, dir_fd=place.folder)
+            except FileNotFoundError:
+                if not creates:
+                    raise
+                return _create(place, flags)
+            undo.callback(os.close, descriptor)
+            # A hard link that is taken away once we have opened it leaves a count of one.
+            opened, named = os.fstat(descriptor), place.stat()
+            for found in (opened, named, os.fstat(descriptor)):
+                _check_file(Path(path), found, place)
+            if not os.path.samestat(opened, named):
+                raise OSError(errno.EBUSY, "another program has just changed it")
+            undo.pop_all()
+            return descriptor
+
+    def _open_folder(self, folder: Path) -> int:
+        with _find(folder / "any", follows_last=False) as place:
+            return os.open(".", os.O_RDONLY, dir_fd=place.folder)
+
+
+def _create(place: _Place, flags: int) -> int:
+    """What root makes in someone's folder is theirs. No file that was there is ever given away."""
+    descriptor = os.open(place.name, flags | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=place.folder)
+    # A memory stick or a share may know no owners.
+    with suppress(OSError):
+        folder = os.fstat(place.folder)
+        if os.geteuid() == 0 and folder.st_uid:
+            os.fchown(descriptor, folder.st_uid, folder.st_gid)
+    return descriptor
+
+
+def _check_file(path: Path, found: os.stat_result, place: _Place) -> None:
+    if not stat.S_ISREG(found.st_mode):
+        raise OSError(errno.EINVAL, "it is not a file", str(path))
+    if found.st_nlink > 1 and place.is_exposed:
+        raise link_refused(path)
+
+
+@contextmanager
+def _find(path: Path, *, follows_last: bool = True) -> Iterator[_Place]:
+    names, links, is_exposed, here = list(path.absolute().parts), 0, False, Path()
+    folder = os.open("/", _FOLDER_FLAGS)
+    try:
+        while True:
+            name = names.pop(0)
+            is_exposed = is_exposed or _is_open_to_others(folder, Act.REPLACE)
+            if (names or follows_last) and (link := _link_at(folder, name)):
+                links += 1
+                if links > LINKS_MAX or not _may_follow(link, is_exposed):
+                    raise link_refused(here / name)
+                names[:0] = Path(os.readlink(name, dir_fd=folder)).parts or ["."]
+            elif names:
+                folder, left = os.open(name, _FOLDER_FLAGS, dir_fd=folder), folder
+                os.close(left)
+                here /= name
+            else:
+                yield _Place(folder, name, is_exposed or _is_open_to_others(folder, Act.WRITE))
+                return
+    finally:
+        os.close(folder)
+
+
+def _link_at(folder: int, name: str) -> os.stat_result | None:
+    with suppress(FileNotFoundError):
+        found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return found if stat.S_ISLNK(found.st_mode) else None
+    return None
+
+
+def _may_follow(link: os.stat_result, is_exposed: bool) -> bool:
+    if us := os.geteuid():
+        return link.st_uid in (0, us)
+    # In their own folder, a user can move one of root's links into place.
+    return link.st_uid == 0 and link.st_nlink == 1 and not is_exposed
+
+
+def _is_open_to_others(folder: int, act: Act) -> bool:
+    found = os.fstat(folder)
+    # Many systems give each user a group of their own, and let it write.
+    mode = found.st_mode & ~stat.S_IWGRP if found.st_gid == os.getegid() else found.st_mode
+    return bool(distrust_mode(found.st_uid, found.st_gid, mode, act, [os.geteuid()]))
