@@ -1,0 +1,1 @@
+"""The setup window: its operations, its page, and the same flow in a terminal."""

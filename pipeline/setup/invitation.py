@@ -1,0 +1,18 @@
+"""The platform's address as the installer was given it, so that a person types only the code."""
+
+from pathlib import Path
+
+from punchlog.adapters.host.folder import DataFolder
+
+
+def _path(folder: DataFolder) -> Path:
+    return folder.root / "platform-address.txt"
+
+
+def remember_platform(folder: DataFolder, url: str) -> None:
+    _path(folder).write_text(url, "utf-8")
+
+
+def offered_platform(folder: DataFolder) -> str:
+    path = _path(folder)
+    return path.read_text("utf-8-sig", "replace").strip() if path.is_file() else ""
