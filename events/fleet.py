@@ -25,6 +25,8 @@ class Company(Struct, frozen=True, omit_defaults=True):
     # The destination's label, and its sealed settings. With none, punches stay on the hub.
     destination: str = ""
     secret: str = ""
+    # Punches of earlier days that only the hub has stay there.
+    first_day: str = ""
 
 
 class Branch(Struct, frozen=True):
@@ -345,3 +347,12 @@ class PunchesListed(Unannounced, frozen=True):
 
     def told(self, name: str) -> str:
         return "Listed new punches for the read API"
+
+
+class KeptPunchesQueued(Unannounced, frozen=True):
+    """In a company's own log, once all that only the hub had is queued for this destination."""
+
+    secret: str
+
+    def told(self, name: str) -> str:
+        return "Queued the punches that only the hub had, for a new destination"

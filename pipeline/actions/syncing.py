@@ -29,6 +29,7 @@ _WORTH_A_WARNING = (
     "wrong_clock",
     "unreadable",
     "not_received",
+    "handover",
 )
 
 

@@ -10,7 +10,7 @@ from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.remote import Remote
 from punchlog.pipeline.service.loops import report
 from punchlog.stages.hub.access import Actor
-from punchlog.stages.hub.attention import Attention, attention
+from punchlog.stages.hub.attention import NOT_SET_UP, Attention, attention
 
 RECEIVER = "the receiver of alerts"
 ALERTS_AT_ONCE = 100
@@ -42,7 +42,9 @@ class Alerts:
         alerted = hub.fleet.alerted
         # Just after a start, a PC may look silent or well for no other reason.
         unsure = () if view.is_settled else ("silent_pc",)
-        found = {each.key: each for each in attention(view) if each.detail != RECEIVER}
+        found = {
+            each.key: each for each in attention(view) if each.detail not in (RECEIVER, NOT_SET_UP)
+        }
         raised = [e for key, e in found.items() if key not in alerted and e.kind not in unsure]
         cleared = [key for key in alerted if key not in found and not key.startswith(unsure)]
         raised, cleared = raised[:ALERTS_AT_ONCE], cleared[:ALERTS_AT_ONCE]

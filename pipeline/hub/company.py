@@ -9,7 +9,13 @@ from msgspec.structs import replace
 from punchlog.events.clock import Now
 from punchlog.events.facts import ROWS_MAX, Event, PunchesRecorded, PunchesResent
 from punchlog.events.failures import Failure, Kind, StorageError
-from punchlog.events.fleet import MachineRow, PunchesListed, UploadReceived
+from punchlog.events.fleet import (
+    Company,
+    KeptPunchesQueued,
+    MachineRow,
+    PunchesListed,
+    UploadReceived,
+)
 from punchlog.events.punch import Punch
 from punchlog.events.settings import AnyDestination, Machine, Platform, Settings
 from punchlog.pipeline.app import HUB_MARK
@@ -109,15 +115,18 @@ class CompanyApp(HubLogs):
                 with suppress(StorageError):
                     await journal.decide(keep)
 
-    async def send_kept(self, first_day: str, by: str) -> int:
+    async def send_kept(self, row: Company, by: str) -> int:
         """Queues the punches that no destination has had, and returns how many."""
         queued = 0
+        if row.secret in ("", self.pc.state.feed.kept_queued_for):
+            return queued
         for journal in list(self.journals.values()):
             if only_here(journal.state.ledger):
-                async for rows in journal.recorded(Selection(first_day=first_day)):
+                async for rows in journal.recorded(Selection(first_day=row.first_day)):
                     punches = {number: punch for number, punch, _ in rows}
                     events = await journal.decide(partial(send_on, punches, by))
                     queued += sum(len(e.punches) for e in events if isinstance(e, PunchesResent))
+        await self.pc.commit(KeptPunchesQueued(row.secret))
         self.sender.wake()
         return queued
 

@@ -130,8 +130,11 @@ class Hub:
                     "Put it back from a backup."
                 )
             await self.vault.add({PEPPER: f"{self.world.random.getrandbits(256):064x}"}, ())
-        for company in self.fleet.companies:
-            await self._apply(company, None, "")
+        for company in self.fleet.companies.values():
+            await self._apply(company.id, None, "")
+            # A crash may have cut this short.
+            with suppress(StorageError):
+                await self.companies[company.id].send_kept(company, "")
         for row in self.fleet.connectors.values():
             with suppress(StorageError):
                 await self.pc(row)

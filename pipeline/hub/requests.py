@@ -21,6 +21,7 @@ class SetDestination(Request, frozen=True):
     # As under [destination] in punchlog.toml. None keeps punches on the hub.
     table: dict[str, Any] | None
     # Of the punches that have gone nowhere yet, those before this day stay on the hub.
+    # Left empty, it is the day that was last given.
     first_day: str = ""
 
 

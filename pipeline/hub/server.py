@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -65,6 +66,12 @@ class _Server(uvicorn.Server):
 def run_hub(folder: DataFolder, options: Options, say: Callable[[str], None]) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     _check(options)
+    if sys.platform == "linux":
+        import resource
+
+        # A fleet that comes back from an outage together needs more than the usual 1,024 sockets.
+        _, files_max = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files_max, files_max))
     world = real_world(folder)
     protect(folder, world.disk)
     lock = writer_lock(folder)
@@ -145,10 +152,13 @@ async def serving(hub: Hub, options: Options) -> AsyncIterator[str]:
 
 def _listener(options: Options) -> socket.socket:
     try:
-        return listen(options.host, options.port, udp=False)
+        listener = listen(options.host, options.port, udp=False)
     except Failure as failure:
         cause = str(failure).partition(". Stop")[0]
         raise Failure(failure.kind, f"{cause}. Choose another with --host and --port.") from None
+    # A PC that loses its line in the middle of a request would hold a socket for good.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    return listener
 
 
 def _config(service: HubService, options: Options) -> uvicorn.Config:

@@ -30,6 +30,7 @@ class Link:
     def __init__(self, app: App, client: PlatformClient) -> None:
         self.app = app
         self._client = client
+        self._platform = app.settings.destination
 
     async def call(
         self,
@@ -42,7 +43,7 @@ class Link:
     ) -> T:
         """Raises `Failure`, which is in the PC's log by then, unless it is an `Objection`."""
         remote = self.app.sender.remote
-        if remote.seconds_left():
+        if remote.seconds_left() or self._is_outdated():
             raise CoolingDown(Kind.SERVER_ERROR, "The platform is being left alone for a while.")
 
         async def request() -> T | Objection:
@@ -64,8 +65,14 @@ class Link:
             raise answered
         return answered
 
+    def _is_outdated(self) -> bool:
+        """The PC has paired anew, and what is said to its last id no longer counts."""
+        return self.app.settings.destination != self._platform
+
     async def _note(self, failure: Failure | None) -> None:
         app = self.app
+        if self._is_outdated():
+            return
         standing = _STANDINGS.get(failure.kind) if failure else "confirmed"
         if standing and standing != app.pc.state.pairing.standing:
             with suppress(StorageError):

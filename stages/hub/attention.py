@@ -19,6 +19,8 @@ from punchlog.stages.views.pairing import waiting_groups
 
 SILENT_AFTER = timedelta(minutes=10)
 BACKLOG_PUNCHES = 1000
+# The detail of a branch that has never had a PC, which is worth no alert.
+NOT_SET_UP = "not set up"
 # The order in which they are shown. Those up to "not_delivered" are losing time or evidence now.
 KINDS = (
     "hub_trouble",
@@ -111,6 +113,7 @@ def attention(view: Overview) -> list[Attention]:
     for row in view.fleet.machines.values():
         if row.company in view.logs:
             found += _of_row(view, row)
+    found += _without_pc(view)
     return sorted(found, key=lambda each: KINDS.index(each.kind))
 
 
@@ -193,12 +196,26 @@ def _reading_fault(
     return None
 
 
+def _without_pc(view: Overview) -> Iterator[Attention]:
+    by_branch: dict[str, list[MachineRow]] = {}
+    for row in view.fleet.machines.values():
+        if (
+            not row.connector
+            and row.is_active
+            and row.path != "direct"
+            and row.company in view.logs
+        ):
+            by_branch.setdefault(row.branch, []).append(row)
+    for branch, rows in by_branch.items():
+        text = f"{rows[0].name} has" if len(rows) == 1 else f"{len(rows):,} machines have"
+        detail = branch if any(row.since for row in rows) else NOT_SET_UP
+        yield Attention("unplaced", f"{text} no PC", rows[0].company, branch, detail=detail)
+
+
 def _of_row(view: Overview, row: MachineRow) -> Iterator[Attention]:
     def said(kind: str, text: str) -> Attention:
         return Attention(kind, text, row.company, row.branch, machine=row.serial)
 
-    if row.is_active and row.path != "direct" and not row.connector:
-        yield said("unplaced", f"{row.name} has no PC")
     if (state := view.state_of(row)) is None:
         return
     if row.is_active and row.path == "direct" and state.health.kind == Kind.SILENT:

@@ -62,6 +62,10 @@ class Feed(Struct):
     # Serial -> the last line of its log that is listed.
     listed_through: dict[str, int] = {}
     per_day: dict[str, int] = {}
+    kept_queued_for: str = ""
+
+    def on_kept_punches_queued(self, event: fleet.KeptPunchesQueued, line: Line) -> None:
+        self.kept_queued_for = event.secret
 
     def on_punches_listed(self, event: fleet.PunchesListed, line: Line) -> None:
         for serial, each in event.rows:

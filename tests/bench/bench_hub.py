@@ -41,7 +41,7 @@ def request_of(pc, what, random):
 
 
 async def normal_rates(pcs, port, tls, seconds, speed):
-    """Calls are made on time whether or not the last was answered, and timed from when they were due."""
+    """A call is made whether or not the last was answered, and is timed from when it was due."""
     random, waits = Random(speed), []
     due = sorted(
         (start / speed, number, what)

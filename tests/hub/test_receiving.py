@@ -91,7 +91,24 @@ async def test_a_first_destination_gets_what_only_the_hub_had_and_all_that_follo
         assert hub.payroll.receiver.punches()[0] == punch("A1", "1") | {"machine": "A1"}
         await hub.do(requests.SetDestination("Acme", WEBHOOK | {"url": "https://payroll.test/new"}))
         await anyio.sleep(60)
+        assert forwarded(hub) == ["1", "2"]
+        await hub.do(requests.SetDestination("Acme", WEBHOOK, "2026-01-01"))
+        await anyio.sleep(60)
         assert forwarded(hub) == ["0", "1", "2"]
+
+
+@on_a_hub
+async def test_a_crash_just_after_a_destination_is_set_leaves_no_punch_on_the_hub(hub):
+    async def crash(*arguments):
+        hub.kill()
+
+    async with hub.running():
+        await (await office(hub)).upload("A1", punch("A1", "1"))
+        hub.company().send_kept = crash
+        await hub.do(requests.SetDestination("Acme", WEBHOOK))
+    async with hub.running():
+        await anyio.sleep(60)
+        assert forwarded(hub) == ["1"]
 
 
 @on_a_hub

@@ -76,14 +76,13 @@ async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestinati
     def save(fleet: Fleet) -> list[CompanySaved]:
         label = destination.label if destination else ""
         row = replace(fleet.companies[old.id], destination=label, secret=name)
+        row = replace(row, first_day=request.first_day or row.first_day)
         return [CompanySaved(row, "destination", by=actor.name, company=row.id)]
 
     secrets = {name: msgspec.json.encode(destination).decode()} if destination else {}
     [saved] = await hub.change(save, secrets)
     result = Result([f"{saved.told('')}."])
-    if destination and (
-        queued := await hub.companies[old.id].send_kept(request.first_day, actor.name)
-    ):
+    if queued := await hub.companies[old.id].send_kept(saved.row, actor.name):
         result.lines.append(f"It will get the {count(queued)} that only the hub has had.")
     return result
 
