@@ -27,6 +27,8 @@ SEARCH_SECONDS_MAX = 60
 
 
 async def search(plan: Plan, network: Network, swept: Swept) -> Heard:
+    # The first one loads its libraries, which on a slow PC would use up a knock's time.
+    await network.machine_transport().aclose()
     sweep = _Sweep(plan, network, swept)
     with anyio.move_on_after(SEARCH_SECONDS_MAX):
         async with anyio.create_task_group() as tasks:

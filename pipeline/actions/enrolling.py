@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from punchlog.adapters.host import settings_editor
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder, protect
-from punchlog.adapters.host.settings_file import decode_settings, parse_machine, parse_settings
+from punchlog.adapters.host.settings_file import parse_machine
 from punchlog.adapters.machines.registry import open_reader
+from punchlog.adapters.platform.bond import load_bond
 from punchlog.events.failures import Failure, Kind, PunchlogError, UsageError
 from punchlog.events.lan import is_private
 from punchlog.events.reading import MachineInfo
@@ -22,6 +23,7 @@ from punchlog.pipeline.app import World
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.whereabouts.requests import Reach
+from punchlog.stages.decisions.pairing import is_named
 from punchlog.stages.decisions.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
 from punchlog.stages.decisions.whereabouts import located
 
@@ -47,20 +49,17 @@ def add(folder: DataFolder, typed: Typed, ask: Ask) -> Result:
 
 
 def remove(folder: DataFolder, name: str, ask: Ask) -> Result:
-    machine = _in_our_file(folder, find_machine(name, Look(folder).settings), "Remove")
+    machine = _ours_to_change(folder, find_machine(name, Look(folder).settings), "Remove")
     _edit(folder, settings_editor.remove_machine, machine.serial)
     result = ask(ApplySettings())
-    if Look(folder).settings.machine(machine.serial):
-        result.problems.append(f"The platform lists {machine.name} too. Remove it there.")
-    else:
-        result.lines.insert(0, f"Removed {machine.name}. Its log stays.")
+    result.lines.insert(0, f"Removed {machine.name}. Its log stays.")
     return result
 
 
 def succeed(folder: DataFolder, name: str, typed: Typed, ask: Ask) -> Result:
     """Give a machine's name and settings to the one that took its place."""
     seen, changes = Look(folder), _given(typed)
-    old = _in_our_file(folder, find_machine(name, seen.settings), "Replace")
+    old = _ours_to_change(folder, find_machine(name, seen.settings), "Replace")
     state = seen.replica(old.serial).state
     if state.profile.known_zone and not old.zone:
         changes["zone"] = state.profile.known_zone
@@ -89,10 +88,10 @@ def _edit(folder: DataFolder, change: Callable[..., None], *arguments: object) -
     change(folder, disk, *arguments)
 
 
-def _in_our_file(folder: DataFolder, machine: Machine, verb: str) -> Machine:
-    disk = SystemDisk()
-    text = decode_settings(disk.read(folder.settings)) if disk.stat(folder.settings) else ""
-    if not any(each.has_serial(machine.serial) for each in parse_settings(text).machines):
+def _ours_to_change(folder: DataFolder, machine: Machine, verb: str) -> Machine:
+    """Where both list it, an edit here would only take away a password that the platform lacks."""
+    bond = load_bond(folder, SystemDisk())
+    if bond and any(is_named(machine, each.serial) for each in bond.listing.machines):
         raise UsageError(
             f"{machine.name} is listed by the platform that this PC is paired with. "
             f"{verb} it there."
@@ -104,12 +103,12 @@ def _with_serial(folder: DataFolder, table: Typed, ask: Ask) -> Typed:
     """The table with the machine's serial: from itself, where it can be asked."""
     machine, seen = checked(table), Look(folder)
     caller = _serial_of_caller(seen, machine.brand, machine.host)
-    is_named = "serial" in table
-    if machine.brand in PULLED_BRANDS or (machine.is_read and not (is_named or caller)):
+    has_serial = "serial" in table
+    if machine.brand in PULLED_BRANDS or (machine.is_read and not (has_serial or caller)):
         serial = _identify_in_any_range(machine, folder, ask).serial
-        if is_named and not machine.has_serial(serial):
+        if has_serial and not machine.has_serial(serial):
             raise PunchlogError(f"The machine at {machine.host} has the serial {serial}.")
-    elif is_named:
+    elif has_serial:
         serial = machine.serial
     elif not caller:
         raise _serial_needed(seen, machine.brand)

@@ -52,7 +52,7 @@ async def search(
     heard = await app.world.lan.search(
         plan, app.world.network, lambda done, total: progress("Searching", done, total)
     )
-    found = sum(bool(each.brand) for each in heard.sightings) + len(plan.spared)
+    found = len({each.host for each in heard.sightings if each.brand} | plan.spared)
     with suppress(StorageError):
         await app.pc.commit(NetworkSearched(found, heard.isolated, further, for_lost, by))
     return plan, heard
