@@ -258,6 +258,7 @@ class OldAgentReplaced(Change, frozen=True):
 class OldAgentReported(Told, frozen=True):
     """In the hub's log of the PC that it runs on."""
 
+    PLAIN: ClassVar[str] = "report"
     IS_ACTIVITY: ClassVar[bool] = False
 
     agent: str

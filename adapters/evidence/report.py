@@ -11,9 +11,9 @@ from punchlog.events.words import count, fast_or_slow, roughly
 
 
 def render_report(
-    manifest: Manifest, fingerprint: str, machines: Sequence[tuple[ExportedLog, object]]
+    manifest: Manifest, fingerprint: str, logs: Sequence[tuple[ExportedLog, object]]
 ) -> bytes:
-    """Each machine comes with its excerpt, which only the template looks into."""
+    """Each log comes with its excerpt, which only the template looks into."""
     pages = Environment(
         loader=PackageLoader(str(__package__), ""),
         autoescape=True,
@@ -30,7 +30,10 @@ def render_report(
         "wall": _wall,
     }
     page = pages.get_template("report.html")
-    return page.render(manifest=manifest, fingerprint=fingerprint, machines=machines).encode()
+    machines = [(log, excerpt) for log, excerpt in logs if log.serial]
+    return page.render(
+        manifest=manifest, fingerprint=fingerprint, logs=logs, machines=machines
+    ).encode()
 
 
 def _wall(moment: datetime, zone: str) -> str:

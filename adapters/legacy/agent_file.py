@@ -8,6 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from punchlog.events.failures import UsageError
 from punchlog.events.handover_terms import ENTRIES_MAX, TEXT_MAX, LegacyImport, OldMachine, Wait
 from punchlog.events.settings import Handover
@@ -88,9 +90,16 @@ def _machine(entry: dict[str, Any]) -> OldMachine:
         port=int(port) if port else None,
         username=_text(entry, "username"),
         password=password,
-        udp=str(entry.get("force_udp")).strip().lower() in ("true", "1", "yes"),
+        udp=_is_on(entry.get("force_udp")),
         swap_status=_fields(entry) == _SWAPPED_FIELDS,
     )
+
+
+def _is_on(value: object) -> bool:
+    try:
+        return msgspec.convert(value or False, bool, strict=False)
+    except msgspec.ValidationError:
+        raise UsageError("force_udp must be true or false.") from None
 
 
 def _fields(entry: dict[str, Any]) -> dict[str, str]:

@@ -46,7 +46,7 @@ def assigned(source: bytes, wanted: Collection[str]) -> Assigned:
             names = _names_in(statement)
             is_shared = any(not isinstance(known[n], ast.Constant) for n in names & known.keys())
             changed = targets or sorted(names)
-            if "*" in names or (is_shared and not targets) or set(changed) & set(wanted):
+            if "*" in names or is_shared or set(changed) & set(wanted):
                 name = next((each for each in changed if each in wanted), "a setting")
                 raise UsageError(
                     f"Line {statement.lineno} works out {name}, and punchlog never runs the file. "

@@ -7,6 +7,7 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,6 +18,17 @@ from punchlog.adapters.simulators.machine import Record, SimulatedMachine
 
 _ROUTE = "hr.doctype.employee_checkin.employee_checkin.add_log_based_on_employee_field"
 _SKIPPED = ("No Employee found", "Inactive Employee", "same timestamp")
+
+
+def saving_in(folder: Path) -> Callable[[str, bytes | None], None]:
+    def save(name: str, data: bytes | None) -> None:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if data is None:
+            (folder / name).unlink()
+        else:
+            (folder / name).write_bytes(data)
+
+    return save
 
 
 @dataclass

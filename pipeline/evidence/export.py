@@ -72,7 +72,7 @@ def export(
             logs=[log for log, _ in parts],
         )
         fingerprint = key_fingerprint(key.public_key())
-        bundle.add(REPORT, [render_report(manifest, fingerprint, machines)])
+        bundle.add(REPORT, [render_report(manifest, fingerprint, parts)])
         bundle.sign(manifest, key)
     return manifest, fingerprint
 

@@ -135,6 +135,11 @@ def _preview(app: App, adopted: ToolAdopted, config: ToolConfig, site: Frappe) -
         )
     result.lines += [f"Shift: {name}, for {', '.join(each)}" for name, each in site.shifts.items()]
     result.lines += [f"Logs: {adopted.logs}", f"Service to stop and disable: {adopted.service}"]
+    if site.shifts:
+        result.warnings.append(
+            "Unlike the tool, punchlog does not advance a shift past a punch that Frappe has "
+            "refused. After the handover, look at `punchlog parked`."
+        )
     ours = app.settings.destination
     if app.bond:
         result.warnings.append(

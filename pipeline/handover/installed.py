@@ -37,7 +37,7 @@ class InstalledAgent:
         """Its addresses become places that we send passwords to, so a planted file is not read."""
         path, disk = agent_file.place(app.folder.root, app.settings.handover), app.world.disk
         if doubt := await disk.offload(partial(trust.distrust, path)):
-            raise MustWait("untrusted" if disk.stat(path) else "unreadable", doubt)
+            raise MustWait("untrusted" if is_installed(app) else "unreadable", doubt)
         try:
             data = await disk.offload(partial(disk.read, path, agent_file.SIZE_MAX + 1))
             file = agent_file.parse_agent_file(data)

@@ -209,6 +209,8 @@ class FrappeTool:
         app, clock = self._app, self._app.world.clock
         began = app.pc.state.handover.takeovers[self._adopted.tool].began
         quiet = app.time.utc() - max(began, app.pc.state.pc.started_at or began)
+        # Where only `sync` runs, no start of the service marks a boot.
+        quiet = min(quiet, timedelta(seconds=clock.monotonic()))
         if last_sign := logs.last_sign(self._config.devices):
             quiet = min(quiet, abs(wall(clock.utc(), clock.zone()) - last_sign))
         return quiet < self._quiet_after

@@ -48,6 +48,7 @@ class Import:
         events: list[Change] = [
             event
             for row in rows.values()
+            if row != self.fleet.machines[row.serial]
             for event in saved(self.fleet.machines[row.serial], row, by, self.now)
         ]
         taken = OldSettingsTaken(

@@ -9,7 +9,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from punchlog.events import facts, spans
+from punchlog.events import facts, handover, spans
 from punchlog.events.failures import PHRASES, Kind
 from punchlog.events.line import Line
 from punchlog.events.spans import Spans
@@ -88,6 +88,7 @@ class Figures:
         self.largest_skew: int | None = None
         self.clock = Entries()
         self.acts = Entries()
+        self.handover = Entries()
 
     @property
     def zone(self) -> str:
@@ -195,6 +196,10 @@ class Figures:
     def on_machine_removed(self, event: facts.MachineRemoved, line: Line) -> None:
         what = f"Replaced it with {event.replaced_by}" if event.replaced_by else "Removed it"
         self.acts.add(line, what, event.by)
+
+    def on_told(self, event: facts.Told, line: Line) -> None:
+        if type(event).__module__ == handover.__name__:
+            self.handover.add(line, event.told(self._state.profile.name), getattr(event, "by", ""))
 
     def _follow_reading(self, at: datetime) -> None:
         self._follow("Reading", self._state.health.kind, self._state.health.failing_since, at)

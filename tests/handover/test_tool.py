@@ -453,3 +453,31 @@ async def test_a_position_over_a_week_old_is_cut_short_and_the_backfill_is_named
     await run_for(pc, 45 * MINUTE)
     assert pc.at_site() == ["101", "103"]
     assert f"backfill {pc.door.serial} --from 2027-01-30 --to 2027-02-22" in await pc.words()
+
+
+@with_the_tool
+async def test_sync_alone_finishes_it_but_not_just_after_a_boot(pc):
+    pc.services.now = State.NOT_INSTALLED
+    await adopted(pc)
+    await pc.ask(Sync())
+    pc.door.punch("101")
+    pc.clock.epoch += timedelta(hours=14)
+    await pc.ask(Sync())
+    assert (await pc.waits(), pc.at_site()) == (["no_service"], [])
+    await anyio.sleep(3 * HOUR)
+    await pc.ask(Sync())
+    assert pc.at_site() == ["101"]
+
+
+@with_the_tool
+async def test_a_service_that_is_back_before_it_is_disabled_needs_a_new_verdict(pc):
+    await adopted(pc)
+    await pc.ask(Sync())
+    await anyio.sleep(31 * MINUTE)
+    pc.services.at = lambda step: step == "before disable" and pc.services.boot()
+    await pc.ask(CheckHandover())
+    assert await pc.waits() == ["stopping"]
+    pc.services.at = lambda step: None
+    pc.configure_tool(STAFF_OFFSET=100)
+    await pc.ask(CheckHandover())
+    assert pc.services.now is State.RUNNING and "old_agent_disabled" not in pc.steps()

@@ -1,31 +1,39 @@
 """A virtual PC with an old agent on it, and a service manager that runs that."""
 
 import inspect
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import anyio
+import httpx
 
 from punchlog.adapters.host import services, trust
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.services import ServiceError, State
+from punchlog.adapters.legacy import agent_file
 from punchlog.adapters.legacy.tool_config import SERVICE
 from punchlog.adapters.simulators.frappe import FrappeSite
 from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.old_agent import OldAgent
 from punchlog.adapters.simulators.old_tool import OldTool
 from punchlog.adapters.store.scan import Scan
 from punchlog.events.facts import type_name
+from punchlog.events.settings import Handover
 from punchlog.pipeline.handover.requests import Adopt
+from punchlog.pipeline.hub.requests import SaveMachine, SetDestination
 from punchlog.stages.views import handover
-from tests.simulation.pc import Pc
+from tests.simulation.pc import WEBHOOK, Pc
 from tests.simulation.virtual import Host, Site, run_virtually
+from tests.support.hub import URL, VirtualHub
 
 MINUTE, HOUR = 60, 3600
 TOOL = Path("/home/reception/Downloads/sync-tool")
 CONFIG = str(TOOL / "local_config.py")
+AGENT_FILE = agent_file.place(Path(), Handover())
+SIGN_IN = {"username": "admin", "password": "old secret 1"}
 STAFF = [str(number) for number in range(101, 111)]
 
 
@@ -76,6 +84,7 @@ class OldPc(Pc):
         self.disk.make_folder(self.folder.run)
         self.services = Services(SERVICE)
         self.doubt = ""
+        self.runs_outside_service = False
         self.settings = {"machine": []}
 
     @contextmanager
@@ -92,6 +101,18 @@ class OldPc(Pc):
         machine = SimulatedMachine(f"SIM{number:010}", office_time=self.wall)
         self.network.hosts[f"10.0.0.{number}"] = Host(brand, machine)
         return f"10.0.0.{number}", machine
+
+    @asynccontextmanager
+    async def both_running(self):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self.keep_old_running)
+            async with self.running():
+                yield
+            tasks.cancel_scope.cancel()
+
+    def cut_power(self, fate=None):
+        super().cut_power(fate)
+        self.services.boot()
 
     def logged(self, serial=None):
         return [line.event for line in Scan(self.disk, self.folder.log_of(serial))]
@@ -126,7 +147,6 @@ class ToolPc(OldPc):
         self.network.sites["hr.test"] = Site(self.site.hire(*STAFF))
         self.tool = OldTool(self.site, self.wall, self.clock.pc_zone, self._save)
         self.services.is_busy = lambda: self.tool.is_in_round
-        self.runs_outside_service = False
         self.door, self.gate = self.add("door", "AUTO"), self.add("gate", "IN")
         self._round = anyio.CancelScope()
 
@@ -150,23 +170,14 @@ class ToolPc(OldPc):
     def cut_power(self, fate=None):
         super().cut_power(fate)
         self._round.cancel()
-        self.services.boot()
 
-    async def keep_tool_running(self):
+    async def keep_old_running(self):
         while True:
             runs = self.runs_outside_service or self.services.now is State.RUNNING
             if runs and self.tool.is_due:
                 with anyio.CancelScope() as self._round:
                     await self.tool.make_round()
             await anyio.sleep(15)
-
-    @asynccontextmanager
-    async def both_running(self):
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self.keep_tool_running)
-            async with self.running():
-                yield
-            tasks.cancel_scope.cancel()
 
     def sent_by_us(self):
         """The tool does not ask for English."""
@@ -175,6 +186,46 @@ class ToolPc(OldPc):
 
     def at_site(self):
         return sorted(staff for staff, _, _ in self.site.stored())
+
+
+class AgentPc(OldPc):
+    """The installed agent reads two machines here, which the hub knows only by their serials."""
+
+    def __init__(self, root, seed=0):
+        super().__init__(root, seed)
+        self.hub, self.agent = VirtualHub(seed), OldAgent(URL)
+        self.services = Services(agent_file.SERVICE)
+        self.door, self.gate = self.add("zkteco", comm_key=4321), self.add("hikvision", **SIGN_IN)
+        self.door.password, self.gate.password = "4321", SIGN_IN["password"]
+
+    def add(self, brand, **more):
+        host, machine = self.plug_in(brand)
+        self.agent.add(machine, host, brand, **more)
+        self.save_agent()
+        return machine
+
+    def save_agent(self):
+        self.disk.put(AGENT_FILE, self.agent.settings_file())
+
+    async def enrol(self, *, confirm=True):
+        branch = await self.hub.add_branch()
+        for entry in self.agent.entries[:2]:
+            values = {"serial": entry["serial"], "brand": entry["vendor"], "branch": branch}
+            await self.hub.do(SaveMachine(values))
+        await self.hub.do(SetDestination("Acme", WEBHOOK))
+        self.connector = await self.hub.join(self, confirm=confirm)
+
+    async def keep_old_running(self):
+        async with self.hub.client() as client:
+            while True:
+                if self.runs_outside_service or self.services.now is State.RUNNING:
+                    self.agent.read()
+                    with suppress(httpx.TransportError):
+                        await self.agent.report(client)
+                await anyio.sleep(2 * MINUTE)
+
+    def at_payroll(self):
+        return sorted(punch["staff"] for punch in self.hub.payroll.receiver.punches())
 
 
 def on_an_old_pc(kind):
