@@ -1,8 +1,8 @@
 """The checks of the way out: the proxy, DNS, TLS, and then the destination's credentials."""
 
 import os
-import tempfile
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import anyio
@@ -41,7 +41,7 @@ async def check_destination(patient: Patient, report: Report, seconds: float) ->
     assert patient.settings
     settings = patient.settings.destination
     if isinstance(settings, CsvFile):
-        return report(await patient.world.network.offload(lambda: _of_file(patient, settings)))
+        return report(await _of_file(patient, settings))
     way = _Way(patient, report, "destination", settings.url, seconds)
     try:
         with anyio.fail_after(seconds):
@@ -149,16 +149,26 @@ def _proxy_hint() -> str:
     return ""
 
 
-def _of_file(patient: Patient, settings: CsvFile) -> Check:
+async def _of_file(patient: Patient, settings: CsvFile) -> Check:
     path = patient.folder.root / os.path.expanduser(settings.path)  # noqa: PTH111
-    fix = "If it is open in Excel, close it."
     try:
-        if path.exists():
-            path.open("r+b").close()
-        elif path.parent != patient.folder.root or path.parent.exists():
-            fix = "Create its folder, or change the path in punchlog.toml."
-            tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        fix = f"{path}: {error.strerror}. {fix}"
-        return problem("destination", Kind.FILE_BUSY, "The CSV file cannot be written", fix)
+        # The data folder is made when it is first needed.
+        if path.parent != patient.folder.root or path.parent.exists():
+            await _sign_in(patient)
+            await patient.world.network.offload(lambda: _try_writing(path))
+    except Failure as failure:
+        return problem("destination", failure.kind, "The CSV file cannot be written", str(failure))
     return ok("destination", "The CSV file can be written", f"It is {path}.")
+
+
+def _try_writing(path: Path) -> None:
+    try:
+        # Only opening it shows that Excel holds it.
+        path.open("r+b").close()
+    except FileNotFoundError:
+        if not os.access(path.parent, os.W_OK):
+            fix = "Give this user the right to, or change the path in punchlog.toml."
+            raise Failure(Kind.FILE_BUSY, f"Cannot write in {path.parent}. {fix}") from None
+    except OSError as error:
+        fix = "If it is open in Excel, close it."
+        raise Failure(Kind.FILE_BUSY, f"Cannot write {path}: {error.strerror}. {fix}") from None

@@ -313,7 +313,7 @@ def test_frappes_keys_are_tried_and_nothing_is_written(punchlog):
     assert hr.requests and hr.check_ins == []
 
 
-@pytest.mark.parametrize("path", ["missing/punches.csv", "folder.csv"])
+@pytest.mark.parametrize("path", ["missing/punches.csv", "folder.csv", "punchlog.toml"])
 def test_a_csv_file_that_cannot_be_written(path, punchlog):
     punchlog.configure(destination={"kind": "csv", "path": "a.csv"})
     assert problems(examine(punchlog)) == []

@@ -3,28 +3,30 @@
 import pytest
 import trustme
 
-from tests.support.cli import SECRET, Punchlog
+from punchlog.adapters.host.clock import SystemClock
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.network.exchange import Exchange
+from punchlog.adapters.network.proxy import parse_proxy, save_proxy
+from punchlog.adapters.network.system import SystemNetwork
+from punchlog.events.failures import Failure, Kind
+from punchlog.pipeline.timekeeper import Timekeeper
 from tests.support.network import REMOTE, Site, TunnelProxy
 
 
-@pytest.fixture
-def inspected():
-    box = trustme.CA(organization_name="Acme Firewall")
+@pytest.mark.anyio
+async def test_inspection_behind_a_sealed_proxy_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("punchlog.adapters.network.exchange.SECOND_LOOK_SECONDS", 60)
+    box, folder = trustme.CA(organization_name="Acme Firewall"), DataFolder(tmp_path / "data")
     leaf = box.issue_cert(REMOTE)
     # Wine refuses an untrusted root that it is shown, but overlooks a chain that ends nowhere.
-    shown = [leaf.cert_chain_pems[0].bytes(), box.cert_pem.bytes()]
-    with Site(
-        trustme.LeafCert(leaf.private_key_pem.bytes(), shown[0], shown[1:])
-    ).serving() as site:
-        yield site
-
-
-def test_inspection_behind_a_sealed_proxy_is_named(inspected, tmp_path):
-    punchlog = Punchlog(tmp_path / "data")
-    with TunnelProxy(inspected.port, wants="ann:sesame").serving() as tunnel:
-        punchlog("proxy", "set", tunnel.address, "--user", "ann", input="sesame\n")
-        hook = {"kind": "webhook", "url": f"https://{REMOTE}/", "secret": SECRET}
-        punchlog.configure(destination=hook)
-        report = punchlog.json("doctor", "--seconds", 60, status=1)
-    assert [each["kind"] for each in report["problems"]] == ["tls_inspected"]
-    assert "Acme Firewall" in report["problems"][0]["message"] and inspected.requests == []
+    leaf.private_key_and_cert_chain_pem = trustme.Blob(
+        leaf.private_key_and_cert_chain_pem.bytes() + box.cert_pem.bytes()
+    )
+    with Site(leaf).serving() as site, TunnelProxy(site.port, "ann:sesame").serving() as tunnel:
+        save_proxy(folder, SystemDisk(), parse_proxy(tunnel.address, "ann", "sesame"))
+        exchange = Exchange(f"https://{REMOTE}/", SystemNetwork(folder), Timekeeper(SystemClock()))
+        with pytest.raises(Failure, match="Acme Firewall") as caught:
+            await exchange.request("POST", exchange.url, {}, seconds=120)
+        await exchange.close()
+    assert (caught.value.kind, site.requests) == (Kind.TLS_INSPECTED, [])
