@@ -56,6 +56,9 @@ def test_the_service_follows_each_brand_and_reads_no_stranger_on_an_old_address(
     # Another process reads them there too.
     punchlog("sync")
     assert punchlog.json("machine", "list")["machines"][0]["host"] == "192.168.7.110"
+    # And the machine that takes its place is looked for there.
+    ours[0].machine.serial = "SUCCESSOR"
+    assert "the serial SUCCESSOR" in punchlog("machine", "replace", "ZK").stdout
 
 
 def test_a_machine_back_at_its_factory_address_is_reached_by_a_second_address(office):

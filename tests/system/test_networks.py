@@ -32,7 +32,7 @@ def test_a_vpn_that_captures_the_office_network_is_named(office):
     )
     office.pc.sysctl("neigh/corp-vpn/retrans_time_ms", 100)
 
-    office.punchlog("sync", status=1)
+    assert '"corp-vpn"' in office.punchlog("doctor", status=1).stdout
     assert 'The route to Door leaves by "corp-vpn"' in problems(office)["vpn"]
     assert beat(office)["routes"] == [{"serial": "DAHUA", "adapter": "corp-vpn", "captured": True}]
     # A search keeps to the office's adapter, so it still finds the machine.
