@@ -150,7 +150,7 @@ def _proxy_hint() -> str:
 
 
 async def _of_file(patient: Patient, settings: CsvFile) -> Check:
-    path = patient.folder.root / os.path.expanduser(settings.path)  # noqa: PTH111
+    path = patient.folder.root / os.path.expanduser(settings.path)  # noqa: PTH111, ASYNC240
     try:
         # The data folder is made when it is first needed.
         if path.parent != patient.folder.root or path.parent.exists():
