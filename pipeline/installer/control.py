@@ -154,24 +154,30 @@ def _check_program() -> None:
 def _copy(source: DataFolder, target: DataFolder) -> None:
     if not _is_in_use(source.root):
         raise UsageError(f"{source.root} is not a punchlog data folder.")
-    if target.settings.exists() or target.serials(SystemDisk()):
+    disk, draft = SystemDisk(), target.run / "copy"
+    if target.settings.exists() or target.sealed("").exists() or target.serials(disk):
         raise UsageError(f"{target.root} has settings or punches of its own. Nothing was copied.")
     lock = writer_lock(source)
     if source.run.exists() and not try_lock(lock):
         raise UsageError(f"punchlog is running on {source.root}. Stop that first.")
     try:
+        _copy_tree(source.root, draft, disk)
         # An idle service has begun a log of its own, which must not mix with the copy's.
-        for name in ("logs", "cache"):
-            shutil.rmtree(target.root / name, ignore_errors=True)
-        _copy_tree(source.root, target.root, SystemDisk())
+        for idle in (target.logs, target.cache):
+            shutil.rmtree(idle, ignore_errors=True)
+        # By name, the logs come before the settings, so no machine is ever without its log.
+        for path in sorted(draft.iterdir()):
+            disk.replace(path, target.root / path.name)
+        disk.sync_folder(target.root)
     finally:
+        shutil.rmtree(draft, ignore_errors=True)
         lock.release()
 
 
 def _copy_tree(source: Path, target: Path, disk: SystemDisk) -> None:
     """Bytes only, so that the copy has the service's permissions and not the user's."""
     disk.make_folder(target)
-    for path in sorted(source.iterdir(), reverse=True):
+    for path in source.iterdir():
         if path.name in ("run", "cache", "diagnostics"):
             continue
         if path.resolve() != source.resolve() / path.name:

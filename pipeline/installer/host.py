@@ -6,17 +6,19 @@ and nothing more of punchlog once the launcher has chosen a version.
 
 import sys
 import threading
-import traceback
 from pathlib import Path
-
-from punchlog.pipeline.updates import launcher
 
 _NAME = "punchlog"
 
 
 def serve(data: Path, stopping: threading.Event) -> str:
     """Empty after a clean stop, else what went wrong."""
+    # Windows gives a service 30 s to answer, also at boot on a slow PC. So we answer first.
+    import traceback
+
     try:
+        from punchlog.pipeline.updates import launcher
+
         with launcher.watched(stopping):
             from punchlog.pipeline.service.process import run_installed
 

@@ -17,6 +17,7 @@ import win32con
 import win32event
 import win32process
 
+from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.services import SERVICE_NAME, Services, system_services
 from punchlog.events import VERSION
 from punchlog.events.failures import PunchlogError
@@ -71,12 +72,14 @@ def _make_room(services: Services, _: Switches) -> Result:
 def _finish(services: Services, switches: Switches) -> Result:
     _edit_path(is_wanted=True)
     result = control.install(services)
-    if problem := switches.mistake or (switches.url and _pair(services, switches)):
+    service = services.installed()
+    assert service
+    if problem := switches.mistake or (switches.url and _pair(service.data, switches)):
         result.warnings.append(
             f"punchlog is installed, but pairing failed. {problem} To try again, open punchlog "
             "from the Start menu, or run `punchlog pair URL CODE`."
         )
-    elif switches.url:
+    elif switches.code:
         result.lines.append("Paired. It waits for a person to confirm this PC at the platform.")
     return result
 
@@ -87,13 +90,18 @@ def _remove(services: Services, switches: Switches) -> Result:
     return control.uninstall(services)
 
 
-def _pair(services: Services, switches: Switches) -> str:
+def _pair(data: Path, switches: Switches) -> str:
     """Empty, or what `punchlog pair` said when it failed."""
     from punchlog.pipeline.cli.main import main
+    from punchlog.pipeline.setup.invitation import remember_platform
 
-    service, said = services.installed(), StringIO()
-    assert service
-    sys.argv[1:] = ["--data", str(service.data), "pair", "--", switches.url, switches.code]
+    # The setup window then asks only for a code.
+    with suppress(PunchlogError, OSError):
+        remember_platform(DataFolder(data), switches.url)
+    if not switches.code:
+        return ""
+    said = StringIO()
+    sys.argv[1:] = ["--data", str(data), "pair", "--", switches.url, switches.code]
     try:
         with redirect_stdout(StringIO()), redirect_stderr(said):
             main()

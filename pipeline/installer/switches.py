@@ -14,7 +14,7 @@ class Switches:
     @property
     def mistake(self) -> str:
         """Says nothing of the values, as one may be the code."""
-        if self.unknown or bool(self.url) != bool(self.code):
+        if self.unknown or (self.code and not self.url):
             return "To pair, give the installer just /URL=https://... and /CODE=123456."
         return ""
 

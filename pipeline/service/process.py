@@ -33,9 +33,9 @@ FIREWALL_RETRY_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-def run_service(folder: DataFolder) -> None:
-    """Returns after SIGTERM or Ctrl-C."""
-    _run(folder, threading.Event(), is_installed=False)
+def run_service(folder: DataFolder, stopping: threading.Event | None = None) -> None:
+    """Returns after SIGTERM or Ctrl-C, or once `stopping` is set."""
+    _run(folder, stopping or threading.Event(), is_installed=False)
 
 
 def run_installed(data: Path, stopping: threading.Event) -> None:

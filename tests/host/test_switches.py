@@ -19,8 +19,8 @@ def test_the_url_and_code_are_read_whole(words):
     assert read_switches(words) == Switches(True, URL, "012345")
 
 
-@pytest.mark.parametrize("words", [[f"/URL={URL}"], ["/CODE=012345"], [URL, "012345"]])
+@pytest.mark.parametrize("words", [["/CODE=012345"], [URL, "012345"]])
 def test_half_a_pairing_is_a_mistake_that_does_not_repeat_the_code(words):
     mistake = read_switches(words).mistake
     assert mistake and "012345" not in mistake
-    assert read_switches(["/S"]).mistake == ""
+    assert read_switches(["/S"]).mistake == read_switches([f"/URL={URL}"]).mistake == ""

@@ -12,6 +12,10 @@ _ALSO_ON_WINDOWS = ("tests/store/test_log.py", "tests/evidence/test_identity.py"
 
 
 def test_the_log_the_lock_and_the_key(windows_pc):  # noqa: F811
-    done = windows_pc.pytest("tests/windows", *_ALSO_ON_WINDOWS, "--durations=8", "--timeout=500")
+    # These two never touch a real disk, and take most of a minute under emulation.
+    quick = "-k", "not cut_at_any_byte and not any_flipped_bit"
+    done = windows_pc.pytest(
+        "tests/windows", *_ALSO_ON_WINDOWS, *quick, "--durations=8", "--timeout=500"
+    )
     print(done.stdout)
-    assert re.search(r"^\d+ passed in", done.stdout, re.MULTILINE)
+    assert re.search(r"^\d+ passed\b", done.stdout, re.MULTILINE)

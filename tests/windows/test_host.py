@@ -16,6 +16,7 @@ from punchlog.adapters.host.sealed import read_sealed, write_sealed
 from punchlog.adapters.host.trust import distrust
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
+from tests.store.test_log import Log
 
 _HOLD = """
 import sys, filelock
@@ -40,6 +41,17 @@ def test_the_lock_keeps_a_second_writer_out_and_is_freed_by_a_kill(folder):
         holder.kill()
     assert try_lock(lock, 10)
     lock.release()
+
+
+def test_a_torn_log_is_mended_while_a_reader_has_it_open(folder):
+    log = Log(SystemDisk(), folder.log_of("DOOR0001"))
+    log.fill()
+    log.first.write_bytes(log.first.read_bytes()[:-20])
+    with log.first.open("rb"):
+        assert log.recover() == [1, 2, 3, 4, 5]
+        log.append(8)
+    assert log.scan()[0] == [1, 2, 3, 4, 5, 8]
+    assert b"\r" not in log.first.read_bytes()
 
 
 def test_the_key_is_sealed_with_dpapi_and_damage_is_noticed(folder):

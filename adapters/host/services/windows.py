@@ -24,7 +24,7 @@ assert sys.platform == "win32"
 
 _DENIED, _RUNNING_ALREADY, _DISABLED, _MISSING = 5, 1056, 1058, 1060
 _CANNOT_ACCEPT, _NOT_ACTIVE, _MARKED_FOR_DELETE = 1061, 1062, 1072
-_INVALID_LEVEL, _INVALID_CONTROL = 124, 1052
+_INVALID_LEVEL, _INVALID_CONTROL, _NO_ANSWER = 124, 1052, 1053
 _DELETE = 0x10000
 _STATES = {1: State.STOPPED, 2: State.STARTING, 3: State.STOPPING}
 _FIXES = {
@@ -100,11 +100,14 @@ class WindowsServices(Services):
             self._api.DeleteService(service)
 
     def _ask_to_start(self, name: str) -> None:
-        with (
-            self._errors(name, "start", _RUNNING_ALREADY),
-            self._open(name, self._api.SERVICE_START) as service,
-        ):
-            self._api.StartService(service, None)
+        # While an antivirus reads new files for the first time, a service may not answer in time.
+        for harmless in (_NO_ANSWER, _NO_ANSWER, _NO_ANSWER, _RUNNING_ALREADY):
+            with (
+                self._errors(name, "start", _RUNNING_ALREADY, harmless),
+                self._open(name, self._api.SERVICE_START) as service,
+            ):
+                self._api.StartService(service, None)
+                return
 
     def _ask_to_stop(self, name: str) -> None:
         # One that is starting or stopping cannot be asked yet.

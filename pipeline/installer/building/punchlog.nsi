@@ -40,6 +40,7 @@ VIAddVersionKey LegalCopyright "See the licences folder"
 !define SHORTCUT "$SMPROGRAMS\punchlog.lnk"
 ; A step's status when it has told the person why it cannot go on.
 !define REFUSED 10
+!define ALREADY_EXISTS 183
 
 Page instfiles
 UninstPage uninstConfirm
@@ -77,6 +78,12 @@ Function .onInit
   SetShellVarContext all
   ${IfNot} ${AtLeastWin10}
     !insertmacro Fail "punchlog needs Windows 10 or Server 2016, or later."
+  ${EndIf}
+  ; People double-click twice.
+  System::Call 'kernel32::CreateMutex(p 0, i 0, t "Global\punchlog-installer") ?e'
+  Pop $0
+  ${If} $0 == ${ALREADY_EXISTS}
+    !insertmacro Fail "punchlog is being installed already."
   ${EndIf}
   ReadRegStr $0 HKLM "${KEY}" DisplayVersion
   ${VersionCompare} "$0" "${VERSION}" $1
