@@ -30,6 +30,7 @@ _WORTH_A_WARNING = (
     "unreadable",
     "not_received",
     "handover",
+    "shift",
 )
 
 

@@ -13,11 +13,13 @@ from punchlog.events.delivery import PublicPunch, public_punches
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Arrival, PunchesListed
 from punchlog.events.punch import Punch
+from punchlog.events.spans import has
 from punchlog.pipeline.hub.company import CompanyApp
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import Actor, NotFound, branch_meant, company_meant, machine_meant
 from punchlog.stages.hub.connectors import check_days
+from punchlog.stages.hub.uploads import only_here
 
 _LINES_AT_ONCE = 200
 
@@ -65,10 +67,12 @@ async def matching(hub: Hub, query: Query) -> AsyncIterator[list[Found]]:
     app = hub.companies[query.company]
     for serial in sorted(app.journals) if query.serials is None else query.serials:
         journal = app.log_of(serial)
+        kept = only_here(journal.state.ledger)
         async for rows in journal.recorded(query.days):
             rows = [row for row in rows if row[1].staff == query.staff] if query.staff else rows
             public = public_punches(serial, journal.state.profile.zone, [row[1] for row in rows])
-            yield [Found(serial, punch, row[2]) for punch, row in zip(public, rows, strict=True)]
+            states = ("kept" if has(kept, number) else state for number, _, state in rows)
+            yield [Found(serial, *each) for each in zip(public, states, strict=True)]
 
 
 class Search(Struct):

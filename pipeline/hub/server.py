@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 import sys
+from asyncio import sslproto
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -36,6 +37,9 @@ from punchlog.stages.hub.access import Actor
 DESK_SECONDS = 0.1
 LOCK_SECONDS = 10
 STOP_SECONDS = 5
+# A PC calls every 30 s, and a TLS handshake costs many times what its request does.
+IDLE_SECONDS = 75
+TLS_BUFFER_BYTES = 17 * 1024
 FIRST_ACCOUNT = "admin"
 
 log = logging.getLogger(__name__)
@@ -72,6 +76,8 @@ def run_hub(folder: DataFolder, options: Options, say: Callable[[str], None]) ->
         # A fleet that comes back from an outage together needs more than the usual 1,024 sockets.
         _, files_max = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (files_max, files_max))
+    # Room for one record. asyncio would keep 256 KB for each idle PC.
+    sslproto.SSLProtocol.max_size = TLS_BUFFER_BYTES
     world = real_world(folder)
     protect(folder, world.disk)
     lock = writer_lock(folder)
@@ -174,6 +180,7 @@ def _config(service: HubService, options: Options) -> uvicorn.Config:
         date_header=False,
         proxy_headers=bool(options.proxies),
         forwarded_allow_ips=list(options.proxies),
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=STOP_SECONDS,
         ssl_certfile=options.certificate,
         ssl_keyfile=options.key,

@@ -1,6 +1,7 @@
 """One hub process: 2,000 PCs over HTTPS, its ceiling, and backlogs."""
 
 import asyncio
+import resource
 import ssl
 import time
 from datetime import UTC, datetime, timedelta
@@ -15,7 +16,7 @@ import psutil
 import trustme
 
 from punchlog.adapters.simulators.receiver import Receiver, serve
-from tests.bench.fleet_load import MACHINES_EACH, call_once, exchange, make_fleet
+from tests.bench.fleet_load import MACHINES_EACH, call, exchange, make_fleet
 from tests.bench.measuring import Figure
 from tests.support.cli import SECRET
 from tests.support.hub import RealHub
@@ -40,7 +41,7 @@ def request_of(pc, what, random):
     )
 
 
-async def normal_rates(pcs, port, tls, seconds, speed):
+async def normal_rates(process, pcs, port, tls, seconds, speed):
     """A call is made whether or not the last was answered, and is timed from when it was due."""
     random, waits = Random(speed), []
     due = sorted(
@@ -54,18 +55,28 @@ async def normal_rates(pcs, port, tls, seconds, speed):
         )
         if start < seconds * speed
     )
+    for pc in pcs:
+        pc.keeps_seconds = 45 / speed
+        await call(pc, port, tls, False, request_of(pc, "heartbeat", random))
+    for pc in pcs:
+        pc.lines[False] = (*pc.lines[False][:2], time.monotonic())
+    process.cpu_percent()
     began = time.perf_counter()
 
-    async def call(at, pc, what):
-        await call_once(port, tls, request_of(pc, what, random))
+    async def timed(at, pc, what):
+        await call(pc, port, tls, what == "punches", request_of(pc, what, random))
         waits.append((time.perf_counter() - began - at) * 1000)
 
     async with asyncio.TaskGroup() as tasks:
         for at, number, what in due:
             await asyncio.sleep(at - (time.perf_counter() - began))
-            tasks.create_task(call(at, pcs[number], what))
+            tasks.create_task(timed(at, pcs[number], what))
+    cost = process.cpu_percent(), process.memory_info().rss / 2**20
+    for pc in pcs:
+        while pc.lines:
+            pc.lines.popitem()[1][1].transport.abort()
     cuts = quantiles(waits, n=100)
-    return len(waits) / seconds, cuts[49], cuts[98]
+    return len(waits) / seconds, cuts[49], cuts[98], *cost
 
 
 async def backlogs(pcs, port, tls, first):
@@ -105,6 +116,7 @@ def read_all(hub, tls, company):
 
 
 def run():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with TemporaryDirectory() as scratch, serve(Receiver()) as payroll:
         root, authority = Path(scratch), trustme.CA()
         pcs, hub = make_fleet(root, PCS, COMPANIES), RealHub(root)
@@ -135,19 +147,20 @@ def run():
                     "--from",
                     "2026-12-01",
                 )
-            process.cpu_percent()
-            rate, median, p99 = asyncio.run(normal_rates(pcs, hub.port, tls, 70, 1))
+            rate, median, p99, cpu, mib = asyncio.run(
+                normal_rates(process, pcs, hub.port, tls, 70, 1)
+            )
             yield Figure("2,000 PCs, each company forwarding to a webhook: requests", rate, "a s")
             yield Figure("  median", median, "ms")
             yield Figure("  p99", p99, "ms", at_most=P99_MS_MAX)
-            yield Figure("  the hub's CPU", process.cpu_percent(), "%")
-            yield Figure("  the hub's memory", process.memory_info().rss / 2**20, "MiB")
+            yield Figure("  the hub's CPU", cpu, "%")
+            yield Figure("  the hub's memory", mib, "MiB")
             assert payroll.punches()
-            speed = 1
+            speed, ceiling = 1, 0
             while p99 <= P99_MS_MAX:
-                speed += 1
-                _, _, p99 = asyncio.run(normal_rates(pcs, hub.port, tls, 15, speed))
+                ceiling, speed = speed, speed + 1 + (speed > 1)
+                _, _, p99, _, _ = asyncio.run(normal_rates(process, pcs, hub.port, tls, 15, speed))
                 yield Figure(f"p99 at the rates of {speed * PCS:,} PCs", p99, "ms")
-            yield Figure("Ceiling: the last of these within 100 ms", (speed - 1) * PCS, "PCs")
+            yield Figure("Ceiling: the last of these within 100 ms", ceiling * PCS, "PCs")
             rate = asyncio.run(backlogs(pcs[-BACKLOG_PCS:], hub.port, tls, datetime(2026, 3, 1)))
             yield Figure("Backlogs of 50 PCs, while forwarding them", rate, "a s", at_least=50_000)

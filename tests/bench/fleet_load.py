@@ -29,6 +29,7 @@ class LightPc:
         self.id, self.key = f"pc_{number:012}", Ed25519PrivateKey.generate()
         self.serials = [f"SIM{number:07}{n:03}" for n in range(MACHINES_EACH)]
         self.line, self.punches, self.activity = 1, 0, []
+        self.lines, self.keeps_seconds = {}, 45
 
     def request(self, method, path, body=b""):
         headers = signed_headers(self.key, self.id, method, path, time.time(), body)
@@ -111,10 +112,15 @@ async def exchange(reader, writer, request):
     return body
 
 
-async def call_once(port, tls, request):
-    """A PC's calls are further apart than a connection is kept."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
-    try:
-        return await exchange(reader, writer, request)
-    finally:
+async def call(pc, port, tls, line, request):
+    """As a real PC, it has one connection for uploads and one for the rest, kept for 45 s."""
+    reader, writer, idle_since = pc.lines.pop(line, (None, None, 0))
+    if time.monotonic() - idle_since > pc.keeps_seconds:
+        if writer:
+            writer.transport.abort()
+        reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
+    await exchange(reader, writer, request)
+    if line in pc.lines:
         writer.transport.abort()
+    else:
+        pc.lines[line] = reader, writer, time.monotonic()
