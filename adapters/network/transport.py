@@ -16,6 +16,9 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.settings_file import is_loopback
 from punchlog.adapters.network.proxy import Proxy, load_proxy
 
+# A paired PC calls every 30 s, and TLS handshakes are a hub's main cost.
+IDLE_SECONDS = 45
+
 
 class ServiceTransport(httpx.AsyncBaseTransport):
     def __init__(self, folder: DataFolder | None) -> None:
@@ -103,8 +106,9 @@ def _checking() -> ssl.SSLContext:
 
 
 def _transport(proxy: Proxy | None, context: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
-    if proxy is None:
-        return httpx.AsyncHTTPTransport(verify=context)
-    credentials = (proxy.username, proxy.password) if proxy.username else None
-    way = httpx.Proxy(f"http://{proxy.address}", auth=credentials)
-    return httpx.AsyncHTTPTransport(verify=context, proxy=way)
+    way = None
+    if proxy:
+        credentials = (proxy.username, proxy.password) if proxy.username else None
+        way = httpx.Proxy(f"http://{proxy.address}", auth=credentials)
+    limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
+    return httpx.AsyncHTTPTransport(verify=context, proxy=way, limits=limits)

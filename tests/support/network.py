@@ -73,6 +73,7 @@ class Site:
     # None sends no Date.
     ahead_seconds: float | None = 0
     requests: list = field(default_factory=list)
+    connections: list = field(default_factory=list)
     port: int = 0
 
     @property
@@ -92,6 +93,7 @@ class Site:
             def __init__(self, request, *rest):
                 if site.certificate:
                     request = context.wrap_socket(request, server_side=True)
+                site.connections.append(request)
                 with request:
                     super().__init__(request, *rest)
 
