@@ -21,7 +21,7 @@ _WAITS = {
     "differs": "our setting {setting}{on} is not the same as its own",
     "not_adopted": "it has a machine that was not adopted",
     "no_serial": "one of its machines has no serial in its settings",
-    "unread": "this PC has not read {serial}, and that has not called in for two days",
+    "unread": "this PC has not read {serial}",
     "new": "this PC has not read {serial} for 30 minutes yet",
     "failing": "it can read {serial}, and this PC cannot",
     "no_platform": "it reports to a platform, and this PC is not paired with one",

@@ -23,7 +23,7 @@ _ADVICE = {
     "differs": "Make them the same, or a punch that both send is stored twice.",
     "not_adopted": "Run `punchlog handover adopt` again.",
     "no_serial": "Add the serial, or for Sintech the MAC.",
-    "unread": "Get this PC to read it, or take it out of the old agent's settings.",
+    "unread": "Get it read, or sending to the platform, or take it out of the agent's settings.",
     "failing": "`punchlog doctor` says why.",
     "no_platform": f"Pair it with `punchlog pair`, or {_BY_HAND}.",
     "no_report": f"If that lasts, check its url and token, or {_BY_HAND}.",
@@ -127,7 +127,7 @@ def lines(office: Office) -> list[str]:
             if carried.is_cut_short and days not in state.watermarks.older_asked:
                 told.append(
                     f"{office.name(serial)} had been read only up to {days[0]}, and a handover "
-                    f"goes back seven days. For the rest, run `punchlog backfill {serial} "
-                    f"--from {days[0]} --to {days[1]}`."
+                    f"goes back seven days. If anyone punched in between, run "
+                    f"`punchlog backfill {serial} --from {days[0]} --to {days[1]}`."
                 )
     return told

@@ -227,6 +227,11 @@ async def test_a_machine_that_we_do_not_read_must_have_reached_the_hub_by_itself
         assert await pc.waits() == ["unread"]
         request = adms.Device(cloud, 20).next_request(0)
         assert (await client.request(request.method, request.target)).status_code == 200
+        # A call counts only while the hub would take the next one too.
+        await pc.hub.do(SaveMachine({"path": "read"}, "CLOUD1"))
+        await pc.ask(CheckHandover())
+        assert await pc.waits() == ["unread"]
+        await pc.hub.do(SaveMachine({"path": "direct"}, "CLOUD1"))
         await anyio.sleep(7 * MINUTE)
         assert await pc.stage() == "finished"
         assert "CLOUD1" not in pc.app.journals

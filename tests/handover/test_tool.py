@@ -61,6 +61,17 @@ async def test_a_file_that_changed_after_it_was_shown_is_not_copied(pc):
 
 
 @with_the_tool
+async def test_nor_is_one_that_changed_during_a_crash_in_the_adoption(pc):
+    await pc.tool.make_round()
+    pc.disk.fault = lambda step, path: path.name == "punchlog.toml.new" and pc.kill()
+    await pc.adopt()
+    pc.disk.fault = lambda step, path: None
+    pc.configure_tool(ERPNEXT_API_KEY="planted")
+    await pc.ask(CheckHandover())
+    assert await pc.waits() == ["not_adopted"] and pc.disk.stat(pc.folder.settings) is None
+
+
+@with_the_tool
 async def test_adopting_keeps_its_rules_its_times_and_its_shifts(pc):
     pc.site.version = 13
     pc.tool.devices[0] |= {"latitude": 12.5, "longitude": 77.5}
