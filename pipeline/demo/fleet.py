@@ -131,7 +131,7 @@ class _Fleet:
         payroll = self._simulators.enter_context(receiver.serve(receiver.Receiver(_payroll_answer)))
         secret = "whsec_" + b64encode(token_bytes(32)).decode()
         table = {"kind": "webhook", "url": payroll.url, "secret": secret}
-        await self.do(requests.SetDestination(FOODS, table, str(clock.utc().date())))
+        await self.do(requests.SetDestination(FOODS, table))
         await self._make_trouble()
 
     async def _open_branch(self, name: str, stack: AsyncExitStack, confirms: bool = True) -> App:

@@ -35,10 +35,12 @@ def title_of(item: Attention) -> str:
 def where_to_mend(item: Attention) -> str:
     if item.kind in ("parked", "held"):
         return link("/waiting", q=item.machine)
-    if item.machine and (item.kind == "unplaced" or not item.connector):
+    if item.machine and (item.kind in ("failing_machine", "unplaced") or not item.connector):
         return link("/machine", serial=item.machine)
     if item.connector:
         return f"/pcs/{item.connector}"
+    if item.branch:
+        return link("/pairing", branch=item.branch)
     return f"/companies/{item.company}" if item.company else "/attention"
 
 

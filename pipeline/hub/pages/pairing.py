@@ -44,7 +44,8 @@ def _open_codes(visit: Visit) -> list[dict[str, str]]:
 
 async def _pairing(visit: Visit) -> Response:
     fleet = visit.hub.fleet
-    rows = (row for row in reversed(fleet.connectors.values()) if row.standing == "unconfirmed")
+    # The oldest first, or a new PC could slide under the pointer as someone confirms another.
+    rows = (row for row in fleet.connectors.values() if row.standing == "unconfirmed")
     waiting = filtered(
         visit,
         (row for row in rows if visit.actor.sees(row.company)),

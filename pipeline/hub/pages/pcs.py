@@ -47,6 +47,10 @@ class Checked(Struct):
     level: Literal["ok", "note", "problem"]
     message: str
 
+    @property
+    def rank(self) -> int:
+        return ("problem", "note", "ok").index(self.level)
+
 
 class Details(Struct):
     found: list[Sighted] = []

@@ -4,7 +4,8 @@ from typing import Literal
 
 from starlette.responses import Response
 
-from punchlog.events.protocol import Command
+from punchlog.events.clock import shifted
+from punchlog.events.protocol import Command, Waiting
 from punchlog.events.words import parse_duration
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.pages.forms import whole_number
@@ -30,7 +31,15 @@ async def _waiting(visit: Visit) -> Response:
         )
 
     shown = listing(visit, waiting_lines(view), _text_of)
-    return visit.show("waiting", shown=shown, is_asked=is_asked)
+    return visit.show("waiting", shown=shown, is_asked=is_asked, corrected=_corrected)
+
+
+def _corrected(group: Waiting) -> str:
+    try:
+        return shifted(group.first, group.shift) if group.shift else ""
+    except (ValueError, OverflowError):
+        # A PC may report any text as a time.
+        return ""
 
 
 def _text_of(line: WaitingLine) -> str:

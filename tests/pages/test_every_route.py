@@ -1,0 +1,295 @@
+"""What must hold on every page and for every form. A new one fails here until it is listed."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import anyio
+from starlette.routing import compile_path
+
+from punchlog.events.protocol import Command
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.pages.site import PAGES
+from tests.hub.support import Caller, on_a_hub, punch
+from tests.pages.browsing import PASSWORD, Browser, Shown, signed_in
+from tests.support.cli import SECRET
+
+HOSTILE = "\"'><x-evil onx=1>{{7*7}}/../&#"
+MACHINE_PASSWORD = "86420975"
+NOW = "2027-03-01T04:00:00Z"
+
+
+@dataclass
+class Customer:
+    # In every name and text of the company.
+    mark: str
+    company: str
+    branch: str
+    pc: str
+    newcomer: str
+    serial: str
+    direct: str
+    export: str
+
+    @property
+    def ids(self):
+        return self.company, self.branch, self.pc, self.newcomer, self.export
+
+
+async def customer(hub, mark):
+    """A company that has something on every page."""
+    branch = await hub.add_branch(f"{mark} branch", f"{mark} Ltd")
+    company, serial, direct = hub.hub.fleet.branches[branch].company, f"{mark}1", f"{mark}2"
+    pc, newcomer = Caller(hub), Caller(hub)
+    await pc.pair(await hub.code(branch), f"{mark} desk")
+    await newcomer.pair(await hub.code(branch), f"{mark} spare")
+    await hub.do(requests.Confirm(pc.id))
+    read = {"brand": "dahua", "host": "10.0.0.1", "username": mark, "password": MACHINE_PASSWORD}
+    for values in (
+        read | {"serial": serial},
+        {"serial": direct, "brand": "adms", "path": "direct"},
+    ):
+        named = {"branch": branch, "name": f"{values['serial']} door"}
+        await hub.do(requests.SaveMachine(values | named))
+    hook = {"kind": "webhook", "url": "https://payroll.test/hidden-path", "secret": SECRET}
+    await hub.do(requests.SetDestination(company, hook))
+    await hub.do(requests.SaveAccount(f"{mark} clerk", PASSWORD, company))
+    await hub.do(requests.IssueToken(f"{mark} token", company))
+    assert (await pc.upload(serial, punch(serial, mark))).is_success
+    group = {"machine": serial, "reason": mark, "count": 2, "first": mark, "last": "", "shift": 9}
+    for line in (9, 3):
+        answer = await pc.beat(
+            version=mark,
+            machines=[
+                {"serial": serial, "name": mark, "parked": 2, "clock_skew": 10**30}
+                | {"error": {"kind": mark, "message": mark}, "last_read": "0001-01-01T00:00:00Z"}
+            ],
+            problems=[{"kind": f"{mark}!", "message": mark, "machine": mark}],
+            waiting=[
+                group | {"state": state, "punches": [[mark, mark]]}
+                for state in ("held", "parked", mark)
+            ],
+            activity=[{"at": at, "text": mark} for at in (NOW, "9999-12-31T23:59:59Z")],
+            logs=[{"machine": mark, "line": line, "sum": mark}],
+        )
+        assert answer.is_success, answer.text
+    for kind, data in (
+        ("search", {"found": [dict.fromkeys(("brand", "model", "serial", "host"), mark)]}),
+        ("doctor", {"checks": [{"level": "problem", "message": mark}]}),
+        ("sync", {"found": 7, "checks": [mark]}),
+        ("export", {}),
+    ):
+        given = (await hub.do(requests.GiveCommand(pc.id, Command("x", kind)))).data["id"]
+        if kind == "export":
+            await pc.call("PUT", f"/v1/commands/{given}/export", mark)
+        outcome = {"ok": True, "lines": [mark], "data": data}
+        assert (await pc.call("POST", f"/v1/commands/{given}/result", outcome)).is_success
+    await anyio.sleep(30)
+    return Customer(mark, company, branch, pc.id, newcomer.id, serial, direct, given)
+
+
+def addresses_of(it):
+    serial = quote(it.serial, safe="")
+    return [
+        f"/pcs/{it.pc}",
+        f"/pcs/{it.newcomer}",
+        f"/pcs/{it.pc}/heads",
+        f"/pcs/{it.pc}/exports/{it.export}",
+        f"/companies/{it.company}",
+        f"/branches/{it.branch}",
+        f"/machine?serial={serial}",
+        *(
+            f"/{page}?{query}"
+            for page in ("punches", "punches.csv")
+            for query in (f"place={it.company}", f"place={it.branch}", f"machine={serial}")
+        ),
+    ]
+
+
+def forms_of(it):
+    """One good use of each form, in an order in which all succeed."""
+    pc, company = f"/pcs/{it.pc}", f"/companies/{it.company}"
+    machine, direct = (f"/machine?serial={quote(s, safe='')}" for s in (it.serial, it.direct))
+    day, place = {"first_day": "2027-03-01"}, {"branch": it.branch}
+    sheet = f"branch,zone\n{it.company} annex,UTC\n".encode()
+    return [
+        (pc, {"do": "command", "kind": "sync"}),
+        (pc, {"do": "clear_flags"}),
+        ("/pairing", {"do": "code", **place}),
+        ("/machines/new", {"do": "save", "serial": "NEW1", "brand": "adms", **place}),
+        ("/machines/import", {"do": "import", "company": it.company, "file": sheet}),
+        ("/pairing", {"do": "codes", "company": it.company}),
+        (machine, {"do": "save", "name": "Gate", "brand": "dahua", **place}),
+        (direct, {"do": "backfill", **day}),
+        ("/waiting", {"do": "move", "pc": it.pc, "machine": it.serial, "state": "held"}),
+        ("/waiting", {"do": "move", "machine": it.serial, "state": "parked"}),
+        (machine, {"do": "retire"}),
+        ("/companies", {"do": "add", "name": "Another"}),
+        (company, {"do": "branch", "name": "Depot", "zone": "UTC"}),
+        (company, {"do": "resend", **day}),
+        (company, {"do": "destination", "kind": "none"}),
+        (company, {"do": "rename", "name": "Renamed"}),
+        (f"/branches/{it.branch}", {"do": "save", "name": "Moved", "zone": "UTC"}),
+        ("/accounts", {"do": "add", "name": "temp", "company": it.company}),
+        ("/accounts", {"do": "reset", "row": f"{it.mark} clerk"}),
+        ("/accounts", {"do": "remove", "row": f"{it.mark} clerk"}),
+        ("/integrations", {"do": "token", "name": "second", "company": it.company}),
+        ("/integrations", {"do": "revoke", "row": f"{it.mark} token"}),
+        ("/integrations", {"do": "alerts", "url": "https://payroll.test/alerts"}),
+        ("/pairing", {"do": "confirm", "row": it.newcomer}),
+        (pc, {"do": "confirm", "row": it.newcomer, "replaces": it.pc}),
+        ("/pairing", {"do": "turn_down", "row": it.newcomer}),
+        (pc, {"do": "turn_down", "row": it.newcomer}),
+        (pc, {"do": "revoke"}),
+    ]
+
+
+def route_of(path):
+    return next(p.path for p in PAGES if compile_path(p.path)[0].match(path.partition("?")[0]))
+
+
+def written(hub):
+    """Each change is a line of the hub's own log."""
+    return hub.hub.own.pc.head
+
+
+@on_a_hub
+async def test_every_form_works_with_its_token_and_does_nothing_without(hub):
+    async with hub.running():
+        it = await customer(hub, "acme")
+        browser, other = await signed_in(hub), await signed_in(hub, "deputy")
+        forms = forms_of(it)
+        listed = {(route_of(path), values["do"]) for path, values in forms}
+        everything = {(page.path, action) for page in PAGES for action in page.actions}
+        assert everything - listed == {("/password", "password")}
+        new = {"do": "password", "old": PASSWORD, "new": "x" * 12, "again": "x" * 12}
+        for path, values in [*forms, ("/password", new)]:
+            before, good = written(hub), values | {"csrf": browser.token}
+            refused = [
+                await browser.post(path, values),
+                await browser.post(path, values | {"csrf": other.token}),
+                await browser.post(path, good, headers={"sec-fetch-site": "same-site"}),
+            ]
+            assert [each.status_code for each in refused] == [403] * 3
+            stranger = await Browser(hub).post(path, good)
+            assert stranger.headers["location"].startswith("/sign-in")
+            assert written(hub) == before
+            answer = await browser.post(path, good)
+            assert answer.status_code == 303, (path, values, Shown(answer).text)
+
+
+@on_a_hub
+async def test_every_page_is_linked_guarded_and_shows_no_secret(hub):
+    async with hub.running():
+        it = await customer(hub, "acme")
+        await hub.do(requests.PointAlerts("https://payroll.test/hidden-path", SECRET))
+        browser = await signed_in(hub)
+        await browser.open("/pairing")
+        await browser.press("Make a code", branch=it.branch)
+        pages = await browser.crawl()
+        assert {route_of(page.path) for page in pages} == {page.path for page in PAGES}
+        for page in pages:
+            assert page.status == 200, page.path
+            headers = page.response.headers
+            assert headers["content-security-policy"].startswith("default-src 'none';")
+            assert headers["cache-control"] == "no-store"
+            for secret in (MACHINE_PASSWORD, SECRET, PASSWORD, "hidden-path", "scrypt"):
+                assert secret not in page.html
+            for _, given in page.tags:
+                assert "style" not in given
+                assert "//" not in given.get("src", "") + given.get("href", "")
+            assert (await Browser(hub).open(page.path)).path.startswith("/sign-in")
+
+
+@on_a_hub
+async def test_a_read_only_account_has_no_button_and_changes_nothing(hub):
+    async with hub.running():
+        it = await customer(hub, "acme")
+        await hub.do(requests.PointAlerts("https://payroll.test/alerts"))
+        browser = await signed_in(hub, is_read_only=True)
+        pages = await browser.crawl()
+        assert not {"/machines/new", "/machines/import"} & {route_of(p.path) for p in pages}
+        pages += [await browser.open(path) for path in ("/machines/new", "/machines/import")]
+        buttons = {b for page in pages for f in page.forms if f.is_post for b in f.buttons}
+        assert buttons == {"Sign out", "Change the password"}
+        before = written(hub)
+        for path, values in forms_of(it):
+            answer = await browser.post(path, values | {"csrf": browser.token})
+            assert (answer.status_code, written(hub)) == (403, before), (path, values)
+
+
+@on_a_hub
+async def test_a_company_sees_and_changes_nothing_of_another(hub):
+    async with hub.running():
+        ours, theirs = await customer(hub, "acme"), await customer(hub, "zebra")
+        await hub.do(requests.PointAlerts("https://zebra.test/alerts"))
+        await hub.service.inbox.notice("adms", "192.0.2.8", "zebra3")
+        chief, browser = await signed_in(hub, "zebra chief"), Browser(hub)
+        await chief.open("/pairing")
+        await chief.press("Make a code", branch=theirs.branch)
+        assert "zebra3" in (await chief.open("/machines")).text
+        await browser.sign_in("acme clerk")
+
+        def check(html, asked=""):
+            """It may repeat what was asked for, and nothing more."""
+            for known in (theirs.serial, theirs.direct, "zebra clerk", "zebra token", *theirs.ids):
+                html = html.replace(known, "") if known in asked else html
+            assert not [word for word in ("zebra", *theirs.ids) if word in html.lower()], asked
+
+        pages = [*await browser.crawl(), await browser.open("/pairing/codes.csv")]
+        assert {route_of(page.path) for page in pages} == {page.path for page in PAGES}
+        for page in pages:
+            assert page.status == 200
+            check(page.html)
+        for path in (*addresses_of(theirs), f"/pcs/{ours.pc}/exports/{theirs.export}"):
+            page = await browser.open(path)
+            assert page.status in (400, 404), path
+            check(page.html, path)
+        for path in addresses_of(theirs):
+            assert (await chief.open(path)).status == 200
+        await hub.do(requests.Confirm(theirs.newcomer))
+        for path in (f"/machines/new?branch={theirs.branch}", f"/pairing?branch={theirs.branch}"):
+            check((await browser.open(path)).html, path)
+
+        crossed = [
+            (f"/pcs/{ours.pc}", {"do": "command", "kind": "find", "machine": theirs.serial}),
+            ("/pairing", {"do": "confirm", "row": ours.newcomer, "replaces": theirs.pc}),
+            ("/machine?serial=acme1", {"do": "save", "brand": "dahua", "branch": theirs.branch}),
+            ("/machine?serial=acme1", {"do": "save", "brand": "dahua", "pc": theirs.pc}),
+            ("/machines/new", {"do": "save", "brand": "adms", "serial": theirs.direct}),
+        ]
+        before = written(hub)
+        for path, values in (*forms_of(theirs), *crossed):
+            answer = await browser.post(path, values | {"csrf": browser.token})
+            assert answer.status_code in (400, 403, 404) and written(hub) == before, (path, values)
+            check(answer.text, f"{path} {values}")
+
+
+@on_a_hub
+async def test_hostile_text_stays_text_wherever_it_came_from(hub):
+    def check(page):
+        if page.response.headers["content-type"].startswith("text/html"):
+            assert not [tag for tag, given in page.tags if tag == "x-evil" or "onx" in given]
+            assert "<x-evil" not in page.html and page.status < 500
+
+    async with hub.running():
+        it = await customer(hub, HOSTILE)
+        await hub.service.inbox.notice("adms", HOSTILE, HOSTILE, HOSTILE)
+        browser = await signed_in(hub, HOSTILE)
+        await browser.open("/pairing")
+        await browser.press("Make a code", branch=it.branch)
+        pages = await browser.crawl()
+        assert {route_of(page.path) for page in pages} == {page.path for page in PAGES}
+        assert HOSTILE in pages[0].text and {page.status for page in pages} == {200}
+        for page in pages:
+            check(page)
+        keys = "q page before serial place machine staff from to branch pc brand host port path"
+        for path in {page.path.partition("?")[0] for page in pages}:
+            check(await browser.open(path, params=dict.fromkeys(keys.split(), HOSTILE)))
+        await browser.open("/")
+        for path, values in forms_of(it):
+            names = {name for page in pages for form in page.forms for name in form.names}
+            typed = dict.fromkeys(names, f"{HOSTILE}\x00") | {"do": values["do"], "row": ""}
+            answer = await browser.post(path, typed | {"csrf": browser.token})
+            if answer.status_code != 303:
+                check(Shown(answer))
+        check(await Browser(hub).sign_in(HOSTILE, HOSTILE))

@@ -1,0 +1,282 @@
+"""What people come to the pages for, through the forms as they are drawn."""
+
+import csv
+import re
+from datetime import timedelta
+
+import anyio
+
+from punchlog.adapters.simulators.receiver import Answer
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.showing import fingerprint_of
+from punchlog.pipeline.hub.pages.chart import chart_of
+from punchlog.pipeline.pairing.requests import Pair
+from tests.hub.support import Caller, office, on_a_hub, punch
+from tests.pages.browsing import Browser, signed_in
+from tests.simulation.pc import Pc
+from tests.support.cli import SECRET
+
+
+def rows_of(page):
+    return list(csv.DictReader(page.html.lstrip("\ufeff").splitlines()))
+
+
+@on_a_hub
+async def test_an_empty_hub_leads_step_by_step_to_the_first_punch(hub):
+    async def next_step(done):
+        page = await browser.open("/")
+        assert f"{done} of 5 done" in page.text
+        return await browser.open(re.findall(r'"button primary" href="(.*?)"', page.html)[-1])
+
+    pc = Pc(zone="Asia/Kolkata")
+    hub.reach_from(pc)
+    machine = pc.install()
+    table = pc.settings["machine"].pop()
+    pc.save_settings()
+    async with hub.running(), pc.running():
+        browser = await signed_in(hub)
+        assert {page.status for page in await browser.crawl()} == {200}
+        await next_step(0)
+        await browser.press("Add the company", name="Acme")
+        await next_step(1)
+        await browser.press("Add the branch", name="Main", zone="Asia/Kolkata")
+        await next_step(2)
+        page = await browser.press("Make a code")
+        url, code = re.search(r"punchlog pair (\S+) (\d{6})", page.text).groups()
+        paired = await pc.ask(Pair(url, code, "Desk"))
+        page = await next_step(3)
+        assert paired.data["fingerprint"][:16] in page.text.replace(" ", "")
+        assert "From 203.0.113.7" in page.text and code not in page.text
+        await browser.press("Confirm")
+        await next_step(4)
+        assert "Added the machine Door 1" in (await browser.press("Add the machine", **table)).text
+        await anyio.sleep(120)
+        machine.punch("0042")
+        await anyio.sleep(120)
+        assert "0042 in Door 1 Main On the hub" in (await browser.open("/punches")).text
+        page = await browser.open("/")
+        assert "Five steps" not in page.text and "All is well" in page.text
+        assert "PCs online 1 of 1" in page.text and "Punches today 1 " in page.text
+
+
+@on_a_hub
+async def test_the_fleet_puts_trouble_first_and_can_be_filtered_and_paged(hub):
+    async with hub.running():
+        callers = [await office(hub, f"S{n}", branch=f"Office {n:02}") for n in range(53)]
+        browser = await signed_in(hub)
+        hub.clock.slept += 3600
+        for number, caller in enumerate(callers[:-1]):
+            health = {"serial": f"S{number}", "last_read": hub.clock.utc().isoformat()}
+            await caller.beat(version=f"1.{number}.0", machines=[health])
+        page = await browser.open("/")
+        assert "Needs attention 1 Silent PC Office 52 desk" in page.text
+        shown = re.findall(r'class="name".*?>Office (\d+)', page.html)
+        assert shown[:3] == ["52", "00", "01"] and "1 to 50 of 53" in page.text
+        last = await browser.open(page.link("page=2"))
+        assert re.findall(r'class="name".*?>Office (\d+)', last.html) == ["49", "50", "51"]
+        assert "51 to 53 of 53" in (await browser.open("/?page=99")).text
+        page = await browser.open("/?q=ONLINE+1.17.")
+        assert re.findall(r'class="name".*?>Office (\d+)', page.html) == ["17"]
+        assert "Nothing matches" in (await browser.open("/machines?q=nowhere")).text
+
+        seen, page = [], await browser.open("/audit?q=office")
+        while True:
+            seen += re.findall(r"Added the branch Office (\d+)", page.text)
+            if "Older" not in page.text:
+                break
+            page = await browser.open(page.link("before="))
+        assert seen == [f"{n:02}" for n in reversed(range(53))]
+
+
+@on_a_hub
+async def test_a_new_pc_replaces_an_old_one(hub):
+    async with hub.running():
+        old, new, browser = await office(hub), Caller(hub), await signed_in(hub)
+        await new.pair(await hub.code("Main"), "New desk")
+        await browser.open("/pairing")
+        page = await browser.press("Confirm", replaces=old.id)
+        assert page.path == f"/pcs/{new.id}" and "Revoked the PC Main desk" in page.text
+        assert hub.hub.fleet.machines["A1"].connector == new.id
+
+
+@on_a_hub
+async def test_a_machine_keeps_its_password_and_what_was_typed_survives_a_mistake(hub):
+    def row():
+        return hub.hub.fleet.machines["A1"]
+
+    async with hub.running():
+        await office(hub, password="246810", port=4371, read_every=90, udp=True, set_clock=False)
+        browser, before = await signed_in(hub), row()
+        await browser.open("/machine?serial=A1")
+        assert "Nothing changed." in (await browser.press("Save")).text and row() == before
+        page = await browser.press("Save", name="Gate", zone="Asia/Kolkatta", udp=None)
+        assert page.status == 400 and "You may mean Asia/Kolkata" in page.text
+        await browser.press("Save", zone="UTC")
+        assert (row().name, row().udp, hub.hub.vault.get(row().secret)) == ("Gate", False, "246810")
+        await browser.press("Save", no_password="on", port="")
+        assert (row().secret, row().port) == ("", None)
+        await browser.press("Yes, retire")
+        assert not row().is_active
+        await browser.press("Put back in use")
+        assert row().is_active
+
+
+@on_a_hub
+async def test_an_import_is_checked_and_then_gets_its_codes_in_bulk(hub):
+    sheet = "company;branch;zone;brand;serial\r\nAcme;=Nörd;UTC;adms;A1\r\nAcme;South;UTC;;\r\n"
+    async with hub.running():
+        browser = await signed_in(hub)
+        await browser.open("/machines/import")
+        page = await browser.press("Import", file=sheet.replace("adms", "acme").encode())
+        assert page.status == 400 and "Line 2:" in page.text
+        page = await browser.press("Only check it", file=sheet.encode("utf-16"))
+        assert "Would add 1 company, 2 branches" in page.text and not hub.hub.fleet.companies
+        assert "=Nörd" in (await browser.press("Import", file=sheet.encode("utf-8-sig"))).text
+        await browser.open("/pairing")
+        await browser.press("Make the codes")
+        first, second = rows_of(await browser.open("/pairing/codes.csv"))
+        assert first["branch"] == "'=Nörd"
+        assert second["command"] == f"punchlog pair https://hub.test {second['code']}"
+        await anyio.sleep(3600)
+        assert (await Caller(hub).pair(first["code"])).is_success
+        assert rows_of(await browser.open("/pairing/codes.csv")) == [second]
+
+
+@on_a_hub
+async def test_commands_show_their_answers_and_a_search_offers_what_it_found(hub):
+    async def answer(**outcome):
+        [command] = (await caller.call("GET", "/v1/commands")).json()["commands"]
+        if command["kind"] == "export":
+            await caller.call("PUT", f"/v1/commands/{command['id']}/export", "the zip")
+        await caller.call("POST", f"/v1/commands/{command['id']}/result", {"ok": True} | outcome)
+        return command, await browser.open(f"/pcs/{caller.id}")
+
+    async with hub.running():
+        caller, browser = await office(hub), await signed_in(hub)
+        await browser.open(f"/pcs/{caller.id}")
+        page = await browser.press("Send to the PC", kind="search", further="on")
+        assert "Its answer will show here" in page.text
+        found = {"brand": "dahua", "serial": "D7", "host": "10.0.0.7", "port": 8080}
+        command, page = await answer(data={"found": [found]})
+        assert command["further"] and "machine" not in command
+        await browser.open(page.link("serial=D7"))
+        await browser.press("Add the machine")
+        row = hub.hub.fleet.machines["D7"]
+        assert (row.brand, row.host, row.port, row.connector) == (
+            "dahua",
+            "10.0.0.7",
+            8080,
+            caller.id,
+        )
+
+        await browser.open(f"/pcs/{caller.id}")
+        await browser.press("Run doctor")
+        checks = [{"level": "ok", "message": "Fine."}, {"level": "problem", "message": "Broken."}]
+        _, page = await answer(ok=False, data={"checks": checks})
+        assert "Found problems Problem Broken. OK Fine." in page.text
+
+        await browser.press("Send to the PC", kind="export", machine="", anonymise="on")
+        command, page = await answer()
+        assert (await browser.open(page.link("/exports/"))).html == '"the zip"'
+        heads = (await browser.open(page.link("/heads"))).response.json()
+        assert heads["fingerprint"] == fingerprint_of(hub.hub.fleet.connectors[caller.id])
+        assert "chief Downloaded an export of Main desk" in (await browser.open("/audit")).text
+        listed = (await browser.open("/commands")).text
+        assert re.search("Send an export.*Run doctor.*Search the network", listed)
+
+
+@on_a_hub
+async def test_held_punches_are_released_on_their_pc_and_parked_ones_retried_on_the_hub(hub):
+    pc = Pc(zone="Asia/Kolkata")
+    machine = pc.install()
+    async with hub.running(), pc.running():
+        await hub.join(pc)
+        browser = await signed_in(hub)
+        await browser.open(f"/companies/{next(iter(hub.hub.companies))}")
+        hook = {"kind": "webhook", "url": "https://payroll.test/in", "secret": SECRET}
+        await browser.press("Save the destination", **hook)
+        await anyio.sleep(120)
+        machine.punch("6")
+        await anyio.sleep(120)
+        hub.payroll.receiver.answer = lambda call: Answer(422)
+        machine.clock_error, true_time = -timedelta(days=9000), pc.wall()
+        machine.punch("7")
+        await anyio.sleep(240)
+        page = await browser.open("/waiting")
+        assert "Held 1 punch from Door 1" in page.text
+        assert f"would be at {true_time:%Y-%m-%d %H:}" in page.text
+        assert (await browser.press("Release", shift="soon")).status == 400
+        await browser.open("/waiting")
+        assert "Its PC has been asked" in (await browser.press("Release")).text
+        await anyio.sleep(240)
+        assert "Parked 1 punch from Door 1" in (await browser.open("/waiting")).text
+        hub.payroll.receiver.answer = lambda call: Answer()
+        assert "No punch waits for a person" in (await browser.press("Retry")).text
+        await anyio.sleep(60)
+        [_, sent] = hub.payroll.receiver.punches()
+        assert (sent["staff"], sent["time"][:13]) == ("7", true_time.isoformat()[:13])
+
+
+@on_a_hub
+async def test_the_search_its_chart_and_its_file_agree(hub):
+    async with hub.running():
+        main, depot = await office(hub), await office(hub, "B1", branch="Depot")
+        times = [f"2027-02-{day}T09:{n:02}:00" for day in (26, 28) for n in range(30)]
+        await main.upload("A1", *(punch("A1", str(n % 3), at) for n, at in enumerate(times)))
+        await depot.upload("B1", punch("B1", "1"), punch("B1", "1", "2026-01-05T09:00:00"))
+        browser = await signed_in(hub, is_read_only=True)
+        page = await browser.open("/punches")
+        assert "61 punches in 14 days" in page.text and "Fri 26 Feb 2027: 30 punches" in page.text
+        assert "51 to 61 of 61" in (await browser.open(page.link("page=2"))).text
+        page = await browser.press("Search", staff="1", machine="A1", **{"from": "2027-02-27"})
+        assert "10 punches in 3 days" in page.text
+        rows = rows_of(await browser.open(page.link(".csv")))
+        assert [(row["staff"], row["time"][:10]) for row in rows] == [("1", "2027-02-28")] * 10
+        assert "Downloaded punches, from 2027-02-27" in (await browser.open("/audit")).text
+        page = await browser.open("/punches?from=2027-03-05&to=2027-03-01&staff=77")
+        assert "is after the last" in page.text and page.form("Search").values["staff"] == "77"
+
+
+def test_bars_are_in_proportion_and_a_small_one_still_shows():
+    chart = chart_of({"2027-03-01": 0, "2027-03-02": 1, "2027-03-03": 450, "2027-03-04": 900})
+    assert (chart.top, [bar.height for bar in chart.bars]) == (1000, [0, 1, 45, 90])
+
+
+@on_a_hub
+async def test_a_new_frappe_key_keeps_the_rules_that_the_form_lacks(hub):
+    async with hub.running():
+        await office(hub)
+        site = {"kind": "frappe", "url": "https://payroll.test", "api_key": "k", "api_secret": "s"}
+        rules = {"machines": {"A1": {"staff_prefix": "N-"}}, "shifts": {"Day": ["A1"]}}
+        await hub.do(requests.SetDestination("Acme", site | rules))
+        browser = await signed_in(hub)
+        await browser.open(f"/companies/{next(iter(hub.hub.companies))}")
+        await browser.press("Save the destination", api_key="k2", api_secret="s2")
+        now = hub.company().settings.destination
+        assert (now.api_key, now.machines["A1"].staff_prefix) == ("k2", "N-")
+        assert now.shifts == {"Day": ("A1",)}
+
+
+@on_a_hub
+async def test_a_password_and_a_token_are_shown_once_and_work(hub):
+    async with hub.running():
+        await office(hub)
+        browser = await signed_in(hub)
+        await browser.open("/accounts")
+        [company] = hub.hub.companies
+        page = await browser.press("Add the account", name="clerk", company=company, read_only="on")
+        password = re.search(r"again: (\S+)", page.text)[1]
+        assert password not in (await browser.open("/accounts")).html
+        assert "clerk Acme, read-only" in (await Browser(hub).sign_in("clerk", password)).text
+
+        await browser.open("/integrations")
+        token = re.search(r"plt_\S+", (await browser.press("Make a token", name="Pay")).text)[0]
+        bearer = {"authorization": f"Bearer {token}"}
+        assert (await browser.client.get("/api/punches", headers=bearer)).status_code == 200
+        assert token not in (await browser.press("Yes, revoke")).html
+        assert (await browser.client.get("/api/punches", headers=bearer)).status_code == 401
+
+        await browser.press("Send alerts there", url="https://payroll.test/alerts")
+        assert hub.hub.fleet.alerts.to == "payroll.test"
+        await browser.press("Yes, turn off")
+        assert hub.hub.fleet.alerts is None
