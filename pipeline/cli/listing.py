@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -105,10 +104,9 @@ def _as_table(months: Iterator[Listed]) -> None:
 
 
 def _month(text: str) -> str:
-    try:
-        return datetime.strptime(text.strip(), "%Y-%m").date().isoformat()[:7]
-    except ValueError:
-        raise ValueError(f"{text!r} is not a month. Write it like 2026-03.") from None
+    from punchlog.pipeline.sheets import month_meant
+
+    return month_meant(text)
 
 
 @click.command()
@@ -126,18 +124,15 @@ def report(month: str | None, out: Path | None, machine: str | None, as_json: bo
     from msgspec import structs
 
     from punchlog.events.words import count
-    from punchlog.stages.decisions.waiting import Selection
-    from punchlog.stages.views.sheet import daily_sheet
+    from punchlog.pipeline.sheets import as_workbook, month_sheet
 
     if out and out.suffix.lower() != ".xlsx":
         raise click.BadParameter("the name must end in .xlsx.", param_hint="--out")
-    month = month or date.today().isoformat()[:7]
+    month = month or _month("")
     replicas = look(keeps_days=True).replicas(machine)
-    sheet = daily_sheet((r.state.profile.names, r.month_rows(month, Selection())) for r in replicas)
+    sheet = month_sheet(replicas, month)
     if out:
-        from punchlog.adapters.host.workbook import workbook
-
-        out.write_bytes(workbook(month, map(structs.astuple, sheet)))
+        out.write_bytes(as_workbook(month, sheet))
     if as_json:
         say_json({"month": month, "days": [structs.asdict(row) for row in sheet]})
     elif out:

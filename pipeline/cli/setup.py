@@ -1,5 +1,83 @@
 """`setup`."""
 
+from __future__ import annotations
+
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from punchlog.pipeline.cli.common import data_folder, who
+from punchlog.pipeline.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from punchlog.pipeline.setup.operations import Operations
+
+_AFTERWARDS = {
+    "service": "punchlog goes on reading punches in the background.",
+    "command": "Punches are read for as long as `punchlog run` runs.",
+}
+_NOT_READ = "Punches are not read from now on. `punchlog service install` keeps punchlog running."
+
+
+@click.command()
+@click.option("--url", default="", help="The platform's address, so that only a code is asked for.")
+@click.option("--browser", "way", flag_value="browser", help="Open it in the default browser.")
+@click.option("--link", "way", flag_value="link", help="Print an address that opens it once.")
+@click.option("--terminal", "way", flag_value="terminal", help="Ask the questions here.")
+def setup(url: str, way: str | None) -> None:
+    """Open the window that sets this PC up, and then shows how things stand."""
+    from punchlog.adapters.host import desktop
+    from punchlog.events.failures import PunchlogError
+
+    try:
+        _run(url, way or ("window" if desktop.has_screen() else "terminal"))
+    except (PunchlogError, OSError) as error:
+        desktop.alert(str(error))
+        raise
+
+
+def _run(url: str, way: str) -> None:
+    import logging
+
+    from punchlog.adapters.host.disk import SystemDisk
+    from punchlog.adapters.host.folder import protect
+    from punchlog.adapters.host.services import system_services
+    from punchlog.pipeline.setup.keeper import Keeper
+    from punchlog.pipeline.setup.operations import Operations
+    from punchlog.pipeline.setup.terminal import Terminal
+
+    folder = data_folder()
+    protect(folder, SystemDisk())
+    # The service that stands in would talk over the questions.
+    logging.disable(logging.INFO)
+    keeper = Keeper(folder, system_services())
+    operations = Operations(folder, keeper, who(), url)
+    with closing(keeper), suppress(KeyboardInterrupt, click.Abort):
+        if way == "terminal" or not _show_page(operations, way):
+            keeper.stand_in()
+            Terminal(operations).run()
+    warn(_AFTERWARDS.get(keeper.reader(), _NOT_READ))
+
+
+def _show_page(operations: Operations, way: str) -> bool:
+    from punchlog.adapters.host import desktop
+    from punchlog.pipeline.setup import showing
+    from punchlog.pipeline.setup.server import serving
+
+    with serving(operations) as door:
+        if way == "link":
+            say(door.new_address())
+            showing.wait_until_gone(door)
+            return True
+        if way == "window" and showing.in_web_view(door):
+            return True
+        warn("Opening punchlog in your browser. This ends when you close the page.")
+        if showing.in_browser(door):
+            return True
+    warn(failure := "No window or browser could be opened.")
+    desktop.alert(f"{failure} In a command prompt, run: punchlog setup --terminal")
+    return False
+
+
+COMMANDS = (setup,)

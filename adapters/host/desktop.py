@@ -1,0 +1,122 @@
+"""The person at the screen, who may not be the administrator that we run as."""
+
+import os
+import sys
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+
+def has_screen() -> bool:
+    if sys.platform in ("win32", "darwin"):
+        return "SSH_CONNECTION" not in os.environ
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def documents() -> Path:
+    """A folder that the person can open."""
+    home = _others_home()
+    for folder in (home / "Documents" if home else platformdirs.user_documents_path(), home):
+        if folder and folder.is_dir() and (real := _real(folder)):
+            return real
+    return Path.home()
+
+
+if sys.platform == "win32":
+    _PROFILES = r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\ProfileList"
+    _THIS_SESSION = -1
+
+    def _others_home() -> Path | None:
+        """The signed-in user's, when someone else typed a password at the administrator prompt."""
+        import winreg
+
+        import pywintypes
+        import win32security
+        import win32ts
+
+        with suppress(pywintypes.error, OSError):
+            domain, name = (
+                win32ts.WTSQuerySessionInformation(0, _THIS_SESSION, fact)  # type: ignore[no-untyped-call,unused-ignore]
+                for fact in (win32ts.WTSDomainName, win32ts.WTSUserName)
+            )
+            account = win32security.LookupAccountName(None, f"{domain}\\{name}")[0]
+            profile = f"{_PROFILES}\\{win32security.ConvertSidToStringSid(account)}"
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, profile) as key:
+                home = Path(os.path.expandvars(winreg.QueryValueEx(key, "ProfileImagePath")[0]))
+            return None if home == Path.home() else home
+        return None
+
+    def _real(folder: Path) -> Path | None:
+        return folder if folder.resolve() == folder else None
+
+    def open_in_browser(url: str) -> bool:
+        return webbrowser.open(url)
+
+    def is_our_caller(port: int, our_port: int) -> bool:
+        """Here no other user can see a browser's command line, so the ticket is proof enough."""
+        return True
+
+    def alert(text: str) -> None:
+        """Started from the Start menu, we have no console to say it in."""
+        import ctypes
+
+        if sys.__stderr__ is None:
+            ctypes.windll.user32.MessageBoxW(None, text, "punchlog", 0x30)
+
+else:
+    import pwd
+
+    def _sudoer() -> pwd.struct_passwd | None:
+        with suppress(KeyError, ValueError):
+            if os.geteuid() == 0 and (uid := int(os.environ["SUDO_UID"])):
+                return pwd.getpwuid(uid)
+        return None
+
+    def _others_home() -> Path | None:
+        return Path(user.pw_dir) if (user := _sudoer()) else None
+
+    def _real(folder: Path) -> Path | None:
+        """The service follows no user's link, and we suggest none that leads out of their own."""
+        real, user = folder.resolve(), _sudoer()
+        return real if real.stat().st_uid == (user.pw_uid if user else os.geteuid()) else None
+
+    def open_in_browser(url: str) -> bool:
+        """It may block for as long as the browser runs. Under sudo, that does not run as root."""
+        import subprocess
+
+        if not (user := _sudoer()):
+            return webbrowser.open(url)
+        theirs = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+        theirs["XDG_RUNTIME_DIR"] = f"/run/user/{user.pw_uid}"
+        opener = "import sys, webbrowser; sys.exit(not webbrowser.open(input()))"
+        with suppress(OSError):
+            return not subprocess.run(
+                [sys.executable, "-I", "-c", opener],
+                input=url.encode(),
+                user=user.pw_uid,
+                group=user.pw_gid,
+                extra_groups=os.getgrouplist(user.pw_name, user.pw_gid),
+                env=os.environ | theirs,
+                cwd="/",
+                start_new_session=True,
+            ).returncode
+        return False
+
+    def is_our_caller(port: int, our_port: int) -> bool:
+        """Whether a connection on loopback is the person's own.
+
+        On Linux all users can see a browser's command line, and so could use its ticket first.
+        macOS hands the address over in private.
+        """
+        if sys.platform != "linux":
+            return True
+        user, loopback = _sudoer(), f"{int.from_bytes(bytes([127, 0, 0, 1]), sys.byteorder):08X}"
+        ends = [f"{loopback}:{port:04X}", f"{loopback}:{our_port:04X}", "01"]
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        ours = {os.geteuid(), user.pw_uid if user else os.geteuid()}
+        return any(row[1:4] == ends and int(row[7]) in ours for row in rows)
+
+    def alert(text: str) -> None:
+        """There is always a terminal."""

@@ -1,0 +1,147 @@
+"""All that the window shows unasked. It holds no secret: no password, key or webhook path."""
+
+import platform
+from datetime import timedelta
+from os.path import expanduser
+from typing import Any
+from urllib.parse import urlsplit
+
+from punchlog.adapters.host.clock import SystemClock
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.identity import KEY_FILE, read_key
+from punchlog.events.clock import DAY, wall_text
+from punchlog.events.failures import UsageError
+from punchlog.events.settings import AnyDestination, CsvFile, Machine, Platform
+from punchlog.events.words import fast_or_slow
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.setup.choosing import chosen_table
+from punchlog.pipeline.setup.wording import Said, said
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.decisions.whereabouts import located
+from punchlog.stages.state import State
+from punchlog.stages.views.doctor import PC_SKEW_SECONDS_MAX
+from punchlog.stages.views.office import Office
+from punchlog.stages.views.status import status
+
+Json = dict[str, Any]
+
+LATEST_MAX = 5
+# The page has a place of its own for each of these.
+_SHOWN_APART = ("stopped", "parked", "held", "unconfirmed")
+_MENDED_BY_A_CHANGE = ("wrong_password", "wrong_zone")
+
+
+class Overview:
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+        # Serial -> the counts that they were found at, and its latest punches.
+        self._latest: dict[str, tuple[object, list[Json]]] = {}
+
+    def __call__(self) -> Json:
+        seen = Look(self._folder)
+        office = seen.office()
+        view = status(office)
+        machines = [each | _more_of(office, each["serial"]) for each in view["machines"]]
+        try:
+            destination = self._destination(seen.settings.destination)
+        except UsageError:
+            # The mistake is among the problems.
+            destination = {"kind": "unknown", "where": "", "is_chosen": True}
+        standing = office.pc.pairing.standing if destination["kind"] == "platform" else ""
+        latest = [punch for serial in office.shown() for punch in self._latest_of(office, serial)]
+        return {
+            "step": _step(destination, standing, machines),
+            "destination": destination | {"last_delivery": view["destination"]["last_delivery"]},
+            "standing": standing,
+            "identity": self._identity() if standing == "unconfirmed" else None,
+            "machines": machines,
+            "problems": _pc_clock(office) + _findings(view["problems"], bool(standing)),
+            "notes": _findings(view["notes"], bool(standing)),
+            "activity": view["activity"][::-1],
+            "latest": sorted(latest, key=lambda punch: punch["time"], reverse=True)[:LATEST_MAX],
+        }
+
+    def _destination(self, chosen: AnyDestination) -> Json:
+        if isinstance(chosen, CsvFile):
+            where = str(self._folder.root / expanduser(chosen.path))  # noqa: PTH111
+        else:
+            where = urlsplit(chosen.url).netloc
+        is_chosen = isinstance(chosen, Platform) or bool(chosen_table(self._folder))
+        return {"kind": chosen.__struct_config__.tag, "where": where, "is_chosen": is_chosen}
+
+    def _identity(self) -> Json:
+        """What the person who confirms this PC compares."""
+        from punchlog.adapters.evidence.manifest import key_fingerprint
+
+        has_key = (self._folder.root / KEY_FILE).exists()
+        key = key_fingerprint(read_key(self._folder, SystemDisk()).public_key()) if has_key else ""
+        return {"name": platform.node(), "key": key[:16]}
+
+    def _latest_of(self, office: Office, serial: str) -> list[Json]:
+        state = office.machines[serial]
+        days = [wall_text(office.now - back * DAY, state.profile.zone)[:10] for back in (1, 0)]
+        mark = state.ledger.counts(), days, len(state.profile.names), office.name(serial)
+        if state.ledger.recorded and self._latest.get(serial, (None,))[0] != mark:
+            replica = Look(self._folder, keeps_days=True).replica(serial)
+            recent = Selection(first_day=days[0], last_day=days[1])
+            rows = [row for m in replica.months(recent) for row in replica.month_rows(m, recent)]
+            shown = sorted(rows, key=lambda row: row[1].time)[-LATEST_MAX:]
+            punches = [
+                {"staff": punch.staff, "name": state.profile.names.get(punch.staff, "")}
+                | {"time": punch.time, "machine": office.name(serial), "state": fate}
+                for _, punch, fate in shown
+            ]
+            self._latest[serial] = mark, punches
+        return self._latest.get(serial, (None, []))[1]
+
+
+def _step(destination: Json, standing: str, machines: list[Json]) -> str:
+    """Where a window that opens now begins."""
+    if not (destination["is_chosen"] or machines):
+        return "start"
+    if standing == "unconfirmed":
+        return "confirm"
+    if any(each["recorded"] > each["history"] for each in machines):
+        return "home"
+    return "punch" if any(each["active"] for each in machines) else "machines"
+
+
+def _more_of(office: Office, serial: str) -> Json:
+    state, listed = office.machines[serial], office.listing(serial)
+    ledger, machine = state.ledger, located(listed, state) if listed else Machine("file", serial)
+    history = sum(len(r.punches) for r in ledger.held if r.hold and r.hold.reason == "history")
+    return {
+        "host": machine.host,
+        "is_read": machine.is_read,
+        "history": history,
+        "held": ledger.held.count - history,
+        "oldest_parked": _oldest_parked(state),
+    }
+
+
+def _oldest_parked(state: State) -> str | None:
+    return min((punch.time for run in state.ledger.parked for punch in run.punches), default=None)
+
+
+def _findings(found: list[Json], is_paired: bool) -> list[Said]:
+    shown = []
+    for each in found:
+        if each["kind"] not in _SHOWN_APART:
+            shown.append(said(each["message"], each["machine"]))
+            if each["kind"] in _MENDED_BY_A_CHANGE and not is_paired:
+                shown[-1].buttons.append(("change", "Change"))
+    return shown
+
+
+def _pc_clock(office: Office) -> list[Said]:
+    """The office's time is the service's, which is trusted time where there is any."""
+    ahead = SystemClock().utc() - office.now
+    if abs(ahead) <= timedelta(seconds=PC_SKEW_SECONDS_MAX):
+        return []
+    return [
+        Said(
+            f"This PC's clock is {fast_or_slow(ahead.total_seconds())}. Punches keep the right "
+            "time, but please set the PC's date, time and time zone."
+        )
+    ]

@@ -1,0 +1,71 @@
+// Where the punches go: a platform, by its code, or a destination of the office's own.
+
+import { call, state } from "./api.js";
+import { button, field, h, secret } from "./dom.js";
+import { actions, ask, closeDialogs, closing, dialog, form, tell } from "./parts.js";
+
+export const KINDS = {
+  csv: ["A file on this PC", "Opens in Excel. Choose this if you are not sure."],
+  frappe: ["Frappe HR or ERPNext", "You need the site's address and an API key."],
+  webhook: ["Another system", "You need its webhook address and secret."],
+};
+const required = true;
+
+function pairing({ url }) {
+  const options = {
+    label: "Connect",
+    doing: "Connecting…",
+    submit: (typed) => call("pair", typed),
+    done: () => actions.go("confirm"),
+  };
+  const code = field("6-digit code", "code", { required, inputmode: "numeric", autofocus: true });
+  const hint = url ? "" : "It came with the code, such as hub.example.com.";
+  return [options, code, field("Platform's address", "url", { required, value: url, hint })];
+}
+
+export const pairingForm = (suggested) => form(...pairing(suggested));
+
+export async function enterCode() {
+  ask("Enter a code", ...pairing((await call("suggestions")).data));
+}
+
+async function choose(kind) {
+  const now = state.view.destination;
+  const path = now.kind === "csv" && now.is_chosen ? now.where : (await call("suggestions")).data.path;
+  const fields = {
+    csv: [field("Save punches in", "path", { required, value: path, hint: "Each new punch is added to this file." })],
+    frappe: [
+      field("Site's address", "url", { required, placeholder: "https://hr.example.com" }),
+      field("API key", "api_key", { required, hint: "In Frappe: User, Settings, API Access, Generate Keys." }),
+      secret("API secret", "api_secret", { required }),
+    ],
+    webhook: [
+      field("Webhook address", "url", { required, placeholder: "https://hr.example.com/punches" }),
+      secret("Secret", "secret", { required, hint: "It begins with whsec_." }),
+    ],
+  }[kind];
+  const isFirst = state.view.step === "start";
+  const leaving = now.kind === "platform" && h("p.notice", `This PC will stop sending to ${now.where}.`);
+  ask(KINDS[kind][0], {
+    label: "Save",
+    doing: "Trying it…",
+    submit: (typed) => call("choose", { kind, typed }),
+    done(result) {
+      closeDialogs();
+      actions.go(isFirst ? "machines" : "home");
+      if (!isFirst || result.warnings.length) tell(result);
+    },
+  }, leaving, fields);
+}
+
+const choice = ([label, hint], onclick) => button([h("b", label), h("small", hint)], onclick, ".choice");
+
+export const choices = () =>
+  h(".stack.tight", Object.keys(KINDS).map((kind) => choice(KINDS[kind], () => choose(kind))));
+
+export function changeDestination() {
+  dialog("Where should punches go?", (close) => [
+    h(".stack.tight", choice(["A platform", "You need its 6-digit code."], enterCode), choices()),
+    closing(close),
+  ]);
+}

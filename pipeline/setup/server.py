@@ -1,0 +1,194 @@
+"""Serves the page and its operations on loopback, on a thread, while the window is open."""
+
+import inspect
+import logging
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+import uvicorn
+from anyio.to_thread import run_sync
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from punchlog.events import VERSION
+from punchlog.events.failures import PunchlogError
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.setup.door import LOOPBACK, Door
+from punchlog.pipeline.setup.operations import OFFERED, Operations
+from punchlog.pipeline.setup.overview import Json, Overview
+from punchlog.pipeline.setup.wording import about_a_form, said
+
+LOOK_SECONDS = 1
+# A USB file of 64 MB, in base64.
+BODY_BYTES_MAX = 90 * 10**6
+TICKET_BYTES_MAX = 100
+
+_PAGE = Path(__file__).with_name("page")
+# Windows' registry may have other ideas about these.
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
+log = logging.getLogger(__name__)
+
+
+class _Site:
+    def __init__(self, operations: Operations, door: Door) -> None:
+        self._operations, self._door = operations, door
+        self._overview, self._looking = Overview(operations.folder), threading.Lock()
+        self._progress: tuple[str, int, int] | None = None
+        operations.progress = self._note_progress
+        self.is_closing = False
+
+    def application(self) -> Starlette:
+        files = {f"/{path.name}": path for path in _PAGE.iterdir() if path.suffix in _TYPES}
+        files["/"] = files.pop("/index.html")
+        routes = [
+            Route(at, Response(p.read_bytes(), media_type=_TYPES[p.suffix]))
+            for at, p in files.items()
+        ]
+        return Starlette(
+            routes=[
+                *routes,
+                Route("/enter", self._enter, methods=["POST"]),
+                Route("/api/watch", self._watch),
+                Route("/api/{name}", self._operate, methods=["POST"]),
+            ]
+        )
+
+    async def _enter(self, request: Request) -> Response:
+        assert request.client
+        ticket = await request.body() if _size(request) <= TICKET_BYTES_MAX else b""
+        key = self._door.trade(ticket, request.client.port)
+        return Response(key, 200 if key else 403, media_type="text/plain")
+
+    async def _watch(self, request: Request) -> Response:
+        """A line for each change. The open connection says that the page is there, which no timer
+        could: a browser slows those down in a tab that is out of sight."""
+
+        async def changes() -> AsyncIterator[bytes]:
+            self._door.count_page(1)
+            try:
+                last = None
+                while not self.is_closing:
+                    taken, view = await run_sync(self._look, abandon_on_cancel=True)
+                    if last != (last := view):
+                        yield msgspec.json.encode(view | {"taken": taken}) + b"\n"
+                    await anyio.sleep(LOOK_SECONDS)
+            finally:
+                self._door.count_page(-1)
+
+        return StreamingResponse(changes(), media_type="application/x-ndjson")
+
+    async def _operate(self, request: Request) -> Response:
+        if not (operation := OFFERED.get(request.path_params["name"])):
+            return Response(status_code=404)
+        if _size(request) > BODY_BYTES_MAX:
+            return Response(status_code=413)
+        work = partial(self._answer, operation, await request.body())
+        return Response(await run_sync(work, abandon_on_cancel=True), media_type="application/json")
+
+    def _answer(self, operation: Callable[..., Result], body: bytes) -> bytes:
+        try:
+            arguments = msgspec.json.decode(body, type=_arguments_of(operation))
+            result = operation(self._operations, **msgspec.structs.asdict(arguments))
+        except Exception as error:
+            result = Result(problems=[about_a_form(_explained(error))])
+        self._progress = None
+        told = {
+            key: list(map(said, getattr(result, key))) for key in ("lines", "warnings", "problems")
+        }
+        taken, view = self._look()
+        return msgspec.json.encode(told | {"data": result.data, "view": view | {"taken": taken}})
+
+    def _note_progress(self, doing: str, done: int, total: int) -> None:
+        self._progress = (doing, done, total) if total else None
+
+    def _look(self) -> tuple[float, Json]:
+        """With the time, so that the page can drop a view that a newer one has overtaken."""
+        keeper = self._operations.keeper
+        with self._looking:
+            taken = time.monotonic()
+            try:
+                keeper.stand_in()
+                view = self._overview()
+            except Exception as error:
+                return taken, {"fault": said(_explained(error))}
+            reading: Json = {"by": keeper.reader(), "can_keep": keeper.can_keep_running()}
+            reading["command"] = keeper.command_for_administrator()
+            return taken, view | {
+                "reading": reading,
+                "progress": self._progress,
+                "version": VERSION,
+            }
+
+
+def _size(request: Request) -> float:
+    return float(request.headers.get("content-length", "inf"))
+
+
+@cache
+def _arguments_of(operation: Callable[..., Result]) -> Any:
+    _, *parameters = inspect.signature(operation).parameters.values()
+    fields = [
+        (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default)
+        for p in parameters
+    ]
+    return msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True)
+
+
+def _explained(error: BaseException) -> str:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, PunchlogError):
+        return str(error)
+    if isinstance(error, msgspec.DecodeError):
+        return "Something in the form is missing or mistyped. Check it, and try again."
+    if isinstance(error, OSError):
+        return f"Cannot use {error.filename or 'a file'}: {error.strerror}."
+    log.error("The window met a fault", exc_info=error)
+    return f"punchlog met a fault ({type(error).__name__}). Please tell support."
+
+
+@contextmanager
+def serving(operations: Operations) -> Iterator[Door]:
+    with socket.socket() as listener:
+        # Or another program on Windows could bind the same port, and take our callers.
+        if exclusive := getattr(socket, "SO_EXCLUSIVEADDRUSE", None):
+            listener.setsockopt(socket.SOL_SOCKET, exclusive, 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        listener.bind((LOOPBACK, 0))
+        listener.listen()
+        door = Door(listener.getsockname()[1])
+        site = _Site(operations, door)
+        settings = uvicorn.Config(
+            door.guarding(site.application()),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="critical",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=1,
+        )
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield door
+        finally:
+            server.should_exit = site.is_closing = True
+            thread.join(5)

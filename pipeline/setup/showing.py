@@ -1,0 +1,56 @@
+"""The ways to show the page. Each returns when it has gone, or False if it never came."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+
+from punchlog.adapters.host import desktop
+from punchlog.pipeline.setup.door import Door
+
+WEB_VIEW_SECONDS = 30
+BROWSER_SECONDS = 120
+# Long enough for a page that is being loaded again.
+GONE_SECONDS = 3
+
+
+def in_web_view(door: Door, seconds: float = WEB_VIEW_SECONDS) -> bool:
+    """On the main thread only. pywebview is optional, and each engine fails in its own way."""
+    with suppress(Exception):
+        webview = import_module("webview")
+        webview.settings.update({"ALLOW_DOWNLOADS": True, "ALLOW_FILE_URLS": False})
+        window = webview.create_window(
+            "punchlog", door.new_address(), width=980, height=780, text_select=True, zoomable=True
+        )
+        # Without WebView2 it would use Internet Explorer's engine. False calls that off.
+        window.events.initialized += lambda renderer: renderer != "mshtml"
+
+        def close_if_blank() -> None:
+            if not door.entered.wait(seconds):
+                window.destroy()
+
+        window.events.shown += lambda: _in_background(close_if_blank)
+        webview.start(gui="edgechromium" if sys.platform == "win32" else None, private_mode=True)
+    return door.entered.is_set()
+
+
+def in_browser(door: Door, seconds: float = BROWSER_SECONDS) -> bool:
+    address, failed = door.new_address(), threading.Event()
+    _in_background(lambda: desktop.open_in_browser(address) or failed.set())  # type: ignore[func-returns-value]
+    deadline = time.monotonic() + seconds
+    while not door.entered.wait(0.1):
+        if failed.is_set() or time.monotonic() > deadline:
+            return False
+    wait_until_gone(door)
+    return True
+
+
+def wait_until_gone(door: Door) -> None:
+    while not door.entered.is_set() or door.seconds_empty() < GONE_SECONDS:
+        time.sleep(0.1)
+
+
+def _in_background(work: Callable[[], object]) -> None:
+    threading.Thread(target=work, daemon=True).start()

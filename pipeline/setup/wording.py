@@ -1,0 +1,95 @@
+"""Messages are written for the command line. Where the window has a button, this names that."""
+
+import re
+
+from msgspec import Struct
+
+# The start of a command -> the page's name for the button, and its label. The longest come first.
+BUTTONS = {
+    "search --further": ("search-further", "Search further"),
+    "search": ("add", "Add a machine"),
+    "machine add": ("add", "Add a machine"),
+    "machine find": ("find", "Find it"),
+    "machine replace": ("replace", "Use the new machine"),
+    "machine set-clock": ("set-clock", "Set its clock"),
+    "sync": ("read-all", "Read all now"),
+    "backfill": ("older", "Bring in older punches"),
+    "import": ("import", "Import a USB file"),
+    "resend": ("resend", "Send them here too"),
+    "held": ("waiting", "Review"),
+    "parked": ("waiting", "Review"),
+    "doctor": ("doctor", "Check for problems"),
+    "proxy": ("proxy", "Proxy"),
+    "pair": ("pair", "Enter a code"),
+    "unpair": ("destination", "Change destination"),
+    "service start": ("service", "Keep it running"),
+    "service install": ("service", "Keep it running"),
+    "run": ("service", "Keep it running"),
+}
+_COMMAND = re.compile(
+    rf"(?:\b(?P<verb>[Rr]un|See|see|Start|Use) )?`punchlog (?P<name>{'|'.join(BUTTONS)})\b[^`]*`"
+    r"(?: as an administrator)?"
+)
+# Than the button beside it.
+_SAYS_NO_MORE = re.compile(
+    r"(?<=\.) (?:Choose “[^”]+”|“[^”]+” would (?:bring them in|release them))\.$"
+)
+_PHRASES = [
+    (re.compile(pattern), plain)
+    for pattern, plain in {
+        r"; `punchlog run` runs it here": "",
+        r" Start it with `punchlog run`\.": "",
+        r"Away from its network, run `punchlog proxy direct`": "Away from its network, turn it off",
+        r"Add --day-first or --month-first": "Choose the order of its dates",
+        r"; --json lists them all": "",
+        r"Set `password` to": "Enter",
+        r"`host`": "the address",
+        r"set https = true": "add it by address, with a secure connection",
+        r"(?:with )?--serial": "its serial number",
+        r"Give (its MAC|the serial number on its label) its serial number": r"Enter \1",
+        r"--from (\S+) is after": r"The first day, \1, is after",
+        r" Check --data, or run `punchlog sync`\.": " Add a machine first.",
+        r"Correct the zone in punchlog\.toml": "Correct its time zone",
+        r"change the path in punchlog\.toml": "choose another file",
+        r"\b([Rr])un doctor again": lambda found: (
+            "Check again" if found[1] == "R" else "check again"
+        ),
+        r" \([a-z]+(?:_[a-z]+)+\)$": "",
+    }.items()
+]
+_FIELDS = {"url": "address", "host": "address", "api_key": "API key", "api_secret": "API secret"}
+_FIELD = re.compile(
+    r"(?:punchlog\.toml: )?\b(\w+) in (?:\[destination]|the new machine|machine '.*')"
+)
+
+
+class Said(Struct, omit_defaults=True):
+    text: str
+    # Name and label.
+    buttons: list[tuple[str, str]] = []
+    machine: str = ""
+
+
+def said(message: str, machine: str | None = None) -> Said:
+    buttons: dict[str, str] = {}
+
+    def press(found: re.Match[str]) -> str:
+        name, label = BUTTONS[found["name"]]
+        buttons[name], verb = label, found["verb"]
+        return f"{'Choose ' if verb[0].isupper() else 'choose '}“{label}”" if verb else f"“{label}”"
+
+    for phrase, plain in _PHRASES:
+        message = phrase.sub(plain, message)  # type: ignore[call-overload]
+    return Said(
+        _SAYS_NO_MORE.sub("", _COMMAND.sub(press, message)), list(buttons.items()), machine or ""
+    )
+
+
+def about_a_form(message: str) -> str:
+    """A mistake in what was typed is told of its field, and not of punchlog.toml."""
+    if found := _FIELD.match(message):
+        rest = message[found.end() :].replace("; port is a key", "")
+        return f"The {_FIELDS.get(found[1], found[1])}{rest}"
+    if "needs the key host" in message:
+        return "Enter the machine's address, such as 192.168.1.201."
+    return re.sub(r"^punchlog\.toml: (serial|name) (?=.* two machines)", r"The \1 ", message)

@@ -1,0 +1,28 @@
+"""A month's daily sheet, for the command and the setup window."""
+
+from datetime import date, datetime
+
+from msgspec.structs import astuple
+
+from punchlog.pipeline.replica import Replica
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.views.sheet import PersonDay, daily_sheet
+
+
+def month_meant(text: str) -> str:
+    """Empty means this month."""
+    try:
+        day = datetime.strptime(text.strip(), "%Y-%m").date() if text else date.today()
+    except ValueError:
+        raise ValueError(f"{text!r} is not a month. Write it like 2026-03.") from None
+    return day.isoformat()[:7]
+
+
+def month_sheet(replicas: list[Replica], month: str) -> list[PersonDay]:
+    return daily_sheet((r.state.profile.names, r.month_rows(month, Selection())) for r in replicas)
+
+
+def as_workbook(month: str, sheet: list[PersonDay]) -> bytes:
+    from punchlog.adapters.host.workbook import workbook
+
+    return workbook(month, map(astuple, sheet))

@@ -1,0 +1,54 @@
+from contextlib import closing
+
+import pytest
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.services import Services, State
+from punchlog.pipeline.setup.keeper import Keeper
+from punchlog.pipeline.setup.operations import Operations
+from punchlog.pipeline.setup.server import serving
+from tests.cli.conftest import door as door
+from tests.cli.conftest import payroll as payroll
+from tests.cli.conftest import punchlog as punchlog
+from tests.support.window import calling
+
+
+class NoServices(Services):
+    """A system on which nothing is ever really installed."""
+
+    definition = None
+
+    def installed(self):
+        return self.definition
+
+    def state(self, name):
+        return State.STOPPED if self.definition else State.NOT_INSTALLED
+
+    def _refuse(self, *_):
+        raise AssertionError("a test asked for a real change")
+
+    disable = install = uninstall = _ask_to_start = _ask_to_stop = _refuse
+
+
+@pytest.fixture
+def services():
+    return NoServices()
+
+
+@pytest.fixture
+def operations(punchlog, services):
+    folder = DataFolder(punchlog.root)
+    with closing(Keeper(folder, services)) as keeper:
+        yield Operations(folder, keeper, "desk")
+
+
+@pytest.fixture
+def entrance(operations):
+    with serving(operations) as made:
+        yield made
+
+
+@pytest.fixture
+def call(entrance):
+    with calling(entrance.new_address()) as caller:
+        yield caller

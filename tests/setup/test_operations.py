@@ -1,0 +1,160 @@
+"""What the page can ask for, through its real server."""
+
+import tomllib
+from base64 import b64encode
+from pathlib import Path
+
+import pytest
+
+from punchlog.adapters.host import presence
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.services import Definition
+from punchlog.adapters.network.proxy import load_proxy
+from punchlog.adapters.simulators import frappe
+from punchlog.events.failures import PunchlogError
+from punchlog.pipeline.installer import control
+from punchlog.pipeline.setup.overview import Overview
+from punchlog.pipeline.setup.wording import said
+from tests.support.cli import SECRET, until, webhook
+
+
+def saved(punchlog):
+    return tomllib.loads((punchlog.root / "punchlog.toml").read_text())
+
+
+def test_no_secret_is_sent_back(call, door, payroll, operations):
+    door.password = "918273"
+    call.ok("choose", kind="webhook", typed={"url": f"{payroll.url}/t0ken", "secret": SECRET})
+    typed = {"brand": "zkteco", "host": f" 127.0.0.1:{door.port} ", "password": door.password}
+    call.ok("add_machine", typed=typed)
+    call.ok("set_proxy", address="127.0.0.1:9", username="desk", password="hunter2")
+    call.ok("set_proxy", address="127.0.0.1:9", username="desk", password="")
+    assert call.ok("proxy")["data"]["has_password"]
+    assert call.ok("diagnose")["data"]["ok"]
+    for secret in (SECRET, "t0ken", door.password, "hunter2"):
+        assert secret not in call.heard
+    call.ok("set_proxy", address="127.0.0.1:10", username="desk", password="")
+    assert load_proxy(operations.folder, SystemDisk()).proxy.password == ""
+
+
+def test_a_destination_is_tried_before_it_is_saved(call, punchlog, tmp_path):
+    (tmp_path / "salaries.csv").write_text("Name,Salary\n")
+    for kind, typed, cause in [
+        ("csv", {"path": "punches.csv"}, "whole path"),
+        ("csv", {"path": f"{tmp_path}/a.xlsx"}, "end in .csv"),
+        ("csv", {"path": f"{tmp_path}/none/a.csv"}, "Create its folder, or choose another file."),
+        ("csv", {"path": f"{tmp_path}/salaries.csv"}, "is not punchlog's file"),
+        ("webhook", {"url": "http://hr.test", "secret": SECRET}, "The address must begin with"),
+        ("webhook", {"url": "hr.test", "secret": "!"}, "The secret must be whsec_"),
+    ]:
+        assert cause in call.problem("choose", kind=kind, typed=typed)
+    assert not (punchlog.root / "punchlog.toml").exists()
+    call.ok("choose", kind="csv", typed={"path": f' "{tmp_path}" '})
+    assert saved(punchlog)["destination"] == {"kind": "csv", "path": f"{tmp_path}/punches.csv"}
+
+
+def test_new_keys_for_frappe_keep_its_rules(punchlog, door, operations):
+    with frappe.serve(frappe.FrappeSite()) as site:
+        rules = {"machines": {"Front door": {"direction": "in"}}}
+        punchlog.configure(door.table, destination=site.destination(**rules) | {"api_secret": "a"})
+        with pytest.raises(PunchlogError):
+            operations.choose("frappe", site.destination() | {"api_secret": "wrong"})
+        operations.choose("frappe", site.destination())
+        assert saved(punchlog)["destination"] == site.destination(**rules)
+
+
+def test_a_machine_is_changed_replaced_and_removed(punchlog, door, operations):
+    punchlog.configure(door.table)
+    door.password = "77"
+    assert operations.read_all().problems
+    assert not operations.change_machine(door.serial, "", "77", "").problems
+    old, door.serial = door.serial, "DOOR0002"
+    [problem] = operations.read_all().problems
+    assert said(problem).buttons == [("replace", "Use the new machine")]
+    operations.replace_machine(old)
+    assert [each["serial"] for each in saved(punchlog)["machine"]] == ["DOOR0002"]
+    operations.remove_machine("DOOR0002")
+    assert "machine" not in saved(punchlog)
+
+
+def test_a_file_with_doubtful_dates_asks_for_their_order(call):
+    call.ok("add_machine", typed={"brand": "file", "serial": "USB1"})
+    data = b64encode(b"7\t03/04/2025 09:00:00\t1\t0\t1\t0\r\n").decode()
+    file = {"machine": "USB1", "name": "a.csv", "data": data}
+    assert "Choose the order of its dates" in call.problem("import_file", **file, day_first=None)
+    call.ok("import_file", **file, day_first=True)
+    assert call.ok("report", month="2025-04")["data"]["days"][0]["day"] == "2025-04-03"
+
+
+@pytest.mark.parametrize(("ahead", "told"), [(110, []), (-300, ["This PC's clock is 5 min fast"])])
+def test_a_pc_clock_that_is_over_two_minutes_off_is_told(punchlog, operations, ahead, told):
+    operations.folder.run.mkdir(parents=True)
+    presence.announce(operations.folder, 0, ahead, {})
+    problems = Overview(operations.folder)()["problems"]
+    assert [each.text.partition(".")[0] for each in problems] == told
+
+
+def test_broken_settings_are_told_and_left_alone(punchlog, operations):
+    punchlog.configure()
+    (punchlog.root / "punchlog.toml").write_text("[destination\n")
+    with pytest.raises(PunchlogError, match=r"punchlog\.toml"):
+        operations.choose("csv", {"path": str(punchlog.root.parent)})
+    assert (punchlog.root / "punchlog.toml").read_text() == "[destination\n"
+
+
+def test_the_window_lets_go_of_the_folder_for_the_service(operations, monkeypatch):
+    keeper, seen = operations.keeper, []
+    monkeypatch.setattr(control, "require_administrator", lambda: None)
+    monkeypatch.setattr(control, "install", lambda _, root: seen.append((root, keeper.reader())))
+    keeper.stand_in()
+    until(lambda: keeper.reader() == "window")
+    operations.keep_running()
+    assert seen == [(operations.folder.root, "nobody")]
+
+
+def test_a_stopped_service_is_started_and_another_folders_is_left(
+    punchlog, door, payroll, operations, services, monkeypatch
+):
+    keeper, started = operations.keeper, []
+    monkeypatch.setattr(control, "require_administrator", lambda: None)
+    monkeypatch.setattr(control, "start", started.append)
+    punchlog.configure(door.table, destination=webhook(payroll))
+    services.definition = Definition(Path("python"), punchlog.root)
+    keeper.stand_in()
+    assert keeper.reader() == "nobody"
+    operations.look_for_punches()
+    door.punch("7")
+    operations.look_for_punches()
+    assert len(payroll.punches()) == 1
+    operations.keep_running()
+    assert started == [services]
+    services.definition = Definition(Path("python"), Path("/elsewhere"))
+    assert not keeper.can_keep_running()
+
+
+def test_the_window_does_not_stand_in_where_it_might_turn_an_old_agent_off(punchlog, operations):
+    (agent := punchlog.root.parent / "agent.json").write_text("{}")
+    punchlog.configure(handover={"file": str(agent)})
+    operations.keeper.stand_in()
+    assert operations.keeper.reader() == "nobody"
+
+
+@pytest.mark.parametrize(
+    ("message", "text", "buttons"),
+    [
+        ("If so, run `punchlog machine set-clock`.", "If so, choose “Set its clock”.", "set-clock"),
+        ("`punchlog resend --from DATE` does.", "“Send them here too” does.", "resend"),
+        (
+            "Run `punchlog service start` as an administrator.",
+            "Choose “Keep it running”.",
+            "service",
+        ),
+        ("Give its MAC with --serial.", "Enter its MAC.", ""),
+        ("`punchlog handover` says more.", "`punchlog handover` says more.", ""),
+    ],
+)
+def test_advice_names_a_button_where_there_is_one(message, text, buttons):
+    assert (said(message).text, [name for name, _ in said(message).buttons]) == (
+        text,
+        buttons.split(),
+    )

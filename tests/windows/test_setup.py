@@ -1,0 +1,30 @@
+"""The setup window's server, and the service that stands in, under Windows' Python."""
+
+from contextlib import closing
+
+from punchlog.adapters.host import desktop
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.services import system_services
+from punchlog.adapters.simulators import zkteco
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.pipeline.setup.keeper import Keeper
+from punchlog.pipeline.setup.operations import Operations
+from punchlog.pipeline.setup.server import serving
+from tests.support.window import calling
+
+
+def test_from_first_start_to_a_punch_in_the_csv_file(tmp_path):
+    assert desktop.documents().is_dir()
+    folder, machine = DataFolder(tmp_path / "data"), SimulatedMachine()
+    with (
+        zkteco.serve(machine) as port,
+        closing(Keeper(folder, system_services())) as keeper,
+        serving(Operations(folder, keeper, "desk")) as door,
+        calling(door.new_address()) as call,
+    ):
+        call.ok("choose", kind="csv", typed={"path": str(tmp_path)})
+        call.ok("add_machine", typed={"brand": "zkteco", "host": f"127.0.0.1:{port}"})
+        machine.punch("7")
+        assert call.ok("read_all")["view"]["reading"]["by"] == "window"
+    assert f",{machine.serial},7," in (tmp_path / "punches.csv").read_text()
+    assert keeper.reader() == "nobody"
