@@ -58,7 +58,7 @@ def install(
         if copy_from:
             _copy(DataFolder(copy_from), folder)
         protect(folder, SystemDisk())
-        services.install(Definition(Path(sys.executable), root))
+        services.install(Definition(_python(), root))
     except (PunchlogError, OSError):
         if before:
             with suppress(PunchlogError):
@@ -135,6 +135,12 @@ def undelivered(root: Path) -> list[str]:
         f"Not delivered to payroll: {count(total)} ({parts}). Nothing is lost from {root}, "
         "but nothing is sent until punchlog runs on that folder again."
     ]
+
+
+def _python() -> Path:
+    """The installer runs pythonw.exe. The firewall's rules name one program, so it is this one."""
+    python = Path(sys.executable)
+    return python.with_name("python.exe") if sys.platform == "win32" else python
 
 
 def _check_program() -> None:

@@ -16,6 +16,7 @@ from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.installer.building.assembly import Signer
 from tests.support import cli
 from tests.support.cli import Punchlog, webhook
+from tests.support.hub import RealHub
 from tests.support.wine import DATA, build_installer, windows_pc  # noqa: F401
 
 pytestmark = pytest.mark.timeout(600)
@@ -174,6 +175,19 @@ def test_removing_it_keeps_the_logs_and_warns_of_what_is_not_delivered(pc, door)
     assert not pc.path(_SHORTCUT).exists()
     assert states(pc) == {"0042": "delivered", "7": "delivered", "8": "held"}
     assert "1 punch (1 held)" in pc.path(rf"{DATA}\diagnostics\uninstall.log").read_text("utf-8")
+
+
+def test_a_later_install_carries_on_and_pairs(pc, dist, tmp_path):
+    hub, key = RealHub(tmp_path / "hub"), pc.path(rf"{DATA}\identity.key").read_bytes()
+    (tmp_path / "fleet.csv").write_text("company,branch,zone\nAcme,Main,UTC\n")
+    hub("import", tmp_path / "fleet.csv")
+    with hub.running():
+        code = hub.json("code")["codes"][0]["code"]
+        pc.install(dist / f"punchlog-{VERSION}-setup.exe", f"/URL={hub.url}", f"/CODE={code}")
+        assert [each["state"] for each in hub.json("pc", "list")["pcs"]] == ["unconfirmed"]
+    assert pc.path(rf"{DATA}\identity.key").read_bytes() == key
+    assert states(pc)["8"] == "held"
+    assert pc.path(r"C:\Program Files\punchlog\bin\punchlog.exe").exists()
 
 
 def _throwaway_signer(folder):

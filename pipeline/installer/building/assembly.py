@@ -108,5 +108,6 @@ def _launcher(stub: str, python: str) -> bytes:
     """The kind that pip makes. A batch file would read its arguments a second time."""
     with ZipFile(script := BytesIO(), "w") as archive:
         archive.writestr(ZipInfo("__main__.py"), (HERE / "entry.py").read_bytes())
-    shebang = f'#!<launcher_dir>\\"..\\runtime\\{python}" -I\n'.encode()
+    # With quotes round the path, the launcher drops the -I.
+    shebang = f"#!<launcher_dir>\\..\\runtime\\{python} -I\n".encode()
     return files("distlib").joinpath(stub).read_bytes() + shebang + script.getvalue()
