@@ -8,6 +8,7 @@ from filelock import FileLock
 from tomlkit.items import AoT
 
 from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.rule_tables import keep_rules
 from punchlog.adapters.host.settings_file import decode_settings, parse_settings
 from punchlog.events.ports import Disk
 from punchlog.events.settings import Settings
@@ -42,6 +43,7 @@ def _edit(
             document.pop("machine", None)
             document.add("machine", tomlkit.aot())
         change(document["machine"], index)
+        keep_rules(document, settings)
         # Left as `machine = []`, it would forbid the next [[machine]].
         if not document["machine"]:
             del document["machine"]
