@@ -65,8 +65,8 @@ class MachineRow(Struct, frozen=True, omit_defaults=True, kw_only=True):
     https: bool = False
     # When a PC was first given it.
     since: datetime | None = None
-    # PCs that had it, and until when.
-    former: dict[str, datetime] = msgspec.field(default_factory=dict)
+    # PCs that had it, and when each was told that it no longer does.
+    former: dict[str, datetime | None] = msgspec.field(default_factory=dict)
 
 
 class Connector(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -248,6 +248,16 @@ class Unannounced(Told, frozen=True):
     """Too frequent for the activity lines."""
 
     IS_ACTIVITY = False
+
+
+class LossTold(Unannounced, frozen=True):
+    """In the hub's own log: the PC has fetched a list that these machines are no longer on."""
+
+    connector: str
+    serials: list[str]
+
+    def told(self, name: str) -> str:
+        return f"Told a PC that it no longer has {count(len(self.serials), 'machine')}"
 
 
 class PcReported(Unannounced, frozen=True):

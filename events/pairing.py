@@ -1,5 +1,7 @@
 """A PC and its platform: the events of the PC's own log."""
 
+from datetime import datetime
+
 from punchlog.events.facts import Told
 from punchlog.events.protocol import COMMANDS, Outcome
 
@@ -28,6 +30,16 @@ class StandingChanged(Told, frozen=True):
 
     def told(self, name: str) -> str:
         return f"The platform has this PC as {self.standing}"
+
+
+class StartedAnew(Told, frozen=True):
+    """In the log of a machine that was another's for a while. What it recorded then is history."""
+
+    PLAIN = "to"
+    to: datetime
+
+    def told(self, name: str) -> str:
+        return f"Started anew with {name}, which the platform has given back"
 
 
 class CommandBegan(Told, frozen=True):

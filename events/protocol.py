@@ -15,6 +15,7 @@ from punchlog.events.settings import Brand, Interval, Port
 WINDOW_SECONDS = 300
 UPLOAD_PUNCHES_MAX = 1000
 OFFERED_MAX = 256
+SENTENCE_LENGTH_MAX = 2000
 BODY_BYTES_MAX = 1024 * 1024
 EXPORT_BYTES_MAX = 64 * 1024 * 1024
 OUTCOME_BYTES_MAX = 64 * 1024
@@ -29,7 +30,7 @@ TIME_HEADER = "punchlog-time"
 
 Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
 Short = Annotated[str, Meta(max_length=200)]
-Sentence = Annotated[str, Meta(max_length=2000)]
+Sentence = Annotated[str, Meta(max_length=SENTENCE_LENGTH_MAX)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Moment = Annotated[datetime, Meta(tz=True)]
 

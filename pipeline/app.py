@@ -159,7 +159,7 @@ class App:
     def _configure(self, machine: Machine | None, by: str, state: State, now: Now) -> list[Event]:
         """One write, so that no crash leaves a platform's machine without its start."""
         events = configure.machine(machine, by, state, now)
-        if events and machine and self.bond:
+        if machine and self.bond:
             for listed in self.bond.listing.machines:
                 if is_named(machine, listed.serial):
                     return events + take_up(listed, machine.zone, state, now)

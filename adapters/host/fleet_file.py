@@ -8,6 +8,7 @@ import re
 from punchlog.events.failures import UsageError
 
 SIZE_MAX = 5 * 1024 * 1024
+ROWS_MAX = 10_000
 COLUMNS = (
     *("company", "branch", "zone", "name", "brand", "serial", "path", "host", "port"),
     *("username", "password", "mac", "calls_from", "read_every"),
@@ -39,6 +40,8 @@ def read_fleet_file(data: bytes) -> list[tuple[int, dict[str, str]]]:
     rows = rows[1:] if first_line.lower().startswith("sep=") else rows
     if len(rows) < 2:
         raise UsageError("The file needs a row of headings, and a row for each machine or branch.")
+    if len(rows) > ROWS_MAX:
+        raise UsageError(f"The file has over {ROWS_MAX:,} rows. Split it.")
     header = _header(rows[0][1])
     return [(number, _cells(number, header, row)) for number, row in rows[1:]]
 

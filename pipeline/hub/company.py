@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from punchlog.events.clock import Now
-from punchlog.events.facts import ROWS_MAX, Event, PunchesRecorded, PunchesResent
+from punchlog.events.facts import ROWS_MAX, BatchDelivered, Event, PunchesRecorded, PunchesResent
 from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.fleet import (
     Company,
@@ -23,6 +23,7 @@ from punchlog.pipeline.hub.logs import HubJournal, HubLogs
 from punchlog.pipeline.service.inbox import UNDELIVERED_MAX
 from punchlog.stages.decisions import configure
 from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.send import unsettled
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.machines import spoken_brand
 from punchlog.stages.hub.state import HubState
@@ -99,15 +100,17 @@ class CompanyApp(HubLogs):
         return next((event.new for event in events if isinstance(event, UploadReceived)), 0)
 
     def _keeps_punches(self, state: State) -> bool:
-        return self.settings.destination is NOWHERE and not state.uploads.flight
+        return self.settings.destination is NOWHERE and not unsettled(state)
 
     async def keep_queued(self) -> None:
         """With no destination: settles what did not come by upload."""
 
         def keep(state: State, now: Now) -> list[Event]:
-            # What an earlier destination is still owed stays queued for the next one.
-            if not self._keeps_punches(state):
+            if self.settings.destination is not NOWHERE:
                 return []
+            # What the last destination never answered for is kept too, and goes to the next.
+            if flight := unsettled(state):
+                return [BatchDelivered(flight.id, flight.spans, THE_HUB)]
             return kept_here(state, spans_of_runs(state.ledger.queued), self.new_id())
 
         for journal in list(self.journals.values()):
@@ -121,6 +124,8 @@ class CompanyApp(HubLogs):
         if row.secret in ("", self.pc.state.feed.kept_queued_for):
             return queued
         for journal in list(self.journals.values()):
+            # Waits for an upload that is being written.
+            await journal.open()
             if only_here(journal.state.ledger):
                 async for rows in journal.recorded(Selection(first_day=row.first_day)):
                     punches = {number: punch for number, punch, _ in rows}

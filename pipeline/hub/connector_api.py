@@ -26,6 +26,7 @@ from punchlog.pipeline.hub.signed import (
     signed_route,
 )
 from punchlog.stages.hub import beats, connectors, machines, uploads
+from punchlog.stages.hub.attention import SILENT_AFTER
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.throttle import Throttle, sender_key
 
@@ -85,6 +86,8 @@ class _Pairing:
 
 
 async def _machines(call: Call) -> MachineList:
+    if machines.losses_to_tell(call.hub.fleet, call.row):
+        await call.hub.change(lambda fleet: machines.losses_to_tell(fleet, call.row))
     return machines.list_for(call.hub.fleet, call.row, call.hub.vault.get, call.hub.read_to)
 
 
@@ -122,6 +125,8 @@ async def _heartbeat(call: Call) -> BeatAnswer:
         await pc.log.change(
             lambda state, now: beats.to_log(state.reports, beat, sent.activity, flags, now.utc)
         )
+        if not (pc.reporting_since and pc.seen_at) or hub.now() - pc.seen_at > SILENT_AFTER:
+            pc.reporting_since = hub.now()
         pc.beat, pc.seen_at = beat, hub.now()
         if is_latest:
             pc.beat_signed = call.timestamp

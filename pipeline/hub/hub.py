@@ -11,7 +11,7 @@ import msgspec
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events.clock import EARLIEST
 from punchlog.events.facts import Event
-from punchlog.events.failures import PunchlogError, StorageError
+from punchlog.events.failures import PunchlogError, StorageError, UsageError
 from punchlog.events.fleet import CompanySaved, Connector, MachineRow, MachineSaved
 from punchlog.events.protocol import Beat
 from punchlog.events.settings import AnyDestination, Chosen
@@ -36,6 +36,7 @@ class Pc:
         self.nonces = Nonces(started.timestamp(), reports.nonces)
         self.beat: Beat | None = reports.beat
         self.seen_at: datetime | None = reports.reported_at
+        self.reporting_since: datetime | None = None
         # When the last heartbeat was signed.
         self.beat_signed = 0.0
         self.lock = anyio.Lock(fast_acquire=True)
@@ -81,6 +82,7 @@ class Hub:
         async with self._changing:
             with anyio.CancelScope(shield=True):
                 events = decision(self.fleet)
+                _check_readable(events)
                 if events and secrets:
                     await self.vault.add(secrets, self.fleet.secrets())
                 before = {
@@ -96,9 +98,13 @@ class Hub:
     def overview(self, actor: Actor) -> Overview:
         companies = {key: app for key, app in self.companies.items() if actor.sees(key)}
         logs = companies | ({} if actor.company else {"": self.own})
+        now = self.now()
         return Overview(
-            now=self.now(),
+            now=now,
             listening_since=self.started if self.is_serving else None,
+            has_clock_gone_back=any(
+                pc.nonces.is_stuck(now.timestamp()) for pc in self.pcs.values()
+            ),
             fleet=self.fleet,
             pcs={
                 row.id: self.view_of(row)
@@ -112,10 +118,14 @@ class Hub:
 
     def view_of(self, row: Connector) -> PcView:
         pc, reports = self.pcs.get(row.id), self.own.log_of(row.id).state.reports
-        return PcView(row, reports, pc.beat if pc else None, pc.seen_at if pc else None)
+        live = (pc.beat, pc.seen_at, pc.reporting_since) if pc else (None, None, None)
+        return PcView(row, reports, *live)
 
     def read_to(self, row: MachineRow) -> datetime | None:
-        return self.companies[row.company].log_of(row.serial).state.watermarks.caught_up
+        """By others than its present PC, whose own word must not hide a gap from before it came."""
+        state = self.companies[row.company].log_of(row.serial).state
+        is_its_word = state.arrivals.vouched and state.arrivals.vouched.connector == row.connector
+        return state.arrivals.inherited if is_its_word else state.watermarks.caught_up
 
     async def open(self) -> None:
         if self.started < EARLIEST:
@@ -180,6 +190,15 @@ class Hub:
             raise PunchlogError("The vault is older than the log. Restore both from one backup.")
         destination: Chosen = msgspec.json.decode(stored, type=Chosen)
         return destination
+
+
+def _check_readable(events: Sequence[Event]) -> None:
+    """A value past a field's limit would be written, and then stop every replay."""
+    try:
+        for event in events:
+            msgspec.json.decode(msgspec.json.encode(event), type=type(event))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UsageError(f"A value cannot be stored: {error}.") from None
 
 
 @asynccontextmanager

@@ -107,6 +107,9 @@ async def unpair(app: App, request: Unpair, progress: Progress) -> Result:
         raise UsageError("This PC is not paired.")
     folder, disk = app.folder, app.world.disk
     local, usual = load_file(folder, disk).machines, asdict(Machine("file", ""))
+    for machine in local:
+        if not app.settings.machine(machine.serial):
+            settings_editor.remove_machine(folder, disk, machine.serial)
     for machine in app.settings.machines:
         table = {key: value for key, value in asdict(machine).items() if value != usual[key]}
         if any(each.has_serial(machine.serial) for each in local):
@@ -147,7 +150,7 @@ async def in_touch(app: App, result: Result) -> AsyncIterator[None]:
             result.problems.append(str(failure))
         yield
         with suppress(Failure):
-            await Reporter(link).beat(is_running=False)
+            await Reporter(link).beat_once()
 
 
 ACTIONS: Actions = {Pair: pair, Unpair: unpair, CheckIn: check_in}

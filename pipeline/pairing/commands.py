@@ -16,6 +16,7 @@ from punchlog.events.pairing import CommandBegan, CommandEnded, CommandReported
 from punchlog.events.protocol import (
     EXPORT_BYTES_MAX,
     OUTCOME_BYTES_MAX,
+    SENTENCE_LENGTH_MAX,
     Command,
     Commands,
     Outcome,
@@ -76,7 +77,9 @@ async def _carry_out(link: Link, command: Command) -> Outcome:
         log.exception("A command met a fault")
         result = Result(problems=[f"punchlog met a fault ({type(error).__name__})."])
     problems = [result.usage_error] if result.usage_error else result.problems
-    lines = [line[:2000] for line in (*problems, *result.lines, *result.warnings)][:LINES_MAX]
+    lines = [line[:SENTENCE_LENGTH_MAX] for line in (*problems, *result.lines, *result.warnings)][
+        :LINES_MAX
+    ]
     outcome = Outcome(not problems, lines, msgspec.to_builtins(result.data))
     is_small = len(msgspec.json.encode(outcome)) <= OUTCOME_BYTES_MAX
     return outcome if is_small else Outcome(not problems, [line[:500] for line in lines])

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from punchlog.events.protocol import BeatAnswer, Head
+from punchlog.events.protocol import SENTENCE_LENGTH_MAX, BeatAnswer, Head
 from punchlog.events.protocol import Link as LogLink
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.pairing.link import PLATFORM, Link
 from punchlog.pipeline.service.heartbeat import mark_reported
+from punchlog.stages.decisions.pairing import NAME_LENGTH_MAX
 from punchlog.stages.views.pairing import GROUPS_MAX, waiting_groups
 from punchlog.stages.views.status import heartbeat, outbox_marks
 
@@ -24,6 +25,12 @@ class Reporter:
         # Two that overtook one another would show a log going backwards.
         async with self._link.app.platform_lock:
             return await self._beat(is_running)
+
+    async def beat_once(self) -> None:
+        """For a process that will not beat again, and so must show now that its logs have grown."""
+        await self.beat(is_running=False)
+        if any(self._named.get(name, head.line) != head.line for name, head in self._sent.items()):
+            await self.beat(is_running=False)
 
     async def _beat(self, is_running: bool) -> BeatAnswer:
         app = self._link.app
@@ -55,4 +62,12 @@ def _message(app: App, data: dict[str, Any], heads: list[Head]) -> dict[str, Any
         for problem in data["problems"]
         if PLATFORM not in problem["message"] and problem["kind"] not in ("unconfirmed", "revoked")
     ]
+    # One name that is too long for the protocol must not silence the PC.
+    for rows, key in (
+        (data["machines"], "name"),
+        (problems, "message"),
+        (data["activity"], "text"),
+    ):
+        for row in rows:
+            row[key] = row[key][: NAME_LENGTH_MAX if key == "name" else SENTENCE_LENGTH_MAX]
     return data | {"problems": problems, "waiting": groups[:GROUPS_MAX], "logs": heads}

@@ -8,16 +8,18 @@ from msgspec.structs import replace
 from punchlog.events import facts
 from punchlog.events.clock import DAY, Now, wall_text
 from punchlog.events.facts import Event
-from punchlog.events.pairing import StandingChanged
+from punchlog.events.pairing import StandingChanged, StartedAnew
 from punchlog.events.protocol import Command, ListedMachine, MachineList
 from punchlog.events.settings import Machine
+from punchlog.stages.decisions.history import ask_for_older
 from punchlog.stages.state import State
 
 # Doing these twice would move punches that nobody meant.
 _NEVER_REPEATED = ("retry_parked", "release_held", "resend")
 # A command that takes the process down must not do so at every start.
 BEGINNINGS_MAX = 2
-_FILLED_LOCALLY = ("host", "port", "zone", "username", "password")
+_USUAL = Machine("file", "")
+NAME_LENGTH_MAX = 100
 SHARED_KEYS = tuple(
     key for key in Machine.__struct_fields__ if key in ListedMachine.__struct_fields__
 )
@@ -35,10 +37,8 @@ def merged(listing: MachineList, local: Iterable[Machine]) -> list[Machine]:
         machine = Machine(**{key: getattr(listed, key) for key in SHARED_KEYS})
         if twin := next((each for each in rest if is_named(each, listed.serial)), None):
             rest.remove(twin)
-            blanks = {
-                key: getattr(twin, key) for key in _FILLED_LOCALLY if not getattr(machine, key)
-            }
-            machine = replace(machine, serial=twin.serial, **blanks)
+            blanks = (key for key in SHARED_KEYS if getattr(machine, key) == getattr(_USUAL, key))
+            machine = replace(machine, serial=twin.serial, **{k: getattr(twin, k) for k in blanks})
         machines.append(machine)
     return machines + [m for m in rest if not any(is_named(m, gone) for gone in listing.dropped)]
 
@@ -56,25 +56,32 @@ def unlisted(listing: MachineList, serials: Iterable[str]) -> frozenset[str]:
 def offer_of(serial: str, machine: Machine | None, state: State) -> ListedMachine | None:
     """A machine that was removed is offered for the sake of its queue, and is not to be read."""
     if machine:
-        return ListedMachine(**{key: getattr(machine, key) for key in SHARED_KEYS})
+        listed = ListedMachine(**{key: getattr(machine, key) for key in SHARED_KEYS})
+        return replace(listed, name=machine.name[:NAME_LENGTH_MAX])
     profile = state.profile
     return (
-        ListedMachine(serial, "file", profile.name, profile.zone)
+        ListedMachine(serial, "file", profile.name[:NAME_LENGTH_MAX], profile.zone)
         if state.ledger.queued.count
         else None
     )
 
 
 def take_up(listed: ListedMachine, zone: str, state: State, now: Now) -> list[Event]:
-    """A machine that is new to this PC starts where the platform's punches from it end."""
-    start = listed.read_to or listed.since
-    if start is None or state.watermarks.added_at:
+    """A machine starts where the platform's punches end. `state` is from before the list."""
+    start, marks = max(filter(None, (listed.read_to, listed.since)), default=None), state.watermarks
+    if start is None:
+        return []
+    last_read = state.health.last_read
+    if state.profile.removed and listed.since and last_read and listed.since > last_read:
+        return [StartedAnew(start)]
+    # It may be known already, from a punchlog.toml that was copied from the last PC.
+    if marks.added_at and not (listed.read_to and marks.start and start < marks.start):
         return []
     events: list[Event] = [facts.StartMoved(start, "the platform")]
-    if listed.read_to and listed.brand == "adms":
-        # It believes that it has sent what the last PC acknowledged and never passed on.
+    # An ADMS machine believes that it has sent what the last PC acknowledged and never passed on.
+    if listed.read_to and (marks.history_noted or listed.brand == "adms"):
         days = wall_text(start, zone)[:10], wall_text(max(start, now.utc) + DAY, zone)[:10]
-        events.append(facts.OlderAsked(days, ""))
+        events += ask_for_older(state, days, "")
     return events
 
 

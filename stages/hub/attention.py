@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from punchlog.events.failures import PHRASES, Kind, Unsaved
 from punchlog.events.fleet import Connector, MachineRow
-from punchlog.events.protocol import Beat, MachineHealth
+from punchlog.events.protocol import Beat, MachineHealth, Waiting
 from punchlog.events.settings import PULLED_BRANDS
 from punchlog.events.words import count, roughly
 from punchlog.stages.hub.beats import LOGGED_EVERY
@@ -66,6 +66,8 @@ class PcView(Struct):
     # Its last heartbeat and when that came, which may be later than its log has.
     beat: Beat | None
     seen_at: datetime | None
+    # Since when it has reported without a break.
+    reporting_since: datetime | None
 
     @property
     def version(self) -> str:
@@ -83,6 +85,7 @@ class Overview(Struct, kw_only=True):
     now: datetime
     # None when the hub is not running.
     listening_since: datetime | None
+    has_clock_gone_back: bool
     fleet: Fleet
     pcs: Mapping[str, PcView]
     # By company: its own log under "", and its machines' by serial.
@@ -118,6 +121,11 @@ def attention(view: Overview) -> list[Attention]:
 
 
 def _of_hub(view: Overview) -> Iterator[Attention]:
+    if view.has_clock_gone_back:
+        text = (
+            "The hub's clock was set back, so it refuses PCs. If it is right now, restart the hub"
+        )
+        yield Attention("hub_trouble", text, detail="clock")
     for company, unsaved in dict(view.unsaved).items():
         text = f"The hub cannot save: {PHRASES[unsaved.kind]}. Punches wait on the PCs"
         yield Attention("hub_trouble", text.replace("the PC's disk", "its disk"), company)
@@ -150,6 +158,9 @@ def of_pc(view: Overview, pc: PcView) -> Iterator[Attention]:
 
     if row.standing == "unconfirmed":
         yield said("unconfirmed", f"{row.name} has paired, and waits to be confirmed")
+    if row.standing == "revoked":
+        for left in left_held(pc):
+            yield said("held", _stranded(row, left), left.machine, str(left.episode))
     if row.standing != "confirmed":
         return
     for flag in {flag.machine: flag for _, flag in pc.reports.flags}.values():
@@ -160,7 +171,7 @@ def of_pc(view: Overview, pc: PcView) -> Iterator[Attention]:
     if not (pc.beat and pc.seen_at):
         return
     for machine in view.fleet.machines_of(row.id) if not silence else ():
-        if found := _reading_fault(machine, pc.health_of(machine), pc.seen_at):
+        if found := _reading_fault(machine, pc.health_of(machine), pc.seen_at, pc.reporting_since):
             yield said(*found, machine.serial)
     if (queued := sum(each.queued for each in pc.beat.machines)) >= BACKLOG_PUNCHES:
         yield said("backlog", f"{row.name} has {count(queued)} still to send")
@@ -178,8 +189,21 @@ def of_pc(view: Overview, pc: PcView) -> Iterator[Attention]:
             yield said("pc_problem", problem.message, problem.machine or "", problem.kind)
 
 
+def left_held(pc: PcView) -> list[Waiting]:
+    """Their dates are wrong, so another PC takes these for history. A person must see to them."""
+    is_cleared = pc.reports.cleared_at and pc.seen_at and pc.reports.cleared_at > pc.seen_at
+    return [w for w in pc.beat.waiting if w.state == "held"] if pc.beat and not is_cleared else []
+
+
+def _stranded(pc: Connector, held: Waiting) -> str:
+    return (
+        f"{pc.name} was revoked with {count(held.count, 'held punch')} of {held.machine}. Bring in "
+        f"older punches from {held.first[:10]} to {held.last[:10]}, and clear that PC's flags"
+    )
+
+
 def _reading_fault(
-    row: MachineRow, health: MachineHealth | None, seen_at: datetime
+    row: MachineRow, health: MachineHealth | None, seen_at: datetime, awake_since: datetime | None
 ) -> tuple[str, str] | None:
     if health and (error := health.error):
         lasted = (seen_at - error.since).total_seconds() if error.since else 0
@@ -190,7 +214,9 @@ def _reading_fault(
     if health is None and not row.host:
         return "unplaced", f"{row.name} has no address. Search from its PC, or type it in"
     last = (health and health.last_read) or row.since or seen_at
-    if (idle := seen_at - last) > timedelta(seconds=2 * row.read_every) + OVERDUE_AFTER:
+    idle, allowed = seen_at - last, timedelta(seconds=2 * row.read_every) + OVERDUE_AFTER
+    # After a night switched off, its first heartbeat may come before its first read.
+    if min(idle, seen_at - (awake_since or seen_at)) > allowed:
         text = f"Its PC reports, but has not read {row.name} for {roughly(idle.total_seconds())}"
         return "not_reading", text
     return None

@@ -58,13 +58,13 @@ def confirm(
         raise UsageError(f"{pc.name} is revoked. Pair it again, with a new code.")
     if replaces and (replaces.branch != pc.branch or replaces.id == pc.id):
         raise UsageError(f"{pc.name} can only replace another PC of {fleet.place(pc.branch)}.")
-    # A PC that pairs again has forgotten its last id.
+    # A PC that pairs again has forgotten its last id. In another branch it may be a cloned one.
     leaving = [
         other
         for other in fleet.connectors.values()
         if other.id != pc.id
         and other.standing != "revoked"
-        and other.company == pc.company
+        and other.branch == pc.branch
         and (other == replaces or other.public_key == pc.public_key)
     ]
     events: list[Change] = [_revoked(other, by) for other in leaving]

@@ -20,18 +20,19 @@ class Arrivals(Struct):
     unlisted: list[Arrival] = []
     # Day -> numbers.
     held: dict[str, Spans] = {}
-    uploaded_at: datetime | None = None
+    vouched: fleet.MachineVouched | None = None
     vouched_at: datetime | None = None
+    # How far the PC before that one had got.
+    inherited: datetime | None = None
 
     def forget_through(self, line: int) -> None:
         """Only saves memory: a replay brings them back, and the listing skips them again."""
         self.unlisted = [arrival for arrival in self.unlisted if arrival.line > line]
 
-    def on_upload_received(self, event: fleet.UploadReceived, line: Line) -> None:
-        self.uploaded_at = line.at
-
     def on_machine_vouched(self, event: fleet.MachineVouched, line: Line) -> None:
-        self.vouched_at = line.at
+        if self.vouched and self.vouched.connector != event.connector:
+            self.inherited = self.vouched.to
+        self.vouched, self.vouched_at = event, line.at
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         day, last = event.punches[0].time[:10], event.first + len(event.punches) - 1

@@ -82,6 +82,10 @@ class Fleet(Struct):
             if row.serial not in (had := self.ever_had.setdefault(connector, [])):
                 had.append(row.serial)
 
+    def on_loss_told(self, event: fleet.LossTold, line: Line) -> None:
+        for row in filter(None, map(self.machines.get, event.serials)):
+            self.machines[row.serial] = replace(row, former=row.former | {event.connector: line.at})
+
     def on_code_issued(self, event: fleet.CodeIssued, line: Line) -> None:
         oldest = next(iter(self.codes.values()), None)
         if oldest and oldest.expires < line.at:

@@ -1,12 +1,12 @@
 """The rules for a machine's row, and the list that each PC gets from them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from punchlog.events.failures import UsageError
-from punchlog.events.fleet import PATHS, Connector, MachinePath, MachineRow, MachineSaved
+from punchlog.events.fleet import PATHS, Connector, LossTold, MachinePath, MachineRow, MachineSaved
 from punchlog.events.protocol import ListedMachine, MachineList
 from punchlog.events.settings import Brand
 from punchlog.stages.hub.fleet import Fleet
@@ -34,17 +34,13 @@ def pcs_in(fleet: Fleet, branch: str) -> list[str]:
     return [row.id for row in rows if row.branch == branch and row.standing == "confirmed"]
 
 
-def check_row(fleet: Fleet, row: MachineRow, others: Iterable[MachineRow]) -> None:
-    """`others` are the machines of its branch."""
+def check_row(fleet: Fleet, row: MachineRow) -> None:
     if row.path not in PATHS_OF_BRAND[row.brand]:
         ways = " or ".join(f"{path} ({PATHS[path]})" for path in PATHS_OF_BRAND[row.brand])
         raise UsageError(f"The path of a {row.brand} machine must be {ways}.")
     pc = fleet.connectors.get(row.connector)
     if row.connector and not (pc and pc.branch == row.branch):
         raise UsageError("That PC is not in the machine's branch.")
-    name = row.name.casefold()
-    if any(o.name.casefold() == name and o.is_active and o.serial != row.serial for o in others):
-        raise UsageError(f"Its branch has a machine called {row.name} already.")
 
 
 def saved(old: MachineRow | None, row: MachineRow, by: str, now: datetime) -> list[MachineSaved]:
@@ -53,8 +49,8 @@ def saved(old: MachineRow | None, row: MachineRow, by: str, now: datetime) -> li
         row = replace(row, connector="")
     if row.connector and not row.since:
         row = replace(row, since=now)
-    if old and old.connector and old.connector != row.connector and old.company == row.company:
-        row = replace(row, former=row.former | {old.connector: now})
+    if old and old.connector and old.connector != row.connector:
+        row = replace(row, former=row.former | {old.connector: None})
     if row == old:
         return []
     changed = []
@@ -67,12 +63,15 @@ def saved(old: MachineRow | None, row: MachineRow, by: str, now: datetime) -> li
 def handed_over(
     fleet: Fleet, branch: str, leaving: set[str], heir: str, by: str, now: datetime
 ) -> list[MachineSaved]:
-    """Gives `heir` the branch's machines that have no PC, or one that is gone or `leaving`."""
+    """Gives `heir` the branch's machines that have no PC, or one that is gone or `leaving`.
+
+    Retired ones go too, as a PC that pairs again may still have their punches queued.
+    """
     staying = set(pcs_in(fleet, branch)) - leaving
     return [
         event
         for row in fleet.machines.values()
-        if row.branch == branch and row.is_active and row.connector not in staying
+        if row.branch == branch and row.connector not in staying
         for event in saved(row, replace(row, connector=heir), by, now)
     ]
 
@@ -103,6 +102,12 @@ def list_for(
     serials = {row.serial for row in rows}
     dropped = [serial for serial in fleet.ever_had.get(pc.id, ()) if serial not in serials]
     return MachineList(list_version(fleet, pc), machines, dropped)
+
+
+def losses_to_tell(fleet: Fleet, pc: Connector) -> list[LossTold]:
+    rows = map(fleet.machines.__getitem__, fleet.ever_had.get(pc.id, ()))
+    untold = [r.serial for r in rows if r.connector != pc.id and r.former.get(pc.id, True) is None]
+    return [LossTold(pc.id, untold)] if untold else []
 
 
 def list_version(fleet: Fleet, pc: Connector) -> str:

@@ -22,6 +22,10 @@ class Nonces:
         self._seen = OrderedDict(kept)
         self._size_max = size_max
 
+    def is_stuck(self, now: float) -> bool:
+        """The clock has gone back behind what is forgotten, so every request is refused."""
+        return self._forgotten_to > now + 1
+
     def take(self, nonce: str, timestamp: float, now: float) -> Verdict:
         seen = self._seen
         while seen and (oldest := next(iter(seen.values()))) < now - WINDOW_SECONDS:

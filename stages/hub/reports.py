@@ -31,6 +31,7 @@ class Reports(Struct):
     reported_at: datetime | None = None
     activity_marks: bytes = b""
     flags: list[tuple[datetime, fleet.LogFlagged]] = []
+    cleared_at: datetime | None = None
     answers: dict[str, Answered] = {}
     nonces: dict[str, float] = {}
 
@@ -45,7 +46,7 @@ class Reports(Struct):
         self.flags = [*self.flags[1 - FLAGS_KEPT :], (line.at, event)]
 
     def on_flags_cleared(self, event: fleet.FlagsCleared, line: Line) -> None:
-        self.flags = []
+        self.flags, self.cleared_at = [], line.at
 
     def on_command_answered(self, event: fleet.CommandAnswered, line: Line) -> None:
         self.answers[event.id] = Answered(line.at, event.outcome)

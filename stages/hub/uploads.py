@@ -20,7 +20,7 @@ from punchlog.stages.projectors.ledger import Ledger
 from punchlog.stages.state import State
 
 THE_HUB = "the hub"
-# A PC learns within this time that a machine is no longer its own.
+# Leaves time to fetch the list again, should the one that told it have been lost.
 MOVING_LASTS = timedelta(minutes=10)
 _TIME = re.compile(r"[1-8]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d(?::\d\d)?)", re.ASCII)
 
@@ -34,8 +34,10 @@ class Unacceptable(Exception):
 def row_for(fleet: Fleet, pc: Connector, serial: str) -> MachineRow | None:
     """A machine that is the PC's, or that was: what it had queued by then is still wanted."""
     row = fleet.machine(serial)
-    is_its = row and row.company == pc.company and (row.connector == pc.id or pc.id in row.former)
-    return row if is_its else None
+    if row is None or not (row.connector == pc.id or pc.id in row.former):
+        return None
+    # It may be another company's by now. What this PC read is still its own company's.
+    return replace(row, company=pc.company)
 
 
 def rows_of(row: MachineRow, pc: Connector, serial: str, sent: list[PublicPunch]) -> list[Punch]:
@@ -56,8 +58,8 @@ def rows_of(row: MachineRow, pc: Connector, serial: str, sent: list[PublicPunch]
         raise Unacceptable("bad_punch", "A staff number, status or verify cannot be right.")
     if punch_ids(serial, punches) != [punch.id for punch in sent]:
         raise Unacceptable("bad_id", "A punch's id is not the hash of its machine and key.")
-    if row.connector != pc.id:
-        until = wall_text(row.former[pc.id] + MOVING_LASTS, row.zone)
+    if row.connector != pc.id and (told := row.former[pc.id]):
+        until = wall_text(told + MOVING_LASTS, row.zone)
         if any(punch.time > until for punch in punches):
             raise Unacceptable("machine_moved", "The machine was no longer this PC's by then.")
     return punches

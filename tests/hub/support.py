@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from punchlog.adapters.platform.client import signed_headers
 from punchlog.events.punch import Punch, punch_ids
 from punchlog.pipeline.hub import requests
+from tests.simulation.pc import Pc
 from tests.simulation.virtual import run_virtually
 from tests.support.hub import VirtualHub
 
@@ -84,3 +85,16 @@ async def office(hub, serial="A1", company="Acme", branch="Main", **values):
     table = {"serial": serial, "brand": "zkteco", "host": "10.0.0.1", "branch": place}
     await hub.do(requests.SaveMachine(table | values))
     return caller
+
+
+def new_pc(seed=0):
+    return Pc(seed, zone="Asia/Kolkata")
+
+
+async def on_the_hub(hub, pc, brand="zkteco", **values):
+    """A machine in the PC's office that only the hub lists."""
+    machine = pc.install(brand)
+    table = pc.settings["machine"].pop()
+    pc.save_settings()
+    await hub.do(requests.SaveMachine(table | values))
+    return machine

@@ -13,24 +13,10 @@ from punchlog.pipeline.hub import history, requests
 from punchlog.pipeline.pairing import commands
 from punchlog.pipeline.pairing.requests import Pair
 from punchlog.stages.hub import tables
-from tests.hub.support import on_a_hub
-from tests.simulation.pc import Pc
+from tests.hub.support import new_pc, on_a_hub, on_the_hub
 from tests.support.cli import SECRET
 from tests.support.hub import OWNER, URL
 from tests.support.virtual import problems, received
-
-
-def new_pc(seed=0):
-    return Pc(seed, zone="Asia/Kolkata")
-
-
-async def on_the_hub(hub, pc, brand="zkteco", **values):
-    """A machine in the PC's office that only the hub lists."""
-    machine = pc.install(brand)
-    table = pc.settings["machine"].pop()
-    pc.save_settings()
-    await hub.do(requests.SaveMachine(table | values))
-    return machine
 
 
 def calls(hub, path):

@@ -199,7 +199,7 @@ async def test_a_body_past_the_limit_or_not_the_protocols_is_refused(hub):
 
 
 @on_a_hub
-async def test_a_pc_that_lost_a_machine_may_still_send_what_it_had_by_then(hub):
+async def test_a_pc_that_lost_a_machine_may_still_send_what_it_had_until_it_was_told(hub):
     async with hub.running():
         old, new = await office(hub), Caller(hub)
         await new.pair(await hub.code("Main"), "Second")
@@ -207,6 +207,6 @@ async def test_a_pc_that_lost_a_machine_may_still_send_what_it_had_by_then(hub):
         await hub.do(requests.SaveMachine({"pc": new.id}, "A1"))
         hub.clock.error = timedelta(hours=5)
         assert (await old.call("GET", "/v1/machines")).json()["dropped"] == ["A1"]
-        assert (await old.upload("A1", punch("A1", "1", "2027-03-01T09:29:00"))).is_success
-        late = await old.upload("A1", punch("A1", "2", "2027-03-01T12:00:00"))
+        assert (await old.upload("A1", punch("A1", "1", "2027-03-01T14:29:00"))).is_success
+        late = await old.upload("A1", punch("A1", "2", "2027-03-01T15:00:00"))
         assert refusal(late) == (422, "machine_moved")

@@ -18,7 +18,7 @@ _KINDS = "sync search set-clock backfill find retry-parked release-held resend d
 @click.command()
 @click.argument("branches", nargs=-1)
 @click.option("--all", "for_all", is_flag=True, help="One for each branch that has no PC.")
-@click.option("--company", default="", help="With --all: only this one's.")
+@click.option("--company", default="", help="Only among this one's branches.")
 @click.option("--lasts", default="15m", show_default=True, help="3d at most.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_option
@@ -93,7 +93,7 @@ def revoke(pc: str, as_json: bool) -> None:
 @pc.command("clear-flags")
 @click.argument("pc")
 def clear_flags(pc: str) -> None:
-    """Say that its logs that went backwards or forked have been looked into."""
+    """Say that its forked logs, or the held punches that it left, have been seen to."""
     from punchlog.pipeline.hub.requests import ClearFlags
 
     tell(ask(ClearFlags(pc)))

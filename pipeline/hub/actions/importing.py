@@ -26,6 +26,7 @@ class _Import:
             (row.company, row.name.casefold()): row for row in fleet.branches.values()
         }
         self._has_column = False
+        self.retired: list[str] = []
         self.places: list[Change] = []
         self.machines = Draft(hub, actor, secrets)
 
@@ -33,9 +34,13 @@ class _Import:
         branch = self._branch(self._company_of(cells), cells)
         values = {key: cell for key, cell in cells.items() if key not in ("company", "branch")}
         if values.keys() <= {"zone"}:
+            if values and checked_zone(values["zone"]) != branch.zone:
+                raise UsageError(f"{branch.name} is in {branch.zone}. Change that on the branch.")
             return
         old = self.machines.known(values)
-        if old and old.is_active and old.company == branch.company:
+        if old and not old.is_active and old.company == branch.company:
+            self.retired.append(old.serial)
+        elif old and old.company == branch.company:
             self.machines.change(old, branch, values, is_chosen=False)
         else:
             self.machines.add(branch, values, is_chosen=False)
@@ -66,6 +71,7 @@ class _Import:
 async def import_fleet(hub: Hub, actor: Actor, request: requests.ImportFleet) -> Result:
     rows, secrets = read_fleet_file(request.data), dict[str, str]()
     tally: dict[str, int] = {}
+    warnings: list[str] = []
 
     def take_all(fleet: Fleet) -> list[Change]:
         step, mistakes = _Import(hub, actor, request.company, secrets), []
@@ -77,6 +83,9 @@ async def import_fleet(hub: Hub, actor: Actor, request: requests.ImportFleet) ->
         if mistakes:
             lead = f"Nothing was imported, as there is a mistake in {count(len(mistakes), 'line')}."
             raise UsageError("\n".join([lead, *mistakes[:MISTAKES_SHOWN_MAX]]))
+        warnings.extend(
+            f"{serial} is retired, and stays so." for serial in step.retired[:MISTAKES_SHOWN_MAX]
+        )
         added = sum(not event.changed for event in step.machines.events)
         branches = sum(isinstance(event, BranchSaved) for event in step.places)
         tally.update(companies=len(step.places) - branches, branches=branches, machines=added)
@@ -90,4 +99,4 @@ async def import_fleet(hub: Hub, actor: Actor, request: requests.ImportFleet) ->
         f"{count(tally['branches'], 'branch')} and {count(tally['machines'], 'machine')}, and "
         f"{'change' if request.dry_run else 'changed'} {count(tally['changed'], 'machine')}."
     )
-    return Result([line], data=dict(tally))
+    return Result([line], warnings=warnings, data=dict(tally))

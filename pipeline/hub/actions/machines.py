@@ -41,16 +41,17 @@ class Draft:
         self._secrets = secrets
         self._now: datetime = hub.now()
         self._keys: set[str] = set()
-        self._in_branch: dict[str, list[MachineRow]] = {}
+        rows = hub.fleet.machines.values()
+        self._names = {(r.branch, r.name.casefold()): r.serial for r in rows if r.is_active}
         self._pcs: dict[str, list[str]] = {}
-        for row in hub.fleet.machines.values():
-            self._in_branch.setdefault(row.branch, []).append(row)
         for pc in hub.fleet.connectors.values():
             if pc.standing == "confirmed":
                 self._pcs.setdefault(pc.branch, []).append(pc.id)
         self.events: list[MachineSaved] = []
 
     def known(self, values: Mapping[str, Any]) -> MachineRow | None:
+        if "brand" not in values and (row := self._hub.fleet.machine(values.get("serial", ""))):
+            return row
         machine = _parsed(values)
         serial = self._hub.fleet.serials.get(machine_key(machine.brand, machine.serial))
         return (
@@ -65,8 +66,10 @@ class Draft:
             raise UsageError(f"The machine {old.serial} is in {place} already.")
         serial = {"serial": old.serial} if old else {}
         row = self._row(None, branch, {"zone": branch.zone, **values, **serial}, is_chosen)
-        if old and old.company == row.company:
-            row = replace(row, former=old.former)
+        if old:
+            row = replace(
+                row, former=old.former, since=old.since if old.company == row.company else None
+            )
         return self._save(old, row)
 
     def change(
@@ -74,7 +77,11 @@ class Draft:
     ) -> MachineRow:
         if branch.company != old.company:
             raise UsageError("To move a machine to another company, retire it and add it there.")
-        kept = {key: getattr(old, key) for key in _ROW_KEYS} | {"serial": old.serial}
+        if not old.is_active:
+            raise UsageError(f"{old.name} is retired. To use it again, add it again.")
+        kept = {key: getattr(old, key) for key in _ROW_KEYS}
+        if branch.id != old.branch:
+            kept["zone"] = branch.zone
         row = self._row(old, branch, {**kept, **values, "serial": old.serial}, is_chosen)
         if machine_key(row.brand, row.serial) != machine_key(old.brand, old.serial):
             raise UsageError("A machine cannot become, or stop being, a Hikvision.")
@@ -83,10 +90,10 @@ class Draft:
     def _save(self, old: MachineRow | None, row: MachineRow) -> MachineRow:
         if (key := machine_key(row.brand, row.serial)) in self._keys:
             raise UsageError(f"The machine {row.serial} is there twice.")
-        neighbours = self._in_branch.setdefault(row.branch, [])
-        check_row(self._hub.fleet, row, neighbours)
+        check_row(self._hub.fleet, row)
+        if self._names.setdefault((row.branch, row.name.casefold()), row.serial) != row.serial:
+            raise UsageError(f"Its branch has a machine called {row.name} already.")
         self._keys.add(key)
-        neighbours[:] = [*(each for each in neighbours if each.serial != row.serial), row]
         self.events += saved(old, row, self._actor.name, self._now)
         return row
 

@@ -56,14 +56,13 @@ async def issue_codes(hub: Hub, actor: Actor, request: requests.IssueCodes) -> R
 
 
 def _branches(fleet: Fleet, actor: Actor, request: requests.IssueCodes) -> list[Branch]:
+    if request.company:
+        actor = replace(actor, company=company_meant(fleet, actor, request.company).id)
     if request.branches:
         return [branch_meant(fleet, actor, typed) for typed in request.branches]
-    company = request.company and company_meant(fleet, actor, request.company).id
     served = {pc.branch for pc in fleet.connectors.values() if pc.standing == "confirmed"}
     return [
-        row
-        for row in fleet.branches.values()
-        if actor.sees(row.company) and company in ("", row.company) and row.id not in served
+        row for row in fleet.branches.values() if actor.sees(row.company) and row.id not in served
     ]
 
 

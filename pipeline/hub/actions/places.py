@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from punchlog.adapters.host.settings_file import parse_destination
+from punchlog.adapters.host.settings_file import check_rules_name_machines, parse_destination
 from punchlog.events.failures import UsageError
-from punchlog.events.fleet import Audited, Branch, BranchSaved, Company, CompanySaved
-from punchlog.events.settings import Chosen, CsvFile
+from punchlog.events.fleet import Audited, Branch, BranchSaved, Company, CompanySaved, MachineRow
+from punchlog.events.settings import Chosen, CsvFile, Frappe, key_for
 from punchlog.events.words import count
 from punchlog.pipeline.actions import moving
 from punchlog.pipeline.actions.requests import Move, Resend, Result
@@ -90,6 +90,10 @@ async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestinati
 def _checked(hub: Hub, actor: Actor, company: Company, table: dict[str, object]) -> Chosen:
     with as_settings():
         destination = parse_destination(table)
+        if isinstance(destination, Frappe):
+            rows = [row for row in hub.fleet.machines.values() if row.company == company.id]
+            check_rules_name_machines(destination, {row.serial: row.name for row in rows})
+            destination = _by_serial(destination, rows)
     if isinstance(destination, CsvFile):
         if not (actor.is_local or re.fullmatch(r"\w[\w .-]{0,60}\.csv", destination.path)):
             raise UsageError(
@@ -106,6 +110,21 @@ def _checked(hub: Hub, actor: Actor, company: Company, table: dict[str, object])
             ):
                 raise UsageError(f"{hub.fleet.companies[key].name} writes to that file already.")
     return destination
+
+
+def _by_serial(site: Frappe, rows: list[MachineRow]) -> Frappe:
+    """On the hub a name may be changed, or be given to a machine in another branch too."""
+
+    def serial(key: str) -> str:
+        named = [row for row in rows if key_for(row.serial, row.name, [key])]
+        named = [row for row in named if row.is_active] or named
+        if len(named) > 1:
+            raise UsageError(f"Several machines are called {key!r}. Give its serial.")
+        return named[0].serial if named else key
+
+    machines = {serial(key): rule for key, rule in site.machines.items()}
+    shifts = {shift: tuple(map(serial, keys)) for shift, keys in site.shifts.items()}
+    return replace(site, machines=machines, shifts=shifts)
 
 
 def _selected(hub: Hub, actor: Actor, typed: str, chosen: Selection) -> tuple[Company, Selection]:
