@@ -19,9 +19,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from punchlog.adapters.host.descriptor import Act
 from punchlog.adapters.host.disk import SystemDisk
-from punchlog.adapters.host.trust import distrust, distrust_one
+from punchlog.adapters.host.trust import distrust, distrust_tree
 from punchlog.events import VERSION
 
 if TYPE_CHECKING:
@@ -111,7 +110,9 @@ class Install:
         for path in self.versions.iterdir():
             if path.is_dir() and path.name != self.version:
                 shutil.rmtree(path, ignore_errors=True)
-        self.last_words.unlink(missing_ok=True)
+        # The launcher may still hold it open, and then Windows would not delete it.
+        if self.last_words.exists():
+            self.last_words.write_bytes(b"")
 
     def digest(self, version: str, *, has_run: bool) -> str:
         """Python adds compiled files to a version that runs, so those are left out of its sum."""
@@ -126,18 +127,15 @@ class Install:
         """Why a version's files must not run as the system; empty when they may."""
         folder = self.versions / version
         try:
+            if why := distrust_tree(folder, or_us=True):
+                return why
             is_same = self.digest(version, has_run=has_run) == digest
-            return distrust_tree(folder) if is_same else f"The files in {folder} have changed."
         except OSError as error:
             return f"{error.filename} cannot be read."
+        return "" if is_same else f"The files in {folder} have changed."
 
     def doubt_state(self) -> str:
         return distrust(self.state, or_us=True) if self.state.exists() else ""
-
-
-def distrust_tree(folder: Path) -> str:
-    doubts = (distrust_one(path, Act.WRITE, or_us=True) for path in folder.rglob("*"))
-    return distrust(folder, or_us=True) or next(filter(None, doubts), "")
 
 
 def digest_of(files: Iterable[tuple[str, bytes]]) -> str:

@@ -9,6 +9,7 @@ import anyio
 
 from punchlog.adapters.updates import built_in
 from punchlog.adapters.updates.install import WATCHED, Install, this_install
+from punchlog.adapters.updates.listing import list_as
 from punchlog.events.failures import StorageError
 from punchlog.events.updates import UpdateChecked
 from punchlog.pipeline.app import App
@@ -67,6 +68,7 @@ async def _follow(app: App, install: Install) -> None:
         await anyio.sleep_forever()
     if trial := install.own_trial():
         await stand_trial(app, install, trial)
+    list_as(install.version)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(excuse_if_offline, app)
         while not _has_installed(app, install):

@@ -1,13 +1,15 @@
 """Checks for an update, and installs it beside the version that runs."""
 
+from contextlib import suppress
 from functools import partial
 
 import anyio
 
 from punchlog.adapters.host.identity import pc_key
+from punchlog.adapters.host.trust import distrust_tree
 from punchlog.adapters.updates import archive, built_in
 from punchlog.adapters.updates.download import Publisher, is_within
-from punchlog.adapters.updates.install import Attempt, Install, distrust_tree, this_install
+from punchlog.adapters.updates.install import Attempt, Install, this_install
 from punchlog.adapters.updates.manifest import verify
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.updates import (
@@ -114,7 +116,7 @@ class _Taking:
         install = self._install
         try:
             install.clear_others()
-            if doubt := distrust_tree(install.versions):
+            if doubt := distrust_tree(install.versions, or_us=True):
                 raise Refused("untrusted", f"{doubt} Run the installer again.")
             attempt = Attempt(
                 id=self._app.new_id().removeprefix("msg_"),
@@ -128,9 +130,10 @@ class _Taking:
             )
             install.save(attempt)
         except OSError as error:
-            if not install.trial():
-                # Half a version must not fill the disk that the logs need.
-                install.clear_others()
+            # Half a version must not fill the disk that the logs need.
+            with suppress(OSError):
+                if not install.trial():
+                    install.clear_others()
             fix = "Check that the disk has room, and that you are an administrator."
             message = f"Cannot write to {install.versions} ({error.strerror}). {fix}"
             raise Failure(Kind.DISK_ERROR, message) from error

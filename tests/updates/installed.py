@@ -21,6 +21,8 @@ from tests.support.cli import Punchlog, until
 from tests.updates.publisher import Site
 
 NEXT, LATER = "90.0.0", "90.0.1"
+# It holds the interpreter's lock, so no Python thread could end it.
+HANG = "import re; re.match('(a+)+$', 'a' * 99 + 'b')"
 
 
 @dataclass

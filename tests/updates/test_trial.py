@@ -10,11 +10,10 @@ from punchlog.adapters.simulators.receiver import Answer
 from punchlog.events import VERSION
 from punchlog.pipeline.updates.chores import RESTART_SECONDS
 from tests.support.cli import until, webhook
-from tests.updates.installed import LATER, NEXT
+from tests.support.hub import RealHub
+from tests.updates.installed import HANG, LATER, NEXT
 
 PROCESS = "pipeline/service/process.py"
-# It holds the interpreter's lock, so no Python thread could end it.
-HANG = "import re; re.match('(a+)+$', 'a' * 99 + 'b')"
 # A version whose log has a new kind of event, which it writes with each read that finds a punch.
 NEW_EVENT = {
     "events/updates.py": """
@@ -48,9 +47,15 @@ def test_the_service_updates_itself_twice_and_no_punch_is_lost(pc, door, payroll
     with_heartbeat(pc, payroll, door.table | {"read_every": 1}, destination=webhook(payroll))
     pc.sync()
     door.punch("0042")
-    for count, version in enumerate((NEXT, LATER), 1):
-        pc.release(version)
-        assert pc.run_until(lambda: pc.steps().count("kept") == count) == [75]  # noqa: B023
+    releases = [NEXT, LATER]
+
+    def has_kept_both():
+        kept = pc.steps().count("kept")
+        if releases and kept == 2 - len(releases):
+            pc.release(releases.pop(0))
+        return kept == 2
+
+    assert pc.run_until(has_kept_both) == [75, 75]
     assert [step for step in pc.steps() if step != "checked"] == [
         *("installed", "trial_began", "kept") * 2
     ]
@@ -112,6 +117,29 @@ def test_one_that_never_reports_in_is_rolled_back_shown_and_not_tried_again(pc, 
     assert pc.run_until(was_told) == [1]
     assert f"Version {NEXT} was rolled back to {VERSION}" in pc("status").stdout
     assert pc.json("update", "--early", status=0)["verdict"] == "barred"
+
+
+def test_a_paired_pc_keeps_a_version_once_the_platform_has_heard_it(pc, tmp_path):
+    pc.lay_out()
+    hub = RealHub(tmp_path / "server")
+    (tmp_path / "fleet.csv").write_text("company,branch,zone\nAcme,Main,UTC\n")
+    hub("import", tmp_path / "fleet.csv")
+    with hub.running():
+        pc("pair", hub.url, hub.json("code")["codes"][0]["code"], "--name", "Desk")
+        hub("pc", "confirm", "Desk")
+        # Its heartbeats wait for the test's word.
+        gate = f"""
+import os
+_beat, HEARTBEAT_SECONDS = _Touch.beat, 0.2
+async def _gated(self):
+    if os.path.exists({str(tmp_path / "go")!r}): await _beat(self)
+_Touch.beat = _gated
+"""
+        pc.put_on_trial({"pipeline/pairing/loops.py": gate})
+        with pc.started():
+            until(lambda: pc.install.attempt().fault == "unheard")
+            (tmp_path / "go").touch()
+            until(lambda: "kept" in pc.steps())
 
 
 def test_an_outage_is_not_held_against_a_version(pc, payroll):

@@ -1,0 +1,15 @@
+"""The version in Windows' list of programs, by which an installer knows that it is too old."""
+
+import sys
+from contextlib import suppress
+
+_KEY = r"Software\Microsoft\Windows\CurrentVersion\Uninstall\punchlog"
+
+
+def list_as(version: str) -> None:
+    if sys.platform == "win32":
+        import winreg
+
+        machine, access = winreg.HKEY_LOCAL_MACHINE, winreg.KEY_SET_VALUE
+        with suppress(OSError), winreg.OpenKey(machine, _KEY, access=access) as key:
+            winreg.SetValueEx(key, "DisplayVersion", 0, winreg.REG_SZ, version)
