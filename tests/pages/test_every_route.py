@@ -122,6 +122,8 @@ def forms_of(it):
         (direct, {"do": "backfill", **day}),
         ("/waiting", {"do": "move", "pc": it.pc, "machine": it.serial, "state": "held"}),
         ("/waiting", {"do": "move", "machine": it.serial, "state": "parked"}),
+        (machine, {"do": "restore"}),
+        (company, {"do": "resume"}),
         (machine, {"do": "retire"}),
         ("/companies", {"do": "add", "name": "Another"}),
         (company, {"do": "branch", "name": "Depot", "zone": "UTC"}),

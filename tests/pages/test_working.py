@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import anyio
 
+from punchlog.adapters.simulators.frappe import FrappeSite
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.showing import fingerprint_of
@@ -14,6 +15,7 @@ from punchlog.pipeline.pairing.requests import Pair
 from tests.hub.support import Caller, office, on_a_hub, punch
 from tests.pages.browsing import Browser, signed_in
 from tests.simulation.pc import Pc
+from tests.simulation.virtual import Site
 from tests.support.cli import SECRET
 
 
@@ -196,9 +198,7 @@ async def test_held_punches_are_released_on_their_pc_and_parked_ones_retried_on_
         hook = {"kind": "webhook", "url": "https://payroll.test/in", "secret": SECRET}
         await browser.press("Save the destination", **hook)
         await anyio.sleep(120)
-        machine.punch("6")
-        await anyio.sleep(120)
-        hub.payroll.receiver.answer = lambda call: Answer(422)
+        hub.payroll.receiver.answer = lambda call: Answer(422 if call.punches else 200)
         machine.clock_error, true_time = -timedelta(days=9000), pc.wall()
         machine.punch("7")
         await anyio.sleep(240)
@@ -210,10 +210,15 @@ async def test_held_punches_are_released_on_their_pc_and_parked_ones_retried_on_
         assert "Its PC has been asked" in (await browser.press("Release")).text
         await anyio.sleep(240)
         assert "Parked 1 punch from Door 1" in (await browser.open("/waiting")).text
-        hub.payroll.receiver.answer = lambda call: Answer()
-        assert "No punch waits for a person" in (await browser.press("Retry")).text
+        assert "Put back 1 punch." in (await browser.press("Retry")).text
         await anyio.sleep(60)
-        [_, sent] = hub.payroll.receiver.punches()
+        await browser.open("/waiting")
+        assert "No punch waits for a person" in (await browser.press("Yes, dismiss")).text
+        hub.payroll.receiver.answer = lambda call: Answer()
+        await browser.open(f"/machine?serial={machine.serial}")
+        assert "Restored 1 punch." in (await browser.press("Put them back")).text
+        await anyio.sleep(60)
+        [sent] = hub.payroll.receiver.punches()
         assert (sent["staff"], sent["time"][:13]) == ("7", true_time.isoformat()[:13])
 
 
@@ -280,3 +285,22 @@ async def test_a_password_and_a_token_are_shown_once_and_work(hub):
         assert hub.hub.fleet.alerts.to == "payroll.test"
         await browser.press("Yes, turn off")
         assert hub.hub.fleet.alerts is None
+
+
+@on_a_hub
+async def test_a_halted_destination_is_resumed_from_the_company_page(hub):
+    site = FrappeSite(zone="Asia/Kolkata", now=hub.clock.true_utc, has_hr_role=False).hire("1", "2")
+    hub.network.sites["hr.test"] = Site(site, seconds=0)
+    async with hub.running():
+        caller, browser = await office(hub), await signed_in(hub)
+        await hub.do(requests.SetDestination("Acme", site.destination()))
+        await caller.upload("A1", punch("A1", "1"), punch("A1", "2"))
+        await anyio.sleep(60)
+        page = await browser.open((await browser.open("/")).link("/companies/co_"))
+        assert "role HR User" in page.text
+        site.has_hr_role = True
+        site.delete(*site.check_ins)
+        assert "Sending is resumed." in (await browser.press("Resume sending")).text
+        await anyio.sleep(60)
+        assert [staff for staff, _, _ in site.stored()] == ["1", "2"]
+        assert "Resume sending" not in (await browser.open(page.path)).text

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from punchlog.events.fleet import Branch, Company
@@ -13,6 +14,7 @@ from punchlog.pipeline.hub.pages.lists import listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import branch_meant, company_meant
+from punchlog.stages.hub.attention import attention
 
 
 def _tallies(visit: Visit, by: str) -> dict[str, Counter[str]]:
@@ -48,8 +50,12 @@ async def _company(visit: Visit) -> Response:
     row = _company_row(visit)
     app = visit.hub.companies[row.id]
     branches = [each for each in visit.branches if each.company == row.id]
+    found = attention(visit.hub.overview(replace(visit.actor, company=row.id)))
+    failures = (journal.state.uploads.failure for journal in app.journals.values())
     return visit.show(
         "company",
+        troubles=[item.text for item in found if not item.branch],
+        is_halted=any(failure and failure.halts for failure in failures),
         row=row,
         shown=listing(visit, branches, lambda each: f"{each.name} {each.zone}"),
         zone=branches[-1].zone if branches else "",
@@ -101,6 +107,10 @@ async def _resend(visit: Visit) -> None:
     await visit.do(requests.SendOn(_company_row(visit).id, "resend", days))
 
 
+async def _resume(visit: Visit) -> None:
+    await visit.do(requests.MoveWaiting(_company_row(visit).id, "parked", Selection()))
+
+
 async def _add_branch(visit: Visit) -> None:
     form = visit.form
     await visit.do(requests.SaveBranch(form["name"], form["zone"], _company_row(visit).id))
@@ -125,7 +135,13 @@ PAGES = (
     Page(
         "/companies/{company}",
         _company,
-        {"branch": _add_branch, "destination": _point, "rename": _rename, "resend": _resend},
+        {
+            "branch": _add_branch,
+            "destination": _point,
+            "rename": _rename,
+            "resend": _resend,
+            "resume": _resume,
+        },
     ),
     Page("/branches/{branch}", _branch, {"save": _change_branch}),
 )

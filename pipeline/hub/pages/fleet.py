@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from anyio.lowlevel import checkpoint
+import anyio
 from starlette.responses import Response
 
 from punchlog.pipeline.hub.pages.chart import chart_of, recent_days
@@ -13,6 +13,8 @@ from punchlog.stages.hub.attention import Attention, attention
 from punchlog.stages.hub.tables import PcLine, pc_line
 
 ATTENTION_SHOWN = 7
+# Between the steps that walk the whole fleet, so that the PCs' requests get their turns.
+PAUSE_SECONDS = 0.003
 _TITLES = {
     "hub_trouble": "Hub trouble",
     "log_flagged": "Log flagged",
@@ -49,10 +51,11 @@ WORDING = {"title_of": title_of, "where_to_mend": where_to_mend}
 
 async def _fleet(visit: Visit) -> Response:
     view = visit.view
+    await anyio.sleep(PAUSE_SECONDS)
     found = attention(view)
-    await checkpoint()
+    await anyio.sleep(PAUSE_SECONDS)
     lines = [pc_line(view, pc) for pc in view.pcs.values()]
-    await checkpoint()
+    await anyio.sleep(PAUSE_SECONDS)
     # PC -> the place of its most urgent trouble.
     ranks = {item.connector: place for place, item in reversed(list(enumerate(found)))}
     lines.sort(

@@ -67,11 +67,12 @@ async def _machine(visit: Visit) -> Response:
     row = _row(visit)
     values = {key: getattr(row, key, "") for key in (*_TEXTS, *_SWITCHES, "path")}
     values |= {"pc": row.connector, "port": row.port or "", "shared": row.is_shared}
-    pc = visit.view.pcs.get(row.connector)
+    pc, state = visit.view.pcs.get(row.connector), visit.view.state_of(row)
     return visit.show(
         "machine",
         row=row,
         line=machine_line(visit.view, row),
+        dismissed=state.ledger.dismissed.count if state else 0,
         health=pc and pc.health_of(row),
         values=values | {"read_every": f"{row.read_every:g}"},
         pcs=_pc_choices(visit, row.branch),
@@ -81,6 +82,8 @@ async def _machine(visit: Visit) -> Response:
 def _values(visit: Visit, old: MachineRow | None) -> dict[str, object]:
     form = visit.form
     values: dict[str, object] = {key: form[key].strip() for key in _TEXTS}
+    if not values["name"]:
+        del values["name"]
     values |= {key: key in form for key in _SWITCHES}
     values |= {"port": form["port"].strip() or None, "read_every": form["read_every"].strip() or 60}
     # A path that was left as it was has not been chosen by anyone.
@@ -107,10 +110,17 @@ async def _retire(visit: Visit) -> None:
     await visit.do(requests.RetireMachine(_row(visit).serial))
 
 
+def _days(visit: Visit) -> Selection:
+    form, serial = visit.form, _row(visit).serial
+    return Selection(serial=serial, first_day=form["first_day"], last_day=form["last_day"])
+
+
 async def _backfill(visit: Visit) -> None:
-    row, form = _row(visit), visit.form
-    days = Selection(serial=row.serial, first_day=form["first_day"], last_day=form["last_day"])
-    await visit.do(requests.SendOn(row.company, "backfill", days))
+    await visit.do(requests.SendOn("", "backfill", _days(visit)))
+
+
+async def _restore(visit: Visit) -> None:
+    await visit.do(requests.MoveWaiting("", "dismissed", _days(visit)))
 
 
 async def _import_page(visit: Visit) -> Response:
@@ -128,5 +138,9 @@ PAGES = (
     Page("/machines/new", _new, {"save": _add}),
     Page("/machines/import", _import_page, {"import": _import}, SIZE_MAX),
     # A serial is any text, so it cannot be part of a path.
-    Page("/machine", _machine, {"save": _change, "retire": _retire, "backfill": _backfill}),
+    Page(
+        "/machine",
+        _machine,
+        {"save": _change, "retire": _retire, "backfill": _backfill, "restore": _restore},
+    ),
 )

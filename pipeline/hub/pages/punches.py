@@ -56,7 +56,6 @@ async def _search(visit: Visit) -> Response:
         machines=machines,
         suggested=[machines[each] for each in serials[:SUGGESTED_MACHINES_MAX] if each in machines],
         statuses=STATUSES,
-        is_sent_on=bool(visit.hub.fleet.companies[query.company].destination),
     )
 
 
