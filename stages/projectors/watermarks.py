@@ -8,6 +8,7 @@ from punchlog.events import facts, fleet
 from punchlog.events.clock import DAY, EARLIEST, is_near
 from punchlog.events.handover import WatermarkCarried
 from punchlog.events.line import Line
+from punchlog.events.pairing import StartedAnew
 
 # A machine that pushes has sent its backlog once it has called this long with nothing to add.
 SETTLING = timedelta(minutes=30)
@@ -62,6 +63,10 @@ class Watermarks(Struct):
     def on_start_moved(self, event: facts.StartMoved, line: Line) -> None:
         self.start = event.to
         self.has_predecessor = True
+
+    def on_started_anew(self, event: StartedAnew, line: Line) -> None:
+        self.start, self.has_predecessor, self.history_noted = event.to, True, False
+        self.cursor, self.older_asked, self.older_due, self.carried = "", [], [], []
 
     def on_clock_measured(self, event: facts.ClockMeasured, line: Line) -> None:
         self._note_start(line)
