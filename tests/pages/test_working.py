@@ -121,6 +121,22 @@ async def test_a_machine_keeps_its_password_and_what_was_typed_survives_a_mistak
         assert not row().is_active
         await browser.press("Put back in use")
         assert row().is_active
+        await browser.press("Save", branch=await hub.add_branch("Depot", zone="Asia/Dubai"))
+        assert row().zone == "Asia/Dubai"
+
+
+@on_a_hub
+async def test_held_punches_left_on_a_revoked_pc_are_shown_until_someone_clears_them(hub):
+    async with hub.running():
+        caller, browser = await office(hub), await signed_in(hub)
+        times = {"first": "2000-01-01T00:04:00", "last": "2000-01-01T00:09:00"}
+        held = {"machine": "A1", "state": "held", "reason": "clock", "count": 3, "episode": 1}
+        await caller.beat(waiting=[held | times])
+        await browser.open(f"/pcs/{caller.id}")
+        await browser.press("Yes, revoke")
+        page = await browser.open((await browser.open("/attention")).link("/pcs/"))
+        assert "was revoked with 3 held punches" in page.text
+        assert "was revoked with" not in (await browser.press("Yes, clear the flags")).text
 
 
 @on_a_hub

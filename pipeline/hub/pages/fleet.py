@@ -35,7 +35,8 @@ def title_of(item: Attention) -> str:
 
 
 def where_to_mend(item: Attention) -> str:
-    if item.kind in ("parked", "held"):
+    # Those with a detail were left on a revoked PC, and only its page lists them.
+    if item.kind in ("parked", "held") and not item.detail:
         return link("/waiting", q=item.machine)
     if item.machine and (item.kind in ("failing_machine", "unplaced") or not item.connector):
         return link("/machine", serial=item.machine)

@@ -86,7 +86,9 @@ def _values(visit: Visit, old: MachineRow | None) -> dict[str, object]:
         del values["name"]
     values |= {key: key in form for key in _SWITCHES}
     values |= {"port": form["port"].strip() or None, "read_every": form["read_every"].strip() or 60}
-    # A path that was left as it was has not been chosen by anyone.
+    # Left as they were, the zone follows a new branch, and the path has not been chosen.
+    if old and values["zone"] == old.zone and form["branch"] != old.branch:
+        del values["zone"]
     if form["path"] and not (old and old.path == form["path"]):
         values["path"] = form["path"]
     # No page shows a password, so an empty box means the one that it has.
@@ -103,7 +105,13 @@ async def _add(visit: Visit) -> str:
 
 async def _change(visit: Visit) -> None:
     row = _row(visit)
-    await visit.do(requests.SaveMachine(_values(visit, row), row.serial))
+    values = _values(visit, row)
+    if row.is_active:
+        await visit.do(requests.SaveMachine(values, row.serial))
+    else:
+        await visit.do(
+            requests.SaveMachine(values | {"serial": row.serial, "path": visit.form["path"]})
+        )
 
 
 async def _retire(visit: Visit) -> None:
