@@ -90,6 +90,8 @@ class FrappeMachine(Section, frozen=True, omit_defaults=True):
     staff_map: dict[str, str] = {}
     # Left out, it is the site's.
     double_tap_seconds: Annotated[int, Meta(ge=0, le=3600)] | None = None
+    # Its machine has left the settings, so the heading is no slip. It applies all the same.
+    removed: bool = False
 
     def log_type(self, status: int) -> str:
         if self.direction != "status":

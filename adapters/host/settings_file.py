@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from base64 import b64decode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from ipaddress import ip_address
@@ -281,26 +281,26 @@ def _shift_machines(value: object, name: str) -> tuple[str, ...]:
 
 
 def _check_rules_are_used(site: Frappe, machines: tuple[Machine, ...]) -> None:
-    """A slip in a heading would send a machine's punches without its prefix, to other people.
-
-    A spare table does no harm while every machine has one: it may serve a removed one's queue.
-    """
-    keys = {
-        machine.name: key_for(machine.serial, machine.name, site.machines) for machine in machines
-    }
+    """A slip in a heading would send a machine's punches without its prefix, to other people."""
     for machine in machines:
         by_name = key_for("", machine.name, site.machines)
-        if by_name and by_name != keys[machine.name]:
+        if by_name and by_name != key_for(machine.serial, machine.name, site.machines):
             raise _mistake(f"machine {machine.name!r}", "has two tables in [destination.machines]")
-    bare = [name for name, key in keys.items() if key is None]
-    spare = [key for key in site.machines if key not in keys.values()]
-    if bare and spare:
-        raise _mistake(
-            f'[destination.machines."{spare[0]}"]',
-            f"is not the serial or name of a machine, and {bare[0]!r} has no such table. "
-            "Correct that heading. If its machine is being replaced, use its name there; if "
-            "removed, delete the table once `punchlog sync` leaves nothing queued",
-        )
+    # A spare table does no harm while every machine has one.
+    if not all(key_for(machine.serial, machine.name, site.machines) for machine in machines):
+        check_rules_name_machines(site, {machine.serial: machine.name for machine in machines})
+
+
+def check_rules_name_machines(site: Frappe, names: Mapping[str, str]) -> None:
+    """`names` is serial -> name. Raises `UsageError` for a table that none of them would use."""
+    used = {key_for(serial, name, site.machines) for serial, name in names.items()}
+    for key, rule in site.machines.items():
+        if key not in used and not rule.removed:
+            raise _mistake(
+                f'[destination.machines."{key}"]',
+                "is not the serial or name of a machine. Correct that heading, or add the machine "
+                "first. If it was removed, keep the table for its punches, with removed = true",
+            )
 
 
 def _relays(table: object) -> Relays:

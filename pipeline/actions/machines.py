@@ -6,6 +6,7 @@ from punchlog.events import facts
 from punchlog.events.clock import EARLIEST, wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.reading import HasClock, User
+from punchlog.events.settings import Frappe
 from punchlog.events.words import count, fast_or_slow
 from punchlog.pipeline import reading
 from punchlog.pipeline.actions.requests import (
@@ -22,6 +23,7 @@ from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.whereabouts import routes
 from punchlog.stages.decisions.clocks import measure
 from punchlog.stages.decisions.reads import succeed
+from punchlog.stages.decisions.shifts import by_key
 from punchlog.stages.views.findings import findings
 
 
@@ -54,6 +56,14 @@ async def apply_settings(app: App, request: ApplySettings, progress: Progress) -
         state = journal.state
         if state.profile.removed and (queued := state.ledger.queued.count):
             result.warnings.append(f"{count(queued)} from {state.profile.name} will still be sent.")
+    if isinstance(site := app.settings.destination, Frappe):
+        known = by_key({serial: journal.state for serial, journal in app.journals.items()})
+        result.warnings += [
+            f"The shift {shift} waits until you take {key} out of it, under [destination.shifts]."
+            for shift, keys in site.shifts.items()
+            for key in keys
+            if all(state.profile.removed for state in known.get(key.casefold(), ()))
+        ]
     return result
 
 

@@ -32,11 +32,25 @@ class Reach(Struct, frozen=True):
 
 
 def by_key(machines: Mapping[str, State]) -> dict[str, list[State]]:
-    """What a typed serial or name stands for. A name is shared with the machines it replaced."""
-    named: dict[str, list[State]] = {}
-    for state in machines.values():
-        named.setdefault(state.profile.name.casefold(), []).append(state)
-    return named | {serial.casefold(): [state] for serial, state in machines.items()}
+    """What a typed serial or name stands for: also each machine before or after it in its place."""
+    places: dict[str, list[State]] = {}
+    keys: dict[str, set[str]] = {}
+    for serial, state in machines.items():
+        place = _latest(serial, machines)
+        places.setdefault(place, []).append(state)
+        for key in (serial, state.profile.name):
+            keys.setdefault(key.casefold(), set()).add(place)
+    return {key: [s for each in sorted(found) for s in places[each]] for key, found in keys.items()}
+
+
+def _latest(serial: str, machines: Mapping[str, State]) -> str:
+    # Bounded, as two machines may each have replaced the other.
+    for _ in machines:
+        removed = machines[serial].profile.removed
+        if not removed or removed.replaced_by not in machines:
+            break
+        serial = removed.replaced_by
+    return serial
 
 
 def reach(
