@@ -244,9 +244,10 @@ class Sender:
         serial = journal.serial
         # The settings know the machine by the name that it has now.
         batch = replace(_batch(journal, flight), name=journal.state.profile.name)
-        if self._at_rest.pop(serial, "") != flight.id:
-            await anyio.sleep(check_ins.seconds_to_settle(journal.state))
-        answers = check_ins.Answers(journal.state, flight.id, label)
+        is_at_rest = self._at_rest.pop(serial, "") == flight.id
+        if is_in_doubt := not is_at_rest and check_ins.may_have_arrived(journal.state):
+            await anyio.sleep(check_ins.SETTLE_SECONDS)
+        answers = check_ins.Answers(journal.state, flight.id, label, is_in_doubt)
         self._answers[serial] = answers.events
         try:
             for number, punch in zip(numbers_in(flight.spans), batch.punches, strict=True):
@@ -259,10 +260,10 @@ class Sender:
         except BaseException as error:
             if isinstance(error, Failure):
                 self._stepped_back_at[serial] = self._app.world.clock.monotonic()
-                answers.fail(error)
+                error = answers.fail(error)
             with suppress(StorageError):
                 await self._save_answer(journal)
-            raise
+            raise error from None
         return True
 
     async def _probe(self, journal: Journal, destination: Destination, label: str) -> None:

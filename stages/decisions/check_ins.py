@@ -60,17 +60,18 @@ def start_batch(
     return events
 
 
-def seconds_to_settle(state: State) -> float:
-    """How long to wait before taking up a batch that a failure or a crash broke off."""
+def may_have_arrived(state: State) -> bool:
+    """Of the next punch in a batch that a failure or a crash broke off."""
     failure = state.uploads.failure
-    return SETTLE_SECONDS if failure is None or failure.kind in _MAY_HAVE_ARRIVED else 0
+    return failure is None or failure.kind in _MAY_HAVE_ARRIVED
 
 
 class Answers:
     """The events for one batch's answers, in the order in which they came."""
 
-    def __init__(self, state: State, batch_id: str, to: str) -> None:
+    def __init__(self, state: State, batch_id: str, to: str, is_in_doubt: bool) -> None:
         self.events: list[Event] = []
+        self._broken_off_since = state.uploads.flight_at if is_in_doubt else None
         self._id, self._to = batch_id, to
         self._refused_in_a_row = set(state.uploads.refused_in_a_row)
 
@@ -89,9 +90,17 @@ class Answers:
             self.events.append(facts.BatchDelivered(self._id, alone, self._to))
             self._refused_in_a_row.clear()
 
-    def fail(self, failure: Failure) -> None:
+    def fail(self, failure: Failure) -> Failure:
+        """Returns it, with all that a person must know."""
         halts = self._to if failure.kind == Kind.MISSING_ROLE else ""
+        if halts and self._broken_off_since and not self.events:
+            failure = Failure(
+                failure.kind,
+                f"{failure} An earlier try had no answer, so look for more wrong check-ins of that "
+                f"person, made since {self._broken_off_since:%Y-%m-%d %H:%M} UTC.",
+            )
         self.events.append(facts.BatchFailed(self._id, failure.kind, str(failure), halts))
+        return failure
 
 
 def check_halt(state: State, unsaved: Sequence[Event], to: str) -> None:

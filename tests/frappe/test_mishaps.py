@@ -51,6 +51,18 @@ async def test_after_a_lost_answer_only_that_punch_is_sent_again(pc):
     assert_sound(pc, door)
 
 
+@pytest.mark.parametrize("is_lost", [False, True])
+@on_a_pc
+async def test_a_halt_tells_of_the_wrong_check_in_that_a_lost_answer_hid(pc, is_lost):
+    site, _, _ = await backlog(pc, 2)
+    site.has_hr_role = False
+    once_at(site, "0", lambda: Answer(is_lost=True) if is_lost else None)
+    await pc.ask(Sync())
+    told = " ".join((await pc.ask(Sync())).problems)
+    assert site.check_ins[-1]["name"] in told
+    assert (len(site.check_ins), "more wrong check-ins" in told) == (1 + is_lost, is_lost)
+
+
 @on_a_pc
 async def test_a_punch_in_doubt_keeps_its_direction_when_the_rule_changes(pc):
     site, door, staff = await backlog(pc, 3)
