@@ -41,6 +41,24 @@ class MacLearnt(Told, frozen=True):
         return f"Noted the network card of {name}"
 
 
+class NewCardAllowed(Told, frozen=True):
+    """A person says that the machine has another network card now."""
+
+    by: str
+
+    def told(self, name: str) -> str:
+        return f"Accepted that {name} has a new network card"
+
+
+class SignInUnanswered(Told, frozen=True):
+    """We stopped waiting to hear whether the password was right."""
+
+    IS_ACTIVITY = False
+
+    def told(self, name: str) -> str:
+        return f"Did not hear whether {name} accepts its password"
+
+
 class MachineMoved(Told, frozen=True):
     """It proved its serial at `host`, which holds for as long as the settings say `listed`."""
 

@@ -22,11 +22,12 @@ from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.older import Between, record_older
 from punchlog.pipeline.whereabouts import following, routes
 from punchlog.pipeline.whereabouts.proving import note_mac, prove
+from punchlog.pipeline.whereabouts.wary import WaryNetwork
 from punchlog.stages.decisions import clocks, reads
 from punchlog.stages.decisions.admit import admit_reading, days_needed
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import recorded_in
-from punchlog.stages.decisions.whereabouts import located
+from punchlog.stages.decisions.whereabouts import located, sign_in_wait
 from punchlog.stages.state import State
 
 # Readers have deadlines of their own. This one is for a reader that fails to keep them.
@@ -44,14 +45,14 @@ async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Read
     async with app.visits[machine.serial]:
         journal = await app.journal_of(machine)
         machine, health = located(machine, journal.state), journal.state.health
-        left = reads.pause_left(journal.state, app.time.now(), stamp)
-        # A pause that a stranger at its old address caused is not the machine's.
-        if left and not journal.state.whereabouts.has_left_failure:
+        if left := sign_in_wait(journal.state, app.time.now(), stamp):
             assert health.kind
             raise Failure(health.kind, f"{health.message} The next try is in {roughly(left)}.")
-        reader = open_reader(machine, app.world.network)
+        network = WaryNetwork(app, machine)
+        reader = open_reader(machine, network)
         try:
             with anyio.fail_after(VISIT_SECONDS_MAX):
+                await network.prepare()
                 await prove(machine, reader)
                 await note_mac(app, machine, journal)
                 yield journal, reader
@@ -59,10 +60,12 @@ async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Read
             raise
         except Exception as error:
             failure = _as_failure(error, machine)
+            network.is_in_doubt &= not failure.wait_seconds
             await journal.decide(lambda state, now: [reads.note_failure(state, failure, stamp)])
             raise failure from None
         finally:
             with anyio.CancelScope(shield=True):
+                await network.note_doubt()
                 await reader.close()
 
 

@@ -109,12 +109,13 @@ def replace(machine: str, **options: Any) -> None:
 @machine_group.command()
 @machine_argument
 @further_option
+@click.option("--new-card", is_flag=True, help="It has another network card, as Wi-Fi for cable.")
 @json_option
-def find(machine: str, further: bool, as_json: bool) -> None:
+def find(machine: str, further: bool, new_card: bool, as_json: bool) -> None:
     """Look for a machine whose address has changed, and read it there from now on."""
     from punchlog.pipeline.whereabouts.requests import Find
 
-    tell(ask(Find(machine, further)), as_json)
+    tell(ask(Find(machine, further, new_card)), as_json)
 
 
 @machine_group.command()

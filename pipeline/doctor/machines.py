@@ -16,7 +16,7 @@ from punchlog.pipeline.doctor.names import look_up
 from punchlog.pipeline.doctor.patient import Patient
 from punchlog.pipeline.doctor.pc import free_bytes
 from punchlog.pipeline.reading import visit
-from punchlog.stages.decisions.whereabouts import located
+from punchlog.stages.decisions.whereabouts import doubt_left, located, sign_in_wait
 from punchlog.stages.state import State
 from punchlog.stages.views.doctor import Sighting
 
@@ -74,6 +74,13 @@ def _can_record(app: App, machine: Machine) -> bool:
 
 
 async def _sign_in(app: App, machine: Machine, seen: Sighting) -> None:
+    state, now = app.journals[machine.serial].state, app.time.now()
+    if doubt_left(state, now) and not sign_in_wait(state, now, app.settings_stamp):
+        raise Failure(
+            Kind.CONNECT_TIMEOUT,
+            "It was too slow to say whether its password is right, and more tries could lock it. "
+            "Run `punchlog sync`, which waits longer.",
+        )
     async with visit(app, machine) as (_, reader):
         try:
             if isinstance(reader, HasClock):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from punchlog.events.failures import Failure, StorageError, UsageError
 from punchlog.events.lan import Heard, Plan, Sighting, is_private
 from punchlog.events.settings import Machine
-from punchlog.events.whereabouts import MachineNotFound
+from punchlog.events.whereabouts import MachineNotFound, NewCardAllowed
 from punchlog.events.words import count
 from punchlog.pipeline import reading
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
@@ -109,6 +109,8 @@ async def find(app: App, request: Find, progress: Progress) -> Result:
             f"{machine.name}'s host, {machine.host}, is a name or is outside the office network, "
             "so punchlog does not search for it. Correct its host in the settings."
         )
+    if request.new_card:
+        await app.journals[machine.serial].commit(NewCardAllowed(request.by))
     progress(f"Trying {machine.name}", 0, 0)
     before, model = _host_of(app, machine), ""
     if not await _is_there(app, machine):

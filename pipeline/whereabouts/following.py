@@ -17,6 +17,7 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.whereabouts import routes, second_address
 from punchlog.pipeline.whereabouts.proving import note_mac, prove
 from punchlog.pipeline.whereabouts.searching import search, searchable
+from punchlog.pipeline.whereabouts.wary import WaryNetwork
 from punchlog.stages.decisions import whereabouts
 from punchlog.stages.decisions.whereabouts import can_move, is_failing, located
 
@@ -94,8 +95,8 @@ async def _follow(app: App, machine: Machine, sightings: Sequence[Sighting], by:
     if wait := whereabouts.password_wait(state, app.time.now()):
         return MachineNotFound(
             "unproved",
-            f"It seems to be at {sighting.host}, but its password was refused lately. Check the "
-            f"password; the next try is in {roughly(wait)}.",
+            f"It seems to be at {sighting.host}, but its password was not accepted lately. Check "
+            f"the password; the next try is in {roughly(wait)}.",
         )
     return await _move(app, machine, sighting.host, evidence, by) or sighting
 
@@ -105,7 +106,8 @@ async def _move(
 ) -> MachineNotFound | None:
     there, journal = replace(machine, host=host), app.journals[machine.serial]
     async with app.visits[machine.serial]:
-        reader = open_reader(there, app.world.network)
+        network = WaryNetwork(app, there)
+        reader = open_reader(there, network)
         try:
             with anyio.fail_after(PROOF_SECONDS):
                 await prove(there, reader)
@@ -113,6 +115,7 @@ async def _move(
             return MachineNotFound("unproved", f"{host} did not answer in time.")
         except Failure as failure:
             if failure.kind in (Kind.WRONG_PASSWORD, Kind.LOCKED_OUT):
+                network.is_in_doubt = False
                 advice = f"Put {host} in the settings as its host, and check its password."
                 return MachineNotFound("password", advice)
             return MachineNotFound(
@@ -120,6 +123,7 @@ async def _move(
             )
         finally:
             with anyio.CancelScope(shield=True):
+                await network.note_doubt()
                 await reader.close()
         await journal.commit(MachineMoved(machine.host, host, evidence, by))
         await note_mac(app, there, journal)

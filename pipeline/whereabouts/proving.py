@@ -25,5 +25,6 @@ async def prove(machine: Machine, reader: Reader) -> None:
 async def note_mac(app: App, machine: Machine, journal: Journal) -> None:
     """Just after a proof. Should the machine move, this is how it is known without a password."""
     mac = app.world.lan.mac_of(machine.host) if can_move(machine) else ""
-    if mac and mac != journal.state.whereabouts.mac:
+    known = journal.state.whereabouts
+    if mac and not (mac == known.mac and known.cards):
         await journal.commit(MacLearnt(mac))

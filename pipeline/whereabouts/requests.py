@@ -18,6 +18,8 @@ class Find(Request, frozen=True):
 
     serial: str
     further: bool = False
+    # The person knows that it has another network card, as after a change from cable to Wi-Fi.
+    new_card: bool = False
 
 
 class Reach(Request, frozen=True):

@@ -10,7 +10,7 @@ from punchlog.events.failures import Kind
 from punchlog.events.lan import Sighting, is_private
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import Evidence, MachineNotFound
-from punchlog.stages.decisions.reads import LOCK_SECONDS
+from punchlog.stages.decisions.reads import LOCK_SECONDS, pause_left
 from punchlog.stages.state import State
 
 FAILURES_BEFORE_SEARCH = 3
@@ -72,6 +72,12 @@ def _has_password(machine: Machine) -> bool:
     return protocol_of(machine) != "zkteco" or bool(machine.password.strip().lstrip("0"))
 
 
+def cards_expected(machine: Machine, state: State) -> tuple[str, ...]:
+    """If there are any, a host with another network card is not sent the password."""
+    known = state.whereabouts
+    return known.cards if known.mac and can_move(machine) and _has_password(machine) else ()
+
+
 def choose(
     machine: Machine, state: State, sightings: Sequence[Sighting]
 ) -> tuple[Sighting, Evidence] | MachineNotFound:
@@ -111,7 +117,24 @@ def _unsure(sightings: Sequence[Sighting], sentence: str) -> MachineNotFound:
 
 def password_wait(state: State, now: Now) -> float:
     """Seconds until a new address may be sent the password again, so that nothing locks."""
-    return seconds_left(state.whereabouts.password_refused_at, LOCK_SECONDS, now)
+    refused = seconds_left(state.whereabouts.password_refused_at, LOCK_SECONDS, now)
+    return max(refused, doubt_left(state, now))
+
+
+def sign_in_wait(state: State, now: Now, settings_stamp: int) -> float:
+    """Seconds until the address in force may be sent the password again."""
+    failure = state.health.failure
+    # A pause that a stranger at its old address caused is not the machine's.
+    if failure is None or state.whereabouts.has_left_failure:
+        return 0
+    # A try whose answer we missed has used up the one that saving the settings earns.
+    stamp = failure.settings_stamp if doubt_left(state, now) else settings_stamp
+    return pause_left(state, now, stamp)
+
+
+def doubt_left(state: State, now: Now) -> float:
+    """Seconds for which the machine may still hold against us a try that we did not see fail."""
+    return seconds_left(state.whereabouts.unanswered_at, LOCK_SECONDS, now)
 
 
 def note_not_found(event: MachineNotFound, state: State, now: Now) -> list[Event]:

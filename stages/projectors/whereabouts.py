@@ -9,6 +9,9 @@ from punchlog.events import whereabouts as events
 from punchlog.events.lan import Adapter
 from punchlog.events.line import Line
 
+# A machine may have a cable and Wi-Fi, and behind a repeater it shows the repeater's card.
+CARDS_MAX = 4
+
 
 class Whereabouts(Struct, omit_defaults=True):
     # In a machine's log.
@@ -17,6 +20,9 @@ class Whereabouts(Struct, omit_defaults=True):
     # The latest failure was at an address that it has since left.
     has_left_failure: bool = False
     mac: str = ""
+    # Those with which it has proved its serial since a person last gave its host.
+    cards: tuple[str, ...] = ()
+    unanswered_at: datetime | None = None
     not_found: events.MachineNotFound | None = None
     password_refused_at: datetime | None = None
 
@@ -32,6 +38,7 @@ class Whereabouts(Struct, omit_defaults=True):
         host = event.settings.get("host", "")
         if host != self.listed:
             self.listed, self.moved, self.not_found = host, None, None
+            self.cards = ()
 
     def on_machine_moved(self, event: events.MachineMoved, line: Line) -> None:
         self.moved, self.not_found, self.has_left_failure = event, None, True
@@ -41,10 +48,17 @@ class Whereabouts(Struct, omit_defaults=True):
 
     def on_machine_read(self, event: facts.MachineRead, line: Line) -> None:
         if event.path == "read":
-            self.not_found = None
+            self.not_found = self.unanswered_at = None
 
     def on_mac_learnt(self, event: events.MacLearnt, line: Line) -> None:
         self.mac = event.mac
+        self.cards = (*(card for card in self.cards if card != event.mac), event.mac)[-CARDS_MAX:]
+
+    def on_new_card_allowed(self, event: events.NewCardAllowed, line: Line) -> None:
+        self.mac = ""
+
+    def on_sign_in_unanswered(self, event: events.SignInUnanswered, line: Line) -> None:
+        self.unanswered_at = line.at
 
     def on_machine_not_found(self, event: events.MachineNotFound, line: Line) -> None:
         self.not_found = event

@@ -48,9 +48,8 @@ def test_the_service_follows_each_brand_and_reads_no_stranger_on_an_old_address(
         [("192.168.7.112", "serial")],
     ]
     assert len(punchlog.events("_pc", "network_searched")) == 1
-    prepare_table, read_setting = 1503, 11
-    assert terminal_of(same_key.machine).commands[read_setting] > 0
-    assert terminal_of(same_key.machine).commands[prepare_table] == 0
+    read_setting = 11
+    assert terminal_of(same_key.machine).commands[read_setting] == 0
     assert terminal_of(bystander.machine).commands[read_setting] == 0
     assert not any(memory_of(forger.machine).nonces.values())
     # Another process reads them there too.

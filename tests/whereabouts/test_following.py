@@ -70,6 +70,7 @@ async def test_a_host_that_a_person_gives_ends_the_move_for_good(pc, lan):
 
 @on_a_lan
 async def test_a_stranger_that_pauses_the_reads_does_not_delay_the_search(pc, lan):
+    lan.has_macs = False
     machine = await read_once(pc, "hikvision")
     lan.move(machine, "10.0.0.77")
     stranger(pc, "hikvision", "10.0.0.1")

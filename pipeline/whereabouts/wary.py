@@ -1,0 +1,88 @@
+"""The network as one visit's reader gets it: it watches where the machine's password goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.ports import Connection
+from punchlog.events.settings import Machine
+from punchlog.events.whereabouts import SignInUnanswered
+from punchlog.pipeline.app import App
+from punchlog.stages.decisions.whereabouts import cards_expected, port_of
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+
+class WaryNetwork:
+    def __init__(self, app: App, machine: Machine) -> None:
+        self._machine, self._journal = machine, app.journals[machine.serial]
+        self._network, self._lan = app.world.network, app.world.lan
+        self._cards = cards_expected(machine, self._journal.state)
+        # A web machine was sent the password, and has not said that it is right.
+        self.is_in_doubt = False
+
+    async def prepare(self) -> None:
+        """Dialling by UDP sends nothing, so it would not show whose card is at the address."""
+        if self._cards and self._machine.udp:
+            await self._lan.knock(self._machine.host, port_of(self._machine))
+
+    def check_card(self) -> None:
+        """Only once the host has been reached is the system's table of neighbours up to date."""
+        host, serial = self._machine.host, self._machine.serial
+        if self._cards and self._lan.mac_of(host) not in ("", *self._cards):
+            raise Failure(
+                Kind.WRONG_SERIAL,
+                f"Another network card answers at {host}, so no password was sent. If another "
+                "machine took that one's place, run `punchlog machine replace`. If it is the same "
+                f"one, connected in another way, run `punchlog machine find {serial} --new-card`.",
+            )
+
+    async def note_doubt(self) -> None:
+        """For a visit that is broken off: the machine may have counted a wrong password."""
+        if self.is_in_doubt:
+            with suppress(StorageError):
+                await self._journal.commit(SignInUnanswered())
+
+    def dial(self, host: str, port: int, *, udp: bool, timeout: float) -> Connection:
+        connection = self._network.dial(host, port, udp=udp, timeout=timeout)
+        try:
+            self.check_card()
+        except Failure:
+            connection.close()
+            raise
+        return connection
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return await self._network.offload(work)
+
+    def machine_transport(self) -> httpx.AsyncBaseTransport:
+        # A subclass would make each ZKTeco read import httpx.
+        return cast("httpx.AsyncBaseTransport", _Transport(self._network.machine_transport(), self))
+
+    def service_transport(self) -> httpx.AsyncBaseTransport:
+        return self._network.service_transport()
+
+
+class _Transport:
+    def __init__(self, real: httpx.AsyncBaseTransport, wary: WaryNetwork) -> None:
+        self._real, self._wary = real, wary
+        self._is_signed_in = False
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if self._is_signed_in or "authorization" not in request.headers:
+            return await self._real.handle_async_request(request)
+        self._wary.check_card()
+        self._wary.is_in_doubt = True
+        response = await self._real.handle_async_request(request)
+        self._is_signed_in = response.status_code != 401
+        self._wary.is_in_doubt = not self._is_signed_in
+        return response
+
+    async def aclose(self) -> None:
+        await self._real.aclose()
