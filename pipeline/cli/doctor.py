@@ -27,11 +27,15 @@ def doctor(seconds: float | None, as_json: bool) -> None:
 
     Prints one fix for each problem, and ends with 1 if there is any.
     """
+    import psutil
+
     from punchlog.events.words import count
     from punchlog.pipeline.doctor.consult import consult
     from punchlog.pipeline.doctor.requests import CHECK_SECONDS, Diagnose
 
-    result = consult(data_folder(), Diagnose(by=who(), seconds=seconds or CHECK_SECONDS))
+    request = Diagnose(by=who(), seconds=seconds or CHECK_SECONDS)
+    started = None if seconds else psutil.Process().create_time()
+    result = consult(data_folder(), request, started=started)
     if as_json:
         checks = result.data["checks"]
         problems = [check for check in checks if check["level"] == "problem"]

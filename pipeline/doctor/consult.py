@@ -12,6 +12,7 @@ from importlib import import_module
 from threading import Event, Thread
 
 import anyio
+from msgspec.structs import replace
 
 from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.adapters.host.presence import running_service
@@ -27,18 +28,35 @@ from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.views.doctor import Check, note, problem
 from punchlog.stages.views.office import Office
 
-# With the checks' own 7 s, these leave 2 of the promised 15 for Python to start.
+# Of the promised 15, one is left for printing and ending.
+WHOLE_SECONDS = 14
 BEGIN_SECONDS = 4.5
 END_SECONDS = 1.5
+# With less of their time than this, the checks would call sound things down.
+SHARE_MIN = 0.35
 
 _RESTART = "Restart the PC, then run doctor again."
 
 
-def consult(folder: DataFolder, request: Diagnose, begin_seconds: float = BEGIN_SECONDS) -> Result:
-    """Blocks. Work that hangs, such as a look-up, is left behind on a daemon thread."""
+def consult(
+    folder: DataFolder,
+    request: Diagnose,
+    begin_seconds: float = BEGIN_SECONDS,
+    *,
+    started: float | None = None,
+) -> Result:
+    """Blocks. Work that hangs, such as a look-up, is left behind on a daemon thread.
+
+    With `started`, the process's time.time(), the waits shrink by what a slow start has used up.
+    """
     if not running_service(folder):
         # With an antivirus reading each file this takes seconds, which are no sign of a hang.
         import_module("punchlog.pipeline.actions.perform")
+    if started is not None:
+        room = started + WHOLE_SECONDS - END_SECONDS - time.time()
+        share = min(max(room / (begin_seconds + request.seconds), SHARE_MIN), 1)
+        request = replace(request, seconds=request.seconds * share)
+        begin_seconds *= share
     deadline = time.monotonic() + begin_seconds + request.seconds + END_SECONDS
     outcome = _from_writer(folder, request, begin_seconds)
     if not isinstance(outcome, Future):

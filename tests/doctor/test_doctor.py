@@ -27,6 +27,7 @@ from punchlog.pipeline.actions.submit import submit, writer_lock
 from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.doctor import pc
 from punchlog.pipeline.doctor.consult import consult
+from punchlog.pipeline.doctor.examination import result_of
 from punchlog.pipeline.doctor.requests import Diagnose
 from tests.support.cli import SECRET, until, webhook
 from tests.support.network import BLOCK_PAGE, REMOTE, Site, closed_port, silent_port
@@ -120,7 +121,7 @@ def test_an_office_in_trouble(punchlog, hang, enter, authority, worded, snapshot
     )
     text = punchlog("doctor", "--seconds", 60, status=1).stdout
     assert worded(text[text.index("Problem 1") :]) == snapshot
-    report = punchlog.json("doctor", status=1)
+    report = punchlog.json("doctor", "--seconds", 60, status=1)
     assert report["ok"] is False
     assert [(each["machine"], each["kind"]) for each in report["problems"]] == [
         (None, "stopped"),
@@ -194,6 +195,20 @@ def test_a_name_server_that_never_answers_does_not_keep_the_command(punchlog):
     done = subprocess.run([*command, "--seconds", "1"], capture_output=True, timeout=60)
     found = [(each["topic"], each["kind"]) for each in json.loads(done.stdout)["problems"]]
     assert (done.returncode, found) == (1, [("dns", "dns"), ("machine", "dns")])
+
+
+@pytest.mark.parametrize(("start_up", "most"), [(0, 7), (6, 4), (60, 2.5)])
+def test_the_waits_shrink_by_what_a_slow_start_used_up(start_up, most, punchlog, monkeypatch):
+    given = []
+
+    async def only_note(patient, request, *rest):
+        given.append(request.seconds)
+        return result_of([], request)
+
+    monkeypatch.setattr("punchlog.pipeline.doctor.consult.examine", only_note)
+    monkeypatch.setattr("time.time", lambda: 1000.0)
+    consult(DataFolder(punchlog.root), Diagnose(), started=1000.0 - start_up)
+    assert given == [pytest.approx(most, abs=0.1)]
 
 
 def test_broken_settings_are_one_problem_and_the_rest_is_still_checked(punchlog, door):
