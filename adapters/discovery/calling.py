@@ -70,8 +70,10 @@ def _open(call: Call, adapter: str, source: str) -> socket.socket:
             system.confine(connection, adapter, source)
         if call.group:
             membership = socket.inet_aton(call.group) + ours
-            connection.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, ours)
-            connection.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
+            # An adapter that refuses multicast still carries broadcasts and direct answers.
+            with suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, ours)
+                connection.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
     except BaseException:
         connection.close()
         raise
