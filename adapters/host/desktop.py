@@ -86,15 +86,13 @@ else:
         """It may block for as long as the browser runs. Under sudo, that does not run as root."""
         import subprocess
 
-        if not (user := _sudoer()):
+        if sys.platform == "darwin" or not (user := _sudoer()):
             return webbrowser.open(url)
         theirs = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
         theirs["XDG_RUNTIME_DIR"] = f"/run/user/{user.pw_uid}"
-        opener = "import sys, webbrowser; sys.exit(not webbrowser.open(input()))"
         with suppress(OSError):
             return not subprocess.run(
-                [sys.executable, "-I", "-c", opener],
-                input=url.encode(),
+                ["xdg-open", url],
                 user=user.pw_uid,
                 group=user.pw_gid,
                 extra_groups=os.getgrouplist(user.pw_name, user.pw_gid),

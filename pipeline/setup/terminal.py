@@ -117,7 +117,8 @@ class Terminal:
         for punch in self._look()["latest"][:1]:
             who = punch["name"] or f"Staff number {punch['staff']}"
             say(f"{who} punched at {punch['time'][11:16]} on {punch['machine']}.")
-        _attempt(self._do.read_all)
+        problems = self._do.read_all().problems
+        say("\n".join(problems) or "Nothing waits to be sent.")
 
     def _offer_service(self) -> None:
         keeper = self._do.keeper

@@ -32,7 +32,8 @@ _COMMAND = re.compile(
 )
 # Than the button beside it.
 _SAYS_NO_MORE = re.compile(
-    r"(?<=\.) (?:Choose “[^”]+”|“[^”]+” would (?:bring them in|release them))\.$"
+    r"(?<=\.) (?:Choose “[^”]+”|“[^”]+” would (?:bring them in|release them)"
+    r"|“[^”]+” sends them again)\.$"
 )
 _PHRASES = [
     (re.compile(pattern), plain)

@@ -2,6 +2,7 @@
 
 import tomllib
 from base64 import b64encode
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,20 @@ def test_a_machine_is_changed_replaced_and_removed(punchlog, door, operations):
     assert [each["serial"] for each in saved(punchlog)["machine"]] == ["DOOR0002"]
     operations.remove_machine("DOOR0002")
     assert "machine" not in saved(punchlog)
+
+
+def test_each_spell_of_a_wrong_clock_is_decided_apart(punchlog, door, operations):
+    punchlog.configure(door.table | {"set_clock": False})
+    operations.read_all()
+    for year in (2000, 2010):
+        door.set_clock(datetime(year, 1, 1, 9))
+        door.punch("7")
+        operations.read_all()
+    first, second = operations.waiting().data["held"]
+    operations.dismiss(first["selection"])
+    operations.release(second["selection"], f"{second['rows'][0]['suggested_shift_seconds']}s")
+    [machine] = Overview(operations.folder)()["machines"]
+    assert (machine["held"], machine["dismissed"], machine["delivered"]) == (0, 1, 1)
 
 
 def test_a_file_with_doubtful_dates_asks_for_their_order(call):

@@ -13,7 +13,8 @@ class Talk:
     def hear(self, text):
         start = len(self.said)
         while text not in self.said[start:]:
-            assert (more := self.process.stdout.read(1)), self.said
+            more = self.process.stdout.read(1)
+            assert more, self.said
             self.said += more
 
     def answer(self, *lines):

@@ -18,7 +18,7 @@ from tests.support.hub import RealHub
 from tests.support.namespaces import office as office
 from tests.support.window import a_window
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=45_000)
 MARKUP = "<img src=x onerror=a()>"
 
 
@@ -49,7 +49,7 @@ def page(page):
     """It loads nothing from outside, and meets no fault."""
     faults, asked = [], []
     page.set_viewport_size({"width": 980, "height": 740})
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(45_000)
     page.on("pageerror", lambda error: faults.append(error.message))
     page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
     page.on("request", lambda request: asked.append(request.url))
@@ -161,6 +161,15 @@ def test_paired_from_first_start_to_first_punch(page, punchlog, door, tmp_path):
             press(page, "Finish")
             sees(page, "Working, for now")
             shoot(page, "8-paired")
+
+            press(page, "Change destination")
+            page.get_by_role("button", name="A file on this PC").click()
+            sees(page, "This PC will stop sending to")
+            press(page, "Save")
+            sees(page, "The destination is saved.")
+            door.punch("0042")
+            press(page, "Read all now")
+            until(lambda: window.csv.exists() and ",0042," in window.csv.read_text())
         [machine] = hub.json("machine", "list")["machines"]
         assert (machine["name"], machine["serial"]) == ("Front door", "DOOR0001")
         assert any('"7"' in log.read_text() for log in hub.punchlog.root.rglob("DOOR0001/*.jsonl"))

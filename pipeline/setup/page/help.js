@@ -41,7 +41,7 @@ export function keepRunning() {
 
 const AFTERWARDS = {
   service: "You can close this window. punchlog keeps working in the background.",
-  command: "You can close this window. punchlog is running apart from it.",
+  command: "You can close this window. punchlog keeps running until it is stopped.",
   window: "Punches are read only while this window is open.",
   nobody: "punchlog is not running in the background, so new punches wait on the machines.",
 };

@@ -41,7 +41,8 @@ export const latest = () =>
 
 function headline(view) {
   const { length } = problemsOf(view);
-  if (length) return length === 1 ? "One thing needs you" : `${length} things need you`;
+  const all = length + ["window", "nobody"].includes(view.reading.by);
+  if (length) return all === 1 ? "One thing needs you" : `${all} things need you`;
   if (view.standing === "unconfirmed") return "Waiting to be confirmed";
   if (!view.machines.some((each) => each.active)) return "No machines yet";
   if (view.reading.by === "nobody") return "Punches are not being read";
