@@ -10,6 +10,7 @@ from punchlog.adapters.platform.client import Objection
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events.protocol import OFFERED_MAX, ListedMachine, MachineList, Offer
 from punchlog.pipeline.app import App
+from punchlog.pipeline.handover.installed import import_first
 from punchlog.pipeline.pairing.link import Link
 from punchlog.stages.decisions.pairing import offer_of, unlisted
 
@@ -31,6 +32,8 @@ async def refresh_list(link: Link) -> None:
             with suppress(Objection):
                 offer = Offer(offered)
                 listing = await link.call("POST", "/v1/machines", offer, answer=MachineList)
+        if await import_first(app):
+            listing = await link.call("GET", "/v1/machines", answer=MachineList)
         await _keep(app, listing)
 
 
