@@ -162,6 +162,68 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/legacy/import:
+    post:
+      tags: [handover]
+      operationId: importLegacy
+      summary: Copy an old agent's settings into the fleet, in one step
+      description: Once for each connector. A second is 409 `already_imported`.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/LegacyImport"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/legacy/retire-check:
+    post:
+      tags: [handover]
+      operationId: checkRetirement
+      summary: Ask whether the old agent may stop
+      description: "`handover.md` gives the rules. When in doubt, the answer is no."
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/RetireCheck"}}}
+      responses:
+        "200":
+          description: The verdict.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Verdict"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/legacy/retired:
+    post:
+      tags: [handover]
+      operationId: tellRetired
+      summary: Say that the old agent has stopped
+      description: It may come twice. An agent that this PC has not named is 404 `unknown_agent`.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Retired"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/legacy/report:
+    post:
+      tags: [handover]
+      operationId: reportAsOldAgent
+      summary: An old agent's own report, and its punches
+      description: |
+        401 `unknown_agent` unless a confirmed PC has named that ID and token, and 409 `shared_id` if
+        two have. 422 `bad_punch` refuses the whole report.
+      security: [{token: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AgentReport"}}}
+      responses:
+        "200":
+          description: Durably stored, but for the punches of machines that are not its PC's.
+          headers: {Punchlog-Time: {$ref: "#/components/headers/Time"}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [not_taken]
+                properties: {not_taken: {type: array, items: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/punches:
     get:
       tags: [read]
@@ -460,3 +522,126 @@ components:
         ok: {type: boolean}
         lines: {type: array, items: {type: string}}
         data: {type: object}
+    Short: {type: string, maxLength: 200}
+    AgentId: {type: string, maxLength: 1024}
+    TokenHash: {$ref: "#/components/schemas/Short", description: The hex SHA-256 of the agent's token.}
+    WallTime: {type: string, pattern: '^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$', description: On the machine's clock.}
+    Byte: {type: integer, minimum: 0, maximum: 255}
+    Watermarks:
+      type: object
+      description: By serial, the time of the last punch that the old agent read.
+      maxProperties: 256
+      additionalProperties: {$ref: "#/components/schemas/WallTime"}
+    LegacyImport:
+      type: object
+      required: [machines]
+      properties:
+        agent: {$ref: "#/components/schemas/AgentId"}
+        token_sha256: {$ref: "#/components/schemas/TokenHash"}
+        machines:
+          type: array
+          maxItems: 256
+          items:
+            type: object
+            required: []
+            properties:
+              serial: {$ref: "#/components/schemas/Short"}
+              mac: {$ref: "#/components/schemas/Short"}
+              vendor: {$ref: "#/components/schemas/Short"}
+              host: {$ref: "#/components/schemas/Short"}
+              port: {type: [integer, "null"]}
+              username: {$ref: "#/components/schemas/Short"}
+              password: {$ref: "#/components/schemas/Short", description: "For ZKTeco, the comm key."}
+              udp: {type: boolean}
+              swap_status: {type: boolean}
+    Waits:
+      type: array
+      description: Reasons to leave the old agent on.
+      items:
+        type: object
+        required: [kind]
+        properties:
+          kind:
+            enum: [untrusted, unreadable, no_id, shared_id, unsupported, clears, differs, not_adopted,
+              no_serial, unread, new, failing, no_platform, unanswered, no_report, old_report, pending,
+              no_service, stopping, service_refused]
+          serial: {$ref: "#/components/schemas/Short"}
+          setting: {$ref: "#/components/schemas/Short"}
+    Report:
+      type: object
+      required: [pending]
+      properties:
+        pending: {$ref: "#/components/schemas/Count", description: "Read, and delivered neither before nor with this."}
+        watermarks: {$ref: "#/components/schemas/Watermarks"}
+        failing: {type: array, maxItems: 256, items: {type: string}, description: Serials that it cannot read.}
+        is_running: {type: boolean, default: true}
+    Habits:
+      type: object
+      description: How Frappe's tool writes to its site. Whoever follows it must do the same.
+      required: [site, machines]
+      properties:
+        site: {$ref: "#/components/schemas/Short", description: "`frappe`, a space, and its host."}
+        machines:
+          type: object
+          maxProperties: 256
+          additionalProperties:
+            type: object
+            required: []
+            properties:
+              direction: {enum: [in, out, status, none], default: none}
+              in_statuses: {type: array, items: {$ref: "#/components/schemas/Byte"}, default: [0, 4]}
+              out_statuses: {type: array, items: {$ref: "#/components/schemas/Byte"}, default: [1, 5]}
+              device_id: {type: string}
+              latitude: {type: number}
+              longitude: {type: number}
+        shifts:
+          type: object
+          description: Each shift's serials.
+          maxProperties: 256
+          additionalProperties: {type: array, items: {type: string}}
+    RetireCheck:
+      type: object
+      required: [agent, machines]
+      properties:
+        agent: {$ref: "#/components/schemas/AgentId"}
+        token_sha256: {$ref: "#/components/schemas/TokenHash"}
+        machines:
+          type: object
+          description: |
+            How this PC covers each of the agent's machines. `read`: for 30 minutes. `new`: for less.
+            `failing`: for that long, but its last read failed.
+          maxProperties: 256
+          additionalProperties: {enum: [read, relay, new, failing, unread]}
+        objections: {$ref: "#/components/schemas/Waits"}
+        report: {$ref: "#/components/schemas/Report", description: "For Frappe's tool, made from its files."}
+        habits: {$ref: "#/components/schemas/Habits"}
+    Verdict:
+      type: object
+      required: [ready]
+      properties:
+        ready: {type: boolean}
+        waits: {$ref: "#/components/schemas/Waits"}
+        is_live: {type: boolean, default: true, description: Whether the agent may still be running.}
+        watermarks: {$ref: "#/components/schemas/Watermarks"}
+    Retired:
+      type: object
+      required: [agent, stopped]
+      properties: {agent: {$ref: "#/components/schemas/AgentId"}, stopped: {const: true}}
+    AgentReport:
+      type: object
+      required: [agent, report]
+      properties:
+        agent: {$ref: "#/components/schemas/AgentId"}
+        report: {$ref: "#/components/schemas/Report"}
+        punches:
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            required: [machine, staff, time, status]
+            properties:
+              machine: {$ref: "#/components/schemas/Short"}
+              staff: {type: string, minLength: 1, maxLength: 64}
+              time: {$ref: "#/components/schemas/WallTime"}
+              status: {$ref: "#/components/schemas/Byte"}
+              verify: {$ref: "#/components/schemas/Byte"}

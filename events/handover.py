@@ -66,6 +66,8 @@ class ToolAdopted(Told, frozen=True):
     # The tool's label and address of each machine -> its serial, or "" if it was left out.
     serials: dict[str, str]
     by: str
+    # The CSV file that the site replaces as the destination, if it does.
+    csv: str = ""
 
     def told(self, name: str) -> str:
         machines = count(sum(map(bool, self.serials.values())), "machine")
@@ -161,6 +163,14 @@ class HandoverFinished(Told, frozen=True):
     def told(self, name: str) -> str:
         told = ", and told the platform" if self.told_platform else ""
         return f"Took over from {agent_name(self.tool)}{told}"
+
+
+class HandoverCancelled(Told, frozen=True):
+    tool: str
+    by: str
+
+    def told(self, name: str) -> str:
+        return f"Gave up taking over from {agent_name(self.tool)}"
 
 
 class ToolSeenAgain(Told, frozen=True):

@@ -10,6 +10,8 @@ from punchlog.events.settings import FrappeMachine
 ENTRIES_MAX = 256
 TEXT_MAX = 200
 PUNCHES_MAX = 1000
+# A time outside these is garbage, and too near the ends of the calendar to reckon with.
+YEARS = range(1000, 9000)
 
 Short = Annotated[str, Meta(max_length=TEXT_MAX)]
 AgentId = Annotated[str, Meta(max_length=1024)]

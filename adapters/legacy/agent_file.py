@@ -16,6 +16,8 @@ from punchlog.events.settings import Handover
 
 SERVICE = "AttendanceAgent" if sys.platform == "win32" else "attendance-agent"
 SIZE_MAX = 1024 * 1024
+# Of the settings that we lack. Any one keeps the agent on.
+NAMED_MAX = 20
 
 _VENDORS = ("", "zkteco", "hikvision", "dahua", "adms", "sintech")
 _TOP_KEYS = ("id", "token", "url", "machines")
@@ -55,7 +57,7 @@ def parse_agent_file(data: bytes) -> AgentFile:
         raise UsageError('It must be an object with a list of objects, "machines".')
     if len(entries) > ENTRIES_MAX:
         raise UsageError(f"It has over {ENTRIES_MAX} machines.")
-    unsupported = [_unsupported("", key) for key in document if key not in _TOP_KEYS]
+    lacking = [unsupported("", key) for key in document if key not in _TOP_KEYS]
     machines = []
     for entry in entries:
         machines.append(machine := _machine(entry))
@@ -63,13 +65,13 @@ def parse_agent_file(data: bytes) -> AgentFile:
         keys += ["vendor"] * (machine.vendor not in _VENDORS)
         fields = _fields(entry)
         keys += [] if machine.swap_status else [k for k in fields if fields[k] != _USUAL_FIELDS[k]]
-        unsupported += [_unsupported(machine.known_as, key) for key in keys]
+        lacking += [unsupported(machine.known_as, key) for key in keys]
     token = _text(document, "token")
     digest = sha256(token.encode()).hexdigest() if token else ""
-    return AgentFile(LegacyImport(machines, _text(document, "id"), digest), unsupported)
+    return AgentFile(LegacyImport(machines, _text(document, "id"), digest), lacking[:NAMED_MAX])
 
 
-def _unsupported(serial: str, key: str) -> Wait:
+def unsupported(serial: str, key: str) -> Wait:
     return Wait("unsupported", serial, json.dumps(key)[1:-1][:TEXT_MAX])
 
 

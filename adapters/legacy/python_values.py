@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from punchlog.events.failures import UsageError
 
-# One name used twice on each line would otherwise double a value with every line.
+# For the whole file: one name used twice on each line doubles a value with every line.
 _STEPS_MAX = 100_000
 
 
@@ -34,17 +34,18 @@ def assigned(source: bytes, wanted: Collection[str]) -> Assigned:
         raise UsageError("It is not Python in UTF-8, so the tool cannot run either.") from None
     known: dict[str, ast.expr] = {}
     lines: dict[str, int] = {}
+    steps = [0]
     for statement in module.body:
         targets = _plain_targets(statement)
         value = getattr(statement, "value", None)
         try:
             if not targets or value is None:
                 raise _NeedsRunning
-            known |= dict.fromkeys(targets, _resolved(value, known, [0]))
+            known |= dict.fromkeys(targets, _resolved(value, known, steps))
         except (_NeedsRunning, RecursionError):
             # What it names it may change, and so too any list or table that shares a part with it.
             names = _names_in(statement)
-            is_shared = any(not isinstance(known[n], ast.Constant) for n in names & known.keys())
+            is_shared = any(not isinstance(known[n], ast.Constant) for n in names if n in known)
             changed = targets or sorted(names)
             if "*" in names or is_shared or set(changed) & set(wanted):
                 name = next((each for each in changed if each in wanted), "a setting")
@@ -52,7 +53,8 @@ def assigned(source: bytes, wanted: Collection[str]) -> Assigned:
                     f"Line {statement.lineno} works out {name}, and punchlog never runs the file. "
                     "Write the value itself there."
                 ) from None
-            known = {name: node for name, node in known.items() if name not in changed}
+            for name in changed:
+                known.pop(name, None)
         lines |= dict.fromkeys(targets, statement.lineno)
     used = {n.id for n in ast.walk(module) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
     values = {name: _value(known[name], name, lines[name]) for name in wanted if name in known}

@@ -1,5 +1,6 @@
 """local_config.py, the settings of Frappe's biometric attendance sync tool."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
@@ -7,9 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from punchlog.adapters.legacy.agent_file import NAMED_MAX, unsupported
 from punchlog.adapters.legacy.python_values import assigned
 from punchlog.events.failures import UsageError
-from punchlog.events.handover_terms import ENTRIES_MAX, TEXT_MAX, Short, Wait
+from punchlog.events.handover_terms import ENTRIES_MAX, YEARS, Short, Wait
 from punchlog.events.settings import Port
 
 FILE_NAME = "local_config.py"
@@ -40,8 +42,8 @@ class Device(Struct, frozen=True):
 
 
 class _ShiftMapping(Struct, frozen=True):
-    shift_type_name: str | list[str]
-    related_device_id: list[str]
+    shift_type_name: Short | Annotated[list[Short], Meta(max_length=ENTRIES_MAX)]
+    related_device_id: Annotated[list[Short], Meta(max_length=ENTRIES_MAX)]
 
 
 class ToolConfig(Struct, frozen=True, kw_only=True):
@@ -64,6 +66,7 @@ class ToolConfig(Struct, frozen=True, kw_only=True):
         return "<ToolConfig>"
 
 
+_Folder = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 # Name -> its type, its default or ... if it has none, and what it must be.
 _SETTINGS: dict[str, tuple[Any, Any, str]] = {
     "ERPNEXT_URL": (str, ..., "the site's address, in quotes"),
@@ -71,7 +74,7 @@ _SETTINGS: dict[str, tuple[Any, Any, str]] = {
     "ERPNEXT_API_SECRET": (str, ..., "text in quotes"),
     "ERPNEXT_VERSION": (int, 14, "a whole number"),
     "PULL_FREQUENCY": (Annotated[float, Meta(ge=0, le=1e6)], 60, "a number of minutes"),
-    "LOGS_DIRECTORY": (str, "logs", "a folder's name, in quotes"),
+    "LOGS_DIRECTORY": (_Folder, "logs", "a folder's name, in quotes"),
     "IMPORT_START_DATE": (Any, None, ""),
     "devices": (
         Annotated[list[Device], Meta(min_length=1, max_length=ENTRIES_MAX)],
@@ -96,7 +99,10 @@ def parse_tool_config(data: bytes) -> ToolConfig:
         raise UsageError("It is over 256 kB, so it cannot be the tool's settings.")
     found = assigned(data, _SETTINGS)
     values = {name: _setting(name, found.values) for name in _SETTINGS}
-    devices: list[Device] = values["devices"]
+    # Its window saves a row that was left blank, and a blank shift.
+    devices: list[Device] = [each for each in values["devices"] if each.device_id or each.ip]
+    if not devices:
+        raise UsageError("It lists no machine.")
     if len({device.device_id for device in devices}) < len(devices):
         raise UsageError("Two of its devices have one device_id. Give each its own.")
     keys = [key for table in found.values["devices"] for key in table]
@@ -104,10 +110,15 @@ def parse_tool_config(data: bytes) -> ToolConfig:
     if any(d.punch_direction not in (None, "", "IN", "OUT", "AUTO") for d in devices):
         raise UsageError("A punch_direction must be 'IN', 'OUT', 'AUTO' or None.")
     shifts: dict[str, list[str]] = {}
+    spellings: dict[str, str] = {}
     for mapping in values["shift_type_device_mapping"]:
         names = mapping.shift_type_name
-        for name in [names] if isinstance(names, str) else names:
+        for name in filter(None, map(str.strip, [names] if isinstance(names, str) else names)):
+            # To Frappe, "day" and "Day" are one shift.
+            name = spellings.setdefault(name.casefold(), name)
             shifts[name] = list(dict.fromkeys(shifts.get(name, []) + mapping.related_device_id))
+        if len(shifts) > ENTRIES_MAX:
+            raise UsageError(f"It has over {ENTRIES_MAX} shifts.")
     return ToolConfig(
         url=values["ERPNEXT_URL"].strip().rstrip("/"),
         api_key=values["ERPNEXT_API_KEY"],
@@ -120,7 +131,7 @@ def parse_tool_config(data: bytes) -> ToolConfig:
         shifts=shifts,
         in_codes=values["device_punch_values_IN"],
         out_codes=values["device_punch_values_OUT"],
-        unsupported=[Wait("unsupported", "", name[:TEXT_MAX]) for name in dict.fromkeys(unknown)],
+        unsupported=[unsupported("", name) for name in dict.fromkeys(unknown)][:NAMED_MAX],
     )
 
 
@@ -130,12 +141,15 @@ def _setting(name: str, values: dict[str, Any]) -> Any:
         raise UsageError(f"It does not set {name}, so it is not the tool's {FILE_NAME}.")
     try:
         return msgspec.convert(values.get(name, default), kind, strict=False)
-    except msgspec.ValidationError:
-        raise UsageError(f"{name} must be {expected}.") from None
+    except (msgspec.ValidationError, UnicodeError) as error:
+        key = re.search(r"- at `\$\[\d+\]\.(\w+)", str(error))
+        where = f" Look at each {key[1]}." if key else ""
+        raise UsageError(f"{name} must be {expected}.{where}") from None
 
 
 def _start(value: object) -> str:
     """The tool takes what it cannot read as no date, and so must we."""
     with suppress(TypeError, ValueError):
-        return datetime.strptime(value, "%Y%m%d").isoformat()  # type: ignore[arg-type]
+        start = datetime.strptime(value, "%Y%m%d")  # type: ignore[arg-type]
+        return start.isoformat() if start.year in YEARS else ""
     return ""

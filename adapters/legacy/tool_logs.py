@@ -3,25 +3,30 @@
 It may be writing any of these files as we read them. Methods block, and raise OSError.
 """
 
+import errno
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from punchlog.adapters.legacy.tool_config import Device
+from punchlog.events.handover_terms import YEARS
 from punchlog.events.ports import Disk
 from punchlog.events.punch import Punch, is_staff_number
 
 # Its logs rotate at 10 MB. A dump of 100,000 records is about as large.
 FILE_BYTES_MAX = 64 * 1024 * 1024
 ROTATIONS_MAX = 50
+DUMPS_MAX = 16
+# Of one machine. The largest hold 200,000 records.
+REFUSED_MAX = 500_000
 _COLUMNS = 9
 
 
@@ -30,14 +35,16 @@ class _Record(Struct, frozen=True, gc=False):
     # The machine's wall clock in a log; in a dump, that as seconds in the PC's zone.
     timestamp: str | float
     # The library's names are crossed: this one is the way of verifying.
-    status: int
-    punch: int
+    status: Annotated[int, Meta(ge=0, le=255)]
+    punch: Annotated[int, Meta(ge=0, le=255)]
 
     def as_punch(self, zone: tzinfo) -> Punch:
         if isinstance(self.timestamp, str):
             time = datetime.fromisoformat(self.timestamp)
         else:
             time = datetime.fromtimestamp(self.timestamp, zone)
+        if time.year not in YEARS:
+            raise ValueError("no machine's clock shows that year")
         text = time.replace(tzinfo=None, microsecond=0).isoformat()
         return Punch(self.user_id, text, self.punch, self.status)
 
@@ -128,9 +135,12 @@ class ToolLogs:
 
     def undelivered(self, device: Device, start: str) -> list[Punch]:
         """What it was refused, and what it has fetched and not yet sent."""
-        logs = self._logs("failed", device)
-        refused = [each for data in logs for each in map(_logged, data.splitlines()) if each]
-        owed = {(each.punch.staff, each.seconds): each.punch for each in refused}
+        owed: dict[tuple[str, float], Punch] = {}
+        for data in self._logs("failed", device):
+            refused = filter(None, map(_logged, data.splitlines()))
+            owed |= {(each.punch.staff, each.seconds): each.punch for each in refused}
+            if len(owed) > REFUSED_MAX:
+                raise OSError(errno.EFBIG, f"a failed log has over {REFUSED_MAX:,} punches")
         owed |= self.dumped(device, start)
         for data in self._logs("success", device) if owed else ():
             for line in data.splitlines():
@@ -175,7 +185,9 @@ class ToolLogs:
         # The address in the name may be one that the machine used to have.
         name = re.escape(device.device_id) + r"_(?:\d+_\d+_\d+_\d+|{})_last_fetch_dump\.json"
         pattern = re.compile(name.replace("{}", re.escape(device.ip.replace(".", "_"))))
-        return sorted(filter(pattern.fullmatch, self._names))
+        if len(names := sorted(filter(pattern.fullmatch, self._names))) > DUMPS_MAX:
+            raise OSError(errno.EFBIG, f"one machine has over {DUMPS_MAX} dumps")
+        return names
 
     def _log_names(self, kind: str, device: Device) -> list[str]:
         """Newest first."""
@@ -187,9 +199,7 @@ class ToolLogs:
         return map(self._read, self._log_names(kind, device))
 
     def _read(self, name: str) -> bytes:
-        stat = self._disk.stat(self._folder / name) if name in self._names else None
-        # With no size it may be a pipe, and opening one of those never ends.
-        if stat and stat.size:
+        if name in self._names:
             with suppress(FileNotFoundError):
-                return self._disk.read(self._folder / name, min(stat.size, FILE_BYTES_MAX))
+                return self._disk.read(self._folder / name, FILE_BYTES_MAX)
         return b""

@@ -1,4 +1,4 @@
-"""`handover`, with `adopt`, `check` and `finish`."""
+"""`handover`, with `adopt`, `check`, `finish` and `cancel`."""
 
 import sys
 from pathlib import Path
@@ -104,6 +104,18 @@ def finish(agent: str, yes: bool) -> None:
     _confirm("Is the old agent off for good, with no schedule that would start it again?", yes)
     tell(ask(FinishHandover(agent)))
     _show()
+
+
+@handover.command()
+@click.argument("path", required=False, default="")
+def cancel(path: str) -> None:
+    """Keep Frappe's sync tool after all, and stop holding punches back for it.
+
+    PATH is the one that `handover` shows, and is needed only where there are several.
+    """
+    from punchlog.pipeline.handover.requests import CancelHandover
+
+    tell(ask(CancelHandover(path)))
 
 
 COMMANDS = (handover,)

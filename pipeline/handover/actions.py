@@ -5,9 +5,14 @@ from punchlog.events.handover import wait_text
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover import steps
-from punchlog.pipeline.handover.adopting import adopt
+from punchlog.pipeline.handover.adopting import adopt, give_back
 from punchlog.pipeline.handover.old_agent import MustWait
-from punchlog.pipeline.handover.requests import Adopt, CheckHandover, FinishHandover
+from punchlog.pipeline.handover.requests import (
+    Adopt,
+    CancelHandover,
+    CheckHandover,
+    FinishHandover,
+)
 
 
 async def check(app: App, request: CheckHandover, progress: Progress) -> Result:
@@ -18,22 +23,36 @@ async def check(app: App, request: CheckHandover, progress: Progress) -> Result:
 
 async def finish(app: App, request: FinishHandover, progress: Progress) -> Result:
     async with app.visits[steps.LOCK]:
-        going = {
-            t: each for t, each in app.pc.state.handover.takeovers.items() if not each.finished
-        }
-        chosen = [tool for tool, each in going.items() if request.agent in ("", each.id)]
-        if not going:
-            raise UsageError("No handover is under way.")
-        if len(chosen) != 1:
-            ids = ", ".join(each.id for each in going.values() if each.id)
-            raise UsageError(f"Say which old agent you mean: {ids}.")
+        chosen = steps.Steps(app, _chosen(app, request.agent))
         try:
-            await steps.Steps(app, chosen[0]).finish_by_hand(request.by)
+            return Result(warnings=await chosen.finish_by_hand(request.by))
         except MustWait as wait:
             return Result(problems=[f"Try again later: {wait_text(wait.waits[0])}. {wait.detail}"])
         except PunchlogError as error:
             return Result(problems=[str(error)])
-    return Result()
 
 
-ACTIONS: Actions = {Adopt: adopt, CheckHandover: check, FinishHandover: finish}
+async def cancel(app: App, request: CancelHandover, progress: Progress) -> Result:
+    async with app.visits[steps.LOCK]:
+        if not (tool := _chosen(app, request.agent)):
+            raise UsageError("Only an adoption can be cancelled. The old agent holds nothing back.")
+        return await give_back(app, tool, request.by)
+
+
+def _chosen(app: App, agent: str) -> str:
+    going = {t: each for t, each in app.pc.state.handover.takeovers.items() if not each.finished}
+    if not going:
+        raise UsageError("No handover is under way.")
+    chosen = [tool for tool, each in going.items() if agent in ("", each.id)]
+    if len(chosen) != 1:
+        ids = ", ".join(each.id for each in going.values() if each.id)
+        raise UsageError(f"Say which old agent you mean: {ids}.")
+    return chosen[0]
+
+
+ACTIONS: Actions = {
+    Adopt: adopt,
+    CheckHandover: check,
+    FinishHandover: finish,
+    CancelHandover: cancel,
+}

@@ -1,4 +1,7 @@
-"""`handover adopt`: shows what it would copy from a Frappe sync tool, and then begins."""
+"""`handover adopt`: shows what it would copy from a Frappe sync tool, and then begins.
+
+`handover cancel` goes back.
+"""
 
 import os
 import sys
@@ -11,22 +14,22 @@ from punchlog.adapters.host.services import SERVICE_NAME
 from punchlog.adapters.host.settings_file import parse_machine
 from punchlog.adapters.legacy import tool_config
 from punchlog.adapters.legacy.tool_config import Device, ToolConfig
-from punchlog.adapters.legacy.tool_logs import ToolLogs
 from punchlog.adapters.machines.registry import open_reader
 from punchlog.events.failures import Failure, UsageError
-from punchlog.events.handover import ToolAdopted, wait_text
+from punchlog.events.handover import HandoverCancelled, ToolAdopted, wait_text
 from punchlog.events.settings import CsvFile, Frappe, FrappeMachine
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Progress, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover import steps, tool_settings
 from punchlog.pipeline.handover.requests import Adopt
-from punchlog.pipeline.handover.tool import read_config
+from punchlog.pipeline.handover.tool import open_logs, read_config
+from punchlog.stages.projectors.handover import may_reach_site
 
 
 async def adopt(app: App, request: Adopt, progress: Progress) -> Result:
     disk, path = app.world.disk, Path(request.path)
-    config, digest = await disk.offload(lambda: read_config(disk, path))
+    config, digest = await disk.offload(lambda: read_config(app, path))
     if request.sha256 not in ("", digest):
         raise UsageError(f"{path} has changed since it was shown. Run the command again.")
     _check(config, request)
@@ -41,14 +44,55 @@ async def adopt(app: App, request: Adopt, progress: Progress) -> Result:
     if not app.bond:
         tool_settings.joined(site, app.settings)
     service = request.service or tool_config.SERVICE
-    adopted = ToolAdopted(str(path), digest, site.url, str(logs), service, serials, request.by)
+    csv = _replaced_csv(app, str(path))
+    adopted = ToolAdopted(str(path), digest, site.url, str(logs), service, serials, request.by, csv)
     if not request.sha256:
-        return await disk.offload(lambda: _preview(app, adopted, config, site))
+        try:
+            return await disk.offload(lambda: _preview(app, adopted, config, site))
+        except OSError as error:
+            raise UsageError(f"Cannot read {logs}: {error.strerror}.") from None
     # First, as it holds the sending back: no crash may leave us sending beside the tool.
     async with app.visits[steps.LOCK]:
         await app.pc.commit(adopted)
     await steps.advance(app)
     return Result([f"Adopted the tool, with {count(len(site.machines), 'machine')}."])
+
+
+async def give_back(app: App, tool: str, by: str) -> Result:
+    """The hold ends only once we would no longer send the tool's machines to its site."""
+    from punchlog.adapters.host.settings_editor import set_section
+
+    takeovers, disk, result = app.pc.state.handover.takeovers, app.world.disk, Result()
+    takeover = takeovers[tool]
+    assert takeover.adopted
+    others = [each.adopted for key, each in takeovers.items() if each.adopted and key != tool]
+    if takeover.adopted.csv and not others and isinstance(app.settings.destination, Frappe):
+        table = {"kind": "csv", "path": takeover.adopted.csv}
+        await disk.offload(lambda: set_section(app.folder, disk, "destination", table))
+        await app.load_settings(by=by)
+        result.lines.append(f"Punches go to {takeover.adopted.csv} again, and not to the site.")
+    serials = {*takeover.adopted.serials.values()} - {s for o in others for s in o.serials.values()}
+    both_read = [m.name for m in app.settings.machines if any(map(m.has_serial, serials))]
+    if both_read and may_reach_site(app.settings.destination.label):
+        how = "on the platform" if app.bond else "with `punchlog machine remove`"
+        raise UsageError(
+            f"Both would send the punches of {', '.join(both_read)}, and Frappe can then store one "
+            f"twice. First take each off this PC, {how}."
+        )
+    await app.pc.commit(HandoverCancelled(tool, by))
+    app.sender.wake()
+    if takeover.was_told_to_stop or takeover.is_disabled:
+        service = takeover.adopted.service
+        result.warnings.append(f"We had begun to turn it off. See that {service} starts and runs.")
+    result.lines.append("Cancelled. punchlog leaves the tool alone.")
+    return result
+
+
+def _replaced_csv(app: App, tool: str) -> str:
+    if isinstance(ours := app.settings.destination, CsvFile):
+        return ours.path
+    before = app.pc.state.handover.takeovers.get(tool)
+    return before.adopted.csv if before and before.adopted and not before.finished else ""
 
 
 def _check(config: ToolConfig, request: Adopt) -> None:
@@ -74,7 +118,7 @@ def _find_logs(app: App, config_path: Path, config: ToolConfig, given: str) -> P
     signs = {}
     for folder in folders:
         try:
-            logs = ToolLogs(app.world.disk, folder, app.world.clock.zone())
+            logs = open_logs(app, folder)
             if logs.exist:
                 signs[folder] = logs.last_sign(config.devices) or datetime.min
         except OSError as error:
@@ -119,7 +163,7 @@ async def _serial_of(app: App, device: Device) -> str:
 
 
 def _preview(app: App, adopted: ToolAdopted, config: ToolConfig, site: Frappe) -> Result:
-    logs = ToolLogs(app.world.disk, Path(adopted.logs), app.world.clock.zone())
+    logs = open_logs(app, Path(adopted.logs))
     key = "" if app.bond else ", with the tool's API key and secret"
     result = Result([f"Site: {site.url}{key}"], data={"sha256": adopted.sha256})
     result.lines.append("Times: each machine's own clock, as the tool writes them")

@@ -18,8 +18,33 @@ from punchlog.pipeline.handover.old_agent import MustWait, check_of
 from punchlog.stages.decisions.handover import carry, listed_as
 
 
-def is_import_due(app: App) -> bool:
-    return app.bond is not None and app.pc.state.handover.imported_as != app.bond.connector
+def _is_import_due(app: App) -> bool:
+    known = app.pc.state.handover
+    is_retired = "" in known.takeovers and known.takeovers[""].is_off
+    return app.bond is not None and known.imported_as != app.bond.connector and not is_retired
+
+
+async def import_first(app: App) -> bool:
+    """For whoever fetches the machine list, and is about to keep it. True if it has changed.
+
+    Read before its swapped fields are imported, a machine would give other statuses than the old
+    agent's, and the platform would store each punch twice. So then a `Failure` keeps the list out.
+    """
+    if not (app.bond and _is_import_due(app) and is_installed(app)):
+        return False
+    connector = app.bond.connector
+    try:
+        offer = (await InstalledAgent.find(app)).offer
+    except MustWait:
+        return False
+    try:
+        was_done = not await platform.offer(app, offer)
+    except MustWait as wait:
+        if isinstance(wait, platform.Unanswered) and any(m.swap_status for m in offer.machines):
+            raise wait.failure from None
+        return False
+    await app.pc.commit(OldSettingsImported(connector, was_done))
+    return True
 
 
 def service_of(app: App) -> str:
@@ -29,7 +54,7 @@ def service_of(app: App) -> str:
 class InstalledAgent:
     def __init__(self, app: App, file: agent_file.AgentFile) -> None:
         self._app = app
-        self._file = file
+        self.offer, self._unsupported = file
         self.service = service_of(app)
 
     @classmethod
@@ -51,18 +76,16 @@ class InstalledAgent:
         return cls(app, file)
 
     async def copy_settings(self) -> None:
-        app = self._app
-        if app.bond and is_import_due(app):
-            connector = app.bond.connector
-            was_done = not await platform.offer(app, self._file.offer)
-            await app.pc.commit(OldSettingsImported(connector, was_done))
-            # The next refresh will do, should this one fail.
+        if _is_import_due(self._app):
+            # It calls `import_first`.
             with suppress(Failure, UsageError):
-                await platform.refresh_machines(app)
+                await platform.refresh_machines(self._app)
+        if _is_import_due(self._app):
+            raise MustWait("unanswered")
 
     async def check(self) -> RetireCheck:
-        offer = self._file.offer
-        check = check_of(self._app, offer.agent, offer.machines, self._file.unsupported)
+        offer = self.offer
+        check = check_of(self._app, offer.agent, offer.machines, self._unsupported)
         return replace(check, token_sha256=offer.token_sha256)
 
     async def carry(self, watermarks: Mapping[str, str]) -> None:

@@ -10,6 +10,14 @@ from punchlog.pipeline.handover.old_agent import MustWait
 T = TypeVar("T")
 
 
+class Unanswered(MustWait):
+    """With no detail: the link has logged why, and a changing cause would log each wait anew."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__("unanswered")
+        self.failure = failure
+
+
 async def offer(app: App, settings: LegacyImport) -> bool:
     """False if it has had this connector's import before."""
     return await _call(app, "import", settings, dict[str, Any], unless=409) is not None
@@ -19,6 +27,12 @@ async def ask_verdict(app: App, check: RetireCheck) -> Verdict:
     answer = await _call(app, "retire-check", check, Verdict)
     assert answer
     return answer
+
+
+async def last_watermarks(app: App, agent: str) -> dict[str, str]:
+    """A platform may know nothing of handovers."""
+    answer = await _call(app, "retire-check", RetireCheck(agent, {}), Verdict, unless=404)
+    return answer.watermarks if answer else {}
 
 
 async def tell_retired(app: App, agent: str) -> bool:
@@ -48,6 +62,5 @@ async def _call(app: App, name: str, message: object, answer: type[T], unless: i
         raise MustWait("unanswered", objection) from None
     except StorageError:
         raise
-    except Failure:
-        # The link has logged why, and a changing cause would log this wait again and again.
-        raise MustWait("unanswered") from None
+    except Failure as failure:
+        raise Unanswered(failure) from None

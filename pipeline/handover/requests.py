@@ -20,6 +20,13 @@ class CheckHandover(Request, frozen=True):
     """Do now what the service does every five minutes."""
 
 
+class CancelHandover(Request, frozen=True):
+    """A person would keep an adopted tool after all."""
+
+    # Which one, where there are several: the path that was adopted.
+    agent: str = ""
+
+
 class FinishHandover(Request, frozen=True):
     """A person has turned the old agent off by hand."""
 

@@ -17,7 +17,7 @@ from punchlog.adapters.host import services
 from punchlog.adapters.host.services import ServiceError, State
 from punchlog.events import handover
 from punchlog.events.failures import PunchlogError
-from punchlog.events.handover_terms import Heard, RetireCheck, Verdict, Wait
+from punchlog.events.handover_terms import Heard, Verdict, Wait
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover import installed, platform
 from punchlog.pipeline.handover.installed import InstalledAgent
@@ -74,9 +74,12 @@ class Steps:
                 raise MustWait("service_refused", error) from None
         await self._finish()
 
-    async def finish_by_hand(self, by: str) -> None:
-        """A person's word stands in for the verdict. Raises `PunchlogError` if it is untrue."""
-        app, takeover = self._app, self._takeover
+    async def finish_by_hand(self, by: str) -> list[str]:
+        """A person's word stands in for the verdict. Returns what is left for them to do.
+
+        Raises `PunchlogError` if their word is untrue.
+        """
+        app, takeover, left = self._app, self._takeover, []
         name = takeover.adopted.service if takeover.adopted else installed.service_of(app)
         state = State.NOT_INSTALLED
         with suppress(ServiceError):
@@ -84,12 +87,15 @@ class Steps:
         if state not in _NOT_RUNNING:
             raise PunchlogError(f"The service {name} is still running. Stop it first.")
         if app.bond and takeover.id and not takeover.adopted:
-            last = await platform.ask_verdict(app, RetireCheck(takeover.id, {}))
-            await installed.carry_watermarks(app, last.watermarks)
-        if state is State.STOPPED:
-            await self._service(lambda system: system.disable(name))
+            await installed.carry_watermarks(app, await platform.last_watermarks(app, takeover.id))
+        try:
+            if state is State.STOPPED:
+                await self._service(lambda system: system.disable(name))
+        except ServiceError as error:
+            left.append(f"{error} Unless {name} is disabled, the next boot starts it again.")
         await app.pc.commit(handover.OldAgentStopped("by_hand", self._tool, by))
         await self._finish()
+        return left
 
     async def _find(self) -> OldAgent:
         if self._tool:

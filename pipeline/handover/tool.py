@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
+from punchlog.adapters.host.outside import disk_for
 from punchlog.adapters.legacy import tool_config
 from punchlog.adapters.legacy.tool_config import Device, ToolConfig
 from punchlog.adapters.legacy.tool_logs import ToolLogs
@@ -17,7 +18,6 @@ from punchlog.events.facts import Event
 from punchlog.events.failures import UsageError
 from punchlog.events.handover import OldSettingsCopied, PunchesRecovered, ToolAdopted
 from punchlog.events.handover_terms import OldMachine, Report, RetireCheck, Wait
-from punchlog.events.ports import Disk
 from punchlog.events.punch import Punch
 from punchlog.events.settings import Frappe, Machine
 from punchlog.pipeline.actions.moving import resend
@@ -39,12 +39,16 @@ QUIET_ROUNDS = 2
 QUIET_MARGIN = timedelta(minutes=10)
 
 
-def read_config(disk: Disk, path: Path) -> tuple[ToolConfig, str]:
+def open_logs(app: App, folder: Path) -> ToolLogs:
+    """We may be SYSTEM or root, and the folder a user's: no link of theirs is followed."""
+    disk = disk_for(folder / "status.json", app.folder, app.world.disk)
+    return ToolLogs(disk, folder, app.world.clock.zone())
+
+
+def read_config(app: App, path: Path) -> tuple[ToolConfig, str]:
     """With its SHA-256. Raises `UsageError`."""
     try:
-        stat = disk.stat(path)
-        # With no size it may be a pipe, and opening one of those never ends.
-        data = b"" if stat and not stat.size else disk.read(path, tool_config.SIZE_MAX + 1)
+        data = disk_for(path, app.folder, app.world.disk).read(path, tool_config.SIZE_MAX + 1)
         return tool_config.parse_tool_config(data), sha256(data).hexdigest()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
@@ -63,9 +67,8 @@ class FrappeTool:
 
     @classmethod
     async def find(cls, app: App, adopted: ToolAdopted) -> Self:
-        disk = app.world.disk
         try:
-            found = await disk.offload(partial(read_config, disk, Path(adopted.tool)))
+            found = await app.world.disk.offload(partial(read_config, app, Path(adopted.tool)))
         except UsageError as error:
             raise MustWait("unreadable", error) from None
         return cls(app, adopted, *found)
@@ -113,21 +116,25 @@ class FrappeTool:
         for device, machine in self._machines():
             journal = await app.journal_of(machine)
             await journal.decide(partial(carry, *await self._look(partial(marks, device))))
-            # What we had delivered elsewhere, such as to the CSV file, the site has yet to get.
-            since = min(each.since for each in journal.state.watermarks.carried)
-            chosen = Selection(serial=machine.serial, first_day=since[:10])
-            if journal.state.ledger.missing_at(app.settings.destination.label):
-                await resend(app, Resend(chosen, only_missing=True), lambda *news: None)
 
     async def recover(self) -> None:
         """Takes all that the tool has left undone. Harmless to repeat."""
+        app = self._app
         await self.carry({})
         for device, machine in self._machines():
             punches = await self._look(
                 partial(ToolLogs.undelivered, device=device, start=self._config.start)
             )
-            journal = await self._app.journal_of(machine)
+            journal = await app.journal_of(machine)
             await journal.admit(days_needed(punches, []), partial(_admit_recovered, punches))
+            # What we had delivered elsewhere, such as to the CSV file, the site has yet to get.
+            if journal.state.ledger.missing_at(app.settings.destination.label):
+                days = [
+                    first for each in journal.state.watermarks.carried for first, _ in each.days
+                ]
+                first_day = min([*days, *(punch.time[:10] for punch in punches[:1])])
+                chosen = Selection(serial=machine.serial, first_day=first_day)
+                await resend(app, Resend(chosen, only_missing=True), lambda *news: None)
 
     async def has_run_since_retired(self) -> bool:
         finished = self._app.pc.state.handover.takeovers[self._adopted.tool].finished
@@ -168,10 +175,9 @@ class FrappeTool:
         await app.load_settings(by=self._adopted.by)
 
     async def _look(self, question: Callable[[ToolLogs], T]) -> T:
-        world, folder = self._app.world, Path(self._adopted.logs)
-        zone = world.clock.zone()
+        app, folder = self._app, Path(self._adopted.logs)
         try:
-            return await world.disk.offload(lambda: question(ToolLogs(world.disk, folder, zone)))
+            return await app.world.disk.offload(lambda: question(open_logs(app, folder)))
         except OSError as error:
             raise MustWait("unreadable", f"{error.filename or folder}: {error.strerror}.") from None
 

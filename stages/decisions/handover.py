@@ -8,6 +8,7 @@ from punchlog.events.clock import DAY, Now, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.handover import WatermarkCarried
 from punchlog.events.handover_terms import (
+    YEARS,
     Cover,
     Habits,
     Heard,
@@ -129,7 +130,7 @@ def _cover(machine: Machine, state: State, now: datetime) -> Cover:
 
 def is_time(text: str) -> bool:
     try:
-        return 1000 <= datetime.fromisoformat(text).year < 9000
+        return datetime.fromisoformat(text).year in YEARS
     except ValueError:
         return False
 

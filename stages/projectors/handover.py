@@ -14,6 +14,7 @@ class Takeover(Struct):
     adopted: handover.ToolAdopted | None = None
     is_copied: bool = False
     waiting: handover.HandoverWaiting | None = None
+    waiting_since: datetime | None = None
     is_allowed: bool = False
     was_told_to_stop: bool = False
     stopped: handover.OldAgentStopped | None = None
@@ -34,6 +35,11 @@ class Takeover(Struct):
         return self.was_told_to_stop and bool(self.stopped or not was_refused)
 
 
+def may_reach_site(destination: str) -> bool:
+    """By its label. One site has many addresses, and a platform may pass punches on to it."""
+    return destination.startswith(("frappe ", "platform "))
+
+
 class Handover(Struct):
     # By the events' `tool`.
     takeovers: dict[str, Takeover] = {}
@@ -42,11 +48,8 @@ class Handover(Struct):
     first_read: datetime | None = None
 
     def holds_back(self, destination: str) -> bool:
-        """Whether an old agent still sends there, so that we must not yet.
-
-        One site has many addresses, and a platform may pass punches on to it.
-        """
-        return destination.startswith(("frappe ", "platform ")) and any(
+        """Whether an old agent still sends there, so that we must not yet."""
+        return may_reach_site(destination) and any(
             each.adopted and not each.finished for each in self.takeovers.values()
         )
 
@@ -68,10 +71,11 @@ class Handover(Struct):
 
     def on_old_settings_imported(self, event: handover.OldSettingsImported, line: Line) -> None:
         self.imported_as = event.connector
+        self._of("", line).waiting = None
 
     def on_handover_waiting(self, event: handover.HandoverWaiting, line: Line) -> None:
         takeover, kinds = self._of(event.tool, line), {wait.kind for wait in event.waits}
-        takeover.waiting = event
+        takeover.waiting, takeover.waiting_since = event, line.at
         if not takeover.is_off and kinds != {"service_refused"}:
             takeover.stopped = None
             takeover.is_allowed &= kinds <= {"no_service", "stopping"}
@@ -95,6 +99,9 @@ class Handover(Struct):
     def on_handover_finished(self, event: handover.HandoverFinished, line: Line) -> None:
         takeover = self._of(event.tool, line)
         takeover.finished, takeover.waiting = line.at, None
+
+    def on_handover_cancelled(self, event: handover.HandoverCancelled, line: Line) -> None:
+        self.takeovers.pop(event.tool, None)
 
     def on_tool_seen_again(self, event: handover.ToolSeenAgain, line: Line) -> None:
         self._of(event.tool, line).runs_again = event.is_running

@@ -1,5 +1,6 @@
 """Where each takeover stands, and what it is waiting for, in plain words."""
 
+from datetime import timedelta
 from typing import Any
 
 from punchlog.events.clock import utc_text
@@ -7,12 +8,11 @@ from punchlog.events.handover import agent_name, wait_text
 from punchlog.events.handover_terms import Wait
 from punchlog.events.words import count, roughly
 from punchlog.stages.decisions.handover import COVERED_AFTER
-from punchlog.stages.projectors.handover import Takeover
+from punchlog.stages.projectors.handover import Takeover, may_reach_site
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
 
 _BY_HAND = "turn it off by hand, and run `punchlog handover finish`"
-# The waits that do not end by themselves.
 _ADVICE = {
     "untrusted": "Check the file, and let only administrators change it and its folders.",
     "unreadable": f"Mend that, or {_BY_HAND}.",
@@ -26,33 +26,54 @@ _ADVICE = {
     "unread": "Get it read, or sending to the platform, or take it out of the agent's settings.",
     "failing": "`punchlog doctor` says why.",
     "no_platform": f"Pair it with `punchlog pair`, or {_BY_HAND}.",
+    "unanswered": f"If it never does, {_BY_HAND}.",
     "no_report": f"If that lasts, check its url and token, or {_BY_HAND}.",
     "old_report": f"If it is not coming back, {_BY_HAND}.",
+    "pending": "If that lasts, its own log says why.",
+    "stopping": "If that lasts, it is hung: end its process, or restart the PC.",
     "no_service": f"Its window, Task Scheduler or cron may be running it. So {_BY_HAND}.",
     "service_refused": f"Run punchlog as an administrator, or {_BY_HAND}.",
 }
-# These are usual at first, and a machine that cannot be read is reported anyway.
-_NO_ALARM = ("unread", "failing", "no_report")
+# These are usual at first, or just after a boot. They need a person only if they last.
+_MAY_PASS = ("unread", "unanswered", "no_report", "old_report", "pending", "no_service", "stopping")
+PATIENCE = timedelta(hours=1)
 
 
 def findings(office: Office) -> list[Finding]:
     found = []
     for tool, takeover in office.pc.handover.takeovers.items():
         name = agent_name(tool)
-        if takeover.runs_again:
+        if takeover.runs_again and may_reach_site(office.destination or office.pc.pc.destination):
             advice = "Both now send to the site, which can store a punch twice. Turn one off."
             found.append(Finding("handover", f"{name} is running again", advice))
         elif not takeover.finished:
             waits = takeover.waiting.waits if takeover.waiting else []
-            stuck = [each for each in waits if each.kind in _ADVICE and each.kind not in _NO_ALARM]
-            summary = f"Taking over from {name}"
+            stuck = [each for each in waits if _needs_person(office, takeover, each)]
+            summary = "The old agent cannot be retired yet"
             if takeover.adopted:
                 summary = f"Punches are recorded, but not sent until {name} has stopped"
             if waits:
-                summary += f": {wait_text((stuck or waits)[0])}"
+                summary += f": {_text(office, (stuck or waits)[0])}"
             advice = "`punchlog handover` says more."
             found.append(Finding("handover", summary, advice, needs_person=bool(stuck)))
     return found
+
+
+def _needs_person(office: Office, takeover: Takeover, wait: Wait) -> bool:
+    # One of our own machines that cannot be read is reported anyway.
+    if wait.kind in ("new", "failing") or (wait.kind == "unread" and _is_ours(office, wait)):
+        return False
+    since = max(filter(None, (takeover.waiting_since, office.pc.pc.started_at, takeover.began)))
+    return wait.kind not in _MAY_PASS or office.now - since > PATIENCE
+
+
+def _is_ours(office: Office, wait: Wait) -> bool:
+    return wait.serial in office.machines and office.is_active(wait.serial)
+
+
+def _text(office: Office, wait: Wait) -> str:
+    name = office.name(wait.serial) if wait.serial in office.machines else wait.serial
+    return wait_text(Wait(wait.kind, name, wait.setting))
 
 
 def progress(office: Office) -> list[dict[str, Any]]:
@@ -79,19 +100,13 @@ def _one(office: Office, tool: str, takeover: Takeover) -> dict[str, Any]:
 def _wait(office: Office, wait: Wait) -> dict[str, Any]:
     advice, state = _ADVICE.get(wait.kind, ""), office.machines.get(wait.serial)
     first_read = state.handover.first_read if state else None
-    if (
-        wait.kind == "unread"
-        and state
-        and not state.health.failures
-        and office.is_active(wait.serial)
-    ):
+    if wait.kind == "unread" and _is_ours(office, wait) and state and not state.health.failures:
         advice = ""
     if wait.kind == "new" and first_read and office.now < first_read + COVERED_AFTER:
         advice = (
             f"That takes {roughly((first_read + COVERED_AFTER - office.now).total_seconds())} more."
         )
-    named = Wait(wait.kind, office.name(wait.serial), wait.setting) if state else wait
-    text = wait_text(named)
+    text = _text(office, wait)
     return {
         "kind": wait.kind,
         "machine": wait.serial or None,
@@ -119,6 +134,7 @@ def lines(office: Office) -> list[str]:
             told.append(
                 f"  Nothing is sent until it has stopped. Recorded and waiting: {count(queued)}."
             )
+            told.append("  To keep the tool instead, run `punchlog handover cancel`.")
         if not office.is_running:
             told.append("  This goes on only while punchlog runs. Start it with `punchlog run`.")
     for serial, state in office.machines.items():

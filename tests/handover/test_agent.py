@@ -1,10 +1,12 @@
 """Taking over from the installed agent, on a PC that is paired with the hub."""
 
+from datetime import timedelta
 from functools import wraps
 from itertools import pairwise
 from pathlib import Path
 
 import anyio
+import httpx
 import pytest
 
 from punchlog.adapters.host.services import State
@@ -15,12 +17,22 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.store.scan import Scan
 from punchlog.events import fleet, handover
 from punchlog.events.handover_terms import LegacyImport, OldMachine, RetireCheck, Retired, Verdict
+from punchlog.events.protocol import TIME_HEADER
+from punchlog.pipeline.actions.requests import Sync
 from punchlog.pipeline.handover.requests import CheckHandover, FinishHandover
 from punchlog.pipeline.hub.requests import Confirm, Revoke, SaveMachine, SetDestination
 from punchlog.pipeline.pairing.link import open_link
+from punchlog.stages.hub.attention import attention
 from tests.simulation.pc import Pc
-from tests.simulation.takeover import AGENT_FILE, HOUR, MINUTE, AgentPc, ToolPc, on_an_old_pc
-from tests.support.hub import VirtualHub
+from tests.simulation.takeover import (
+    AGENT_FILE,
+    MINUTE,
+    TO_THE_END,
+    AgentPc,
+    ToolPc,
+    on_an_old_pc,
+)
+from tests.support.hub import OWNER, VirtualHub
 
 STOPPED_AND_DISABLED = [("stop", SERVICE, 30), ("disable", SERVICE)]
 
@@ -74,7 +86,7 @@ async def test_the_whole_way_from_the_import_to_the_audit_line(pc):
         checks = asked(pc, "retire-check")
         assert all(4 * MINUTE <= b - a <= 6.1 * MINUTE for a, b in pairwise(checks))
         pc.door.punch("103")
-        await anyio.sleep(HOUR)
+        await anyio.sleep(15 * MINUTE)
     assert pc.at_payroll() == ["101", "102", "103"] and asked(pc, "retire-check") == checks
     [line] = audited(pc, handover.OldAgentReplaced)
     assert line.told("") == "The old agent agent-7f3a was stopped, and is replaced by the PC Desk"
@@ -87,7 +99,7 @@ async def test_the_whole_way_from_the_import_to_the_audit_line(pc):
 @with_the_agent
 async def test_the_import_is_made_once_and_recorded_on_both_sides(pc):
     await pc.enrol()
-    await run_for(pc, 20 * MINUTE)
+    await run_for(pc, 7 * MINUTE)
     await run_for(pc, MINUTE)
     assert len(asked(pc, "import")) == pc.steps().count("old_settings_imported") == 1
     before = audited(pc)
@@ -140,7 +152,7 @@ async def test_an_import_is_one_write_of_at_most_256_entries(pc):
 async def test_a_file_that_others_could_have_written_is_not_used(pc):
     await pc.enrol()
     pc.doubt = "It can be changed by other users."
-    await run_for(pc, HOUR)
+    await run_for(pc, 7 * MINUTE)
     assert not [path for _, path in pc.hub.calls if "import" in path or "retire" in path]
     assert pc.services.calls == [] and pc.doubt in await pc.words()
     assert "handover" in [each["kind"] for each in (await pc.status())["problems"]]
@@ -154,7 +166,7 @@ async def test_its_place_and_its_service_are_settings(pc):
     pc.disk.put(Path("/opt/clock/conf.json"), pc.agent.settings_file())
     pc.services.name = "clockd"
     await pc.enrol()
-    await run_for(pc, 40 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.services.calls == [("stop", "clockd", 30), ("disable", "clockd")]
 
 
@@ -171,7 +183,7 @@ async def test_what_is_left_to_a_person_is_named_and_the_platform_not_asked(pc, 
     change(pc.agent)
     pc.save_agent()
     await pc.enrol()
-    await run_for(pc, HOUR)
+    await run_for(pc, 7 * MINUTE)
     assert words in await pc.words()
     assert asked(pc, "retire-check") == pc.services.calls == []
     assert len(asked(pc, "import")) == 1
@@ -183,9 +195,82 @@ async def test_udp_and_swapped_fields_are_taken_over_and_keep_nothing_on(pc):
     pc.save_agent()
     await pc.enrol()
     async with pc.both_running():
-        await anyio.sleep(40 * MINUTE)
+        await anyio.sleep(TO_THE_END)
         door = pc.app.settings.machine(pc.door.serial)
         assert (door.udp, door.swap_status, await pc.stage()) == (True, True, "finished")
+
+
+def answer_with(pc, status, words):
+    """The platform answers so for the paths with those words, until the result is called."""
+    handle = pc.hub.handle
+
+    async def some(request, sender):
+        if words in request.url.path:
+            now = {TIME_HEADER: pc.hub.clock.utc().isoformat()}
+            return httpx.Response(status, headers=now, json={"code": "no"})
+        return await handle(request, sender)
+
+    pc.hub.handle = some
+    return lambda: setattr(pc.hub, "handle", handle)
+
+
+@pytest.mark.parametrize("is_import_late", [False, True])
+@with_the_agent
+async def test_a_machine_with_swapped_fields_is_not_read_before_the_import(pc, is_import_late):
+    pc.agent.entries[0] |= {"status_field": "status", "verify_field": "punch"}
+    pc.save_agent()
+    await pc.enrol()
+    await pc.hub.do(SaveMachine({"host": "10.0.0.1", "password": "4321"}, pc.door.serial))
+    mend = answer_with(pc, 500, "import")
+    if not is_import_late:
+        mend()
+    await pc.ask(Sync())
+    await anyio.sleep(MINUTE)
+    pc.door.punch("101", status=4)
+    await pc.ask(Sync())
+    mend()
+    await anyio.sleep(10 * MINUTE)
+    await pc.ask(Sync())
+    configured = [each for each in pc.logged(pc.door.serial) if hasattr(each, "settings")]
+    assert [each.settings["swap_status"] for each in configured] == [True]
+
+
+@with_the_agent
+async def test_a_platform_that_knows_no_handovers_is_read_for_and_can_be_finished_by_hand(pc):
+    pc.agent.entries[0] |= {"status_field": "status", "verify_field": "punch"}
+    pc.save_agent()
+    await pc.enrol()
+    await pc.hub.do(SaveMachine({"host": "10.0.0.1", "password": "4321"}, pc.door.serial))
+    answer_with(pc, 404, "legacy")
+    assert (await pc.ask(Sync())).lines[0].endswith("0 new punches.")
+    assert "handover finish" in await pc.words()
+    pc.services.now = State.STOPPED
+    assert not (await pc.ask(FinishHandover())).problems
+    assert await pc.stage() == "finished"
+
+
+@with_the_agent
+async def test_a_takeover_that_goes_well_raises_no_alert_though_the_pc_is_off_for_a_night(pc):
+    await pc.enrol()
+    await run_for(pc, 10 * MINUTE)
+    pc.clock.epoch = pc.hub.clock.epoch = pc.clock.epoch + timedelta(hours=14)
+    async with pc.running():
+        await anyio.sleep(5 * MINUTE)
+        assert "old_report" in await pc.waits() and pc.hub.attention() == []
+
+
+@with_the_agent
+async def test_the_hub_is_told_of_a_takeover_that_needs_a_person(pc):
+    pc.agent.entries[0]["encoding"] = "gbk"
+    pc.save_agent()
+    await pc.enrol()
+    await pc.hub.do(SaveMachine({"name": "Front door"}, pc.door.serial))
+    async with pc.both_running():
+        await anyio.sleep(6 * MINUTE)
+        assert [each.text for each in attention(pc.hub.hub.overview(OWNER))] == [
+            "The old agent cannot be retired yet: it has the setting encoding for Front door, "
+            "which punchlog does not have"
+        ]
 
 
 @with_the_agent
@@ -208,7 +293,7 @@ async def test_a_machine_that_it_fails_to_read_is_caught_up_from_its_watermark(p
     pc.services.at = lambda step: carried_before_the_stop.append(
         bool(pc.app.journals[machine.serial].state.watermarks.carried)
     )
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_payroll() == ["103", "104"] and carried_before_the_stop[0]
     assert "WatermarkRewound" in [type(each).__name__ for each in pc.logged(machine.serial)]
 
@@ -223,7 +308,7 @@ async def test_a_machine_that_we_do_not_read_must_have_reached_the_hub_by_itself
     values = {"serial": "CLOUD1", "brand": "zkteco", "path": "direct", "branch": "Main"}
     await pc.hub.do(SaveMachine(values))
     async with pc.both_running(), pc.hub.client() as client:
-        await anyio.sleep(HOUR)
+        await anyio.sleep(TO_THE_END)
         assert await pc.waits() == ["unread"]
         request = adms.Device(cloud, 20).next_request(0)
         assert (await client.request(request.method, request.target)).status_code == 200
@@ -255,7 +340,7 @@ async def test_a_sintech_moves_to_our_relay_which_covers_it(pc):
     )
     await pc.hub.hub.change(lambda _: [fleet.MachineSaved(row, by="hr", company=row.company)])
     async with pc.both_running():
-        await anyio.sleep(40 * MINUTE)
+        await anyio.sleep(TO_THE_END)
         assert "sintech" in pc.relays and await pc.stage() == "finished"
 
 
@@ -265,7 +350,7 @@ async def test_no_service_counts_only_once_its_reports_have_ended(pc, state):
     pc.services.now, pc.runs_outside_service = state, True
     await pc.enrol()
     async with pc.both_running():
-        await anyio.sleep(HOUR)
+        await anyio.sleep(TO_THE_END)
         assert await pc.waits() == ["no_service"] and not asked(pc, "retired")
         pc.runs_outside_service = False
         await anyio.sleep(20 * MINUTE)
@@ -282,7 +367,7 @@ async def test_one_that_died_is_left_to_a_person_who_gets_its_watermarks_carried
         await anyio.sleep(3 * MINUTE)
         pc.services.now = State.NOT_INSTALLED
         pc.network.hosts["10.0.0.2"].is_up = False
-        await anyio.sleep(HOUR)
+        await anyio.sleep(TO_THE_END)
         assert "old_report" in await pc.waits() and pc.at_payroll() == []
         assert not (await pc.ask(FinishHandover(by="hr"))).problems
         await anyio.sleep(3 * MINUTE)
@@ -298,7 +383,7 @@ async def test_the_platform_is_told_again_until_it_hears_and_writes_one_line(pc)
         assert await pc.stage() == "stopped"
         pc.services.now, pc.services.is_disabled = State.RUNNING, False
         pc.hub.loses = lambda request: False
-        await anyio.sleep(HOUR)
+        await anyio.sleep(12 * MINUTE)
         assert await pc.stage() == "finished"
     assert pc.services.calls == STOPPED_AND_DISABLED
     assert len(audited(pc, handover.OldAgentReplaced)) == 1
@@ -338,7 +423,7 @@ async def test_two_pcs_with_one_agents_file_keep_it_on_until_one_is_revoked(pc):
     its_id = await pc.hub.join(clone, await pc.hub.add_branch("Depot"), name="Clone")
     await clone.ask(CheckHandover())
     async with pc.both_running():
-        await anyio.sleep(HOUR)
+        await anyio.sleep(TO_THE_END)
         assert await pc.waits() == ["shared_id"]
         await pc.hub.do(Revoke(its_id))
         await anyio.sleep(10 * MINUTE)
@@ -378,7 +463,7 @@ async def test_the_hub_decides_for_a_paired_pcs_tool_and_wants_its_habits_kept(p
         async with pc.both_running():
             await anyio.sleep(5 * MINUTE)
             pc.gate.punch("101")
-            await anyio.sleep(HOUR)
+            await anyio.sleep(30 * MINUTE)
             assert await pc.waits() == ["differs"] * 3 and await hub.staff() == []
             rules = {"door": {"direction": "status"}, "gate": {"direction": "in"}}
             site = pc.site.destination(convert_times=False, machines=rules)

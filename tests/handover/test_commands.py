@@ -43,6 +43,8 @@ def test_adopt_shows_and_asks_and_handover_says_what_it_waits_for(tool, tmp_path
     assert "not sent until Frappe's sync tool" in punchlog("sync", status=1).stderr
     assert len(tool.site.stored()) == 1
 
+    assert "punches.csv again" in punchlog("handover", "cancel").stdout
+    punchlog(*adopt, "--yes")
     assert "was retired on" in punchlog("handover", "finish", "--yes", env=NO_SERVICES).stdout
     punchlog("sync")
     assert [(staff, way) for staff, _, way in tool.site.stored()] == [("1", "IN"), ("2", "IN")]

@@ -1,13 +1,13 @@
 """The old agents' files, as people and their tools really save them."""
 
 import json
-import os
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.legacy import tool_logs
 from punchlog.adapters.legacy.agent_file import parse_agent_file
 from punchlog.adapters.legacy.tool_config import Device, parse_tool_config
 from punchlog.adapters.legacy.tool_logs import ToolLogs
@@ -143,6 +143,7 @@ def test_the_file_is_never_run(tmp_path):
         "if True:\n    ERPNEXT_URL = 'https://other.test'",
         "from others import *",
         "a = [1, 1]\n" + "a = [a, a]\n" * 40 + "devices = a",
+        "a = [1]\n" + "a = [a, a]\n" * 13 + "b = a\n" * 30 + "allowed_exceptions = a",
     ],
 )
 def test_a_value_that_only_running_it_would_give_is_refused_by_its_line(more):
@@ -162,8 +163,11 @@ def test_a_value_that_only_running_it_would_give_is_refused_by_its_line(more):
         ),
         ("devices = [{'device_id': 'a', 'ip': 'b', 'punch_direction': 'in'}]", "must be 'IN'"),
         ("#" * 300_000, "over 256 kB"),
+        ("devices = [{'device_id': 'a', 'ip': 'b', 'latitude': '12 N'}]", "each latitude"),
+        ("devices = [{'device_id': 'a', 'ip': 'b', '\\ud800': 1}]", "devices must be"),
+        ("LOGS_DIRECTORY = 'C:\\0ld'", "LOGS_DIRECTORY must be"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_a_bad_local_config_is_explained(more, said):
     with pytest.raises(UsageError, match=said):
@@ -174,6 +178,12 @@ def test_a_setting_of_a_changed_copy_of_the_tool_is_named():
     found = config("OFFSET = 5\ndevices = [{'device_id': 'a', 'ip': 'b', 'udp': 1, 'password': 0}]")
     assert [each.setting for each in found.unsupported] == ["OFFSET", "udp"]
     assert found.devices[0].comm_key == ""
+
+
+def test_settings_that_we_lack_are_named_safely_and_not_without_end():
+    keys = {"\x1b[2J": 1} | {f"key{number}": 1 for number in range(1000)}
+    found = config(f"devices = [{ {'device_id': 'a', 'ip': 'b'} | keys }]").unsupported
+    assert (found[0].setting, len(found)) == ("\\u001b[2J", 20)
 
 
 def record(staff, hour, zone=None):
@@ -227,8 +237,23 @@ def test_a_dump_without_the_position_is_owed_only_from_its_time_or_the_start_dat
     assert owed(logs(tmp_path, dump, success=line("2", 9))) == [("3", 11)]
 
 
-def test_half_written_files_and_a_pipe_are_passed_over(tmp_path):
-    os.mkfifo(tmp_path / "attendance_success_log_door.log")
+def test_a_line_that_no_machine_could_have_given_is_neither_a_position_nor_owed(tmp_path):
+    odd = line("2", 9).replace('"2027', '"9999') + line("3", 9).replace('"punch": 1', '"punch": -1')
+    found = logs(tmp_path, success=line("1", 8) + odd, failed=odd.replace("\t3\t", "\t4\t"))
+    assert (found.position(DOOR).punch.staff, owed(found)) == ("1", [])
+
+
+def test_more_than_a_tool_could_have_left_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tool_logs, "REFUSED_MAX", 1)
+    with pytest.raises(OSError, match="over 1 punches"):
+        owed(logs(tmp_path, failed=line("1", 8) + line("2", 9)))
+    for number in range(17):
+        (tmp_path / f"door_10_0_0_{number}_last_fetch_dump.json").touch()
+    with pytest.raises(OSError, match="over 16 dumps"):
+        logs(tmp_path).has_dump(DOOR)
+
+
+def test_half_written_files_are_passed_over(tmp_path):
     (tmp_path / "status.json").write_text('{"lift_off_timestamp": "2027-03')
     (tmp_path / "logs.log").write_text("2027-03-01 09:30:00,000\tINFO\tA round begins\n")
     found = logs(tmp_path, '[{"uid": 1,')

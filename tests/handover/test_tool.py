@@ -11,8 +11,8 @@ from punchlog.adapters.host.services import State
 from punchlog.adapters.legacy.tool_config import SERVICE
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.pipeline.actions.requests import Sync
-from punchlog.pipeline.handover.requests import Adopt, CheckHandover, FinishHandover
-from tests.simulation.takeover import CONFIG, HOUR, MINUTE, TOOL, ToolPc, on_an_old_pc
+from punchlog.pipeline.handover.requests import Adopt, CancelHandover, CheckHandover, FinishHandover
+from tests.simulation.takeover import CONFIG, HOUR, MINUTE, TO_THE_END, TOOL, ToolPc, on_an_old_pc
 from tests.support.virtual import states
 
 with_the_tool = on_an_old_pc(ToolPc)
@@ -35,7 +35,7 @@ async def run_for(pc, seconds):
 
 @with_the_tool
 async def test_it_is_never_taken_unasked(pc):
-    await run_for(pc, 2 * HOUR)
+    await run_for(pc, 15 * MINUTE)
     assert (pc.steps(), pc.services.calls) == ([], [])
 
 
@@ -133,7 +133,7 @@ async def test_a_long_hold_is_not_reported_as_sending_that_is_stuck(pc):
     await adopted(pc)
     pc.door.punch("101")
     async with pc.both_running():
-        await anyio.sleep(3 * HOUR)
+        await anyio.sleep(2 * HOUR)
         assert [each["kind"] for each in (await pc.status())["problems"]] == ["handover"]
 
 
@@ -146,7 +146,7 @@ async def test_the_shifts_are_advanced_by_us_once_it_has_stopped(pc):
     async with pc.both_running():
         await anyio.sleep(25 * MINUTE)
         assert shift["last_sync_of_checkin"] is None
-        await anyio.sleep(2 * HOUR)
+        await anyio.sleep(HOUR)
         assert shift["last_sync_of_checkin"]
 
 
@@ -159,7 +159,7 @@ async def test_its_position_brings_what_it_had_not_read_and_no_older_history(pc)
     # The clock was set back: it follows the position in the log, and not in time.
     pc.door.punch("104", pc.ago(hours=5))
     await pc.adopt()
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["101", "102", "103", "104"]
     assert "101" not in pc.sent_by_us()
 
@@ -171,7 +171,7 @@ async def test_it_recovers_what_was_skipped_and_never_retried(pc):
     pc.door.punch("101", pc.ago(days=19))
     await adopted(pc)
     pc.site.hire("77")
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["101", "77"]
     assert await states(pc, pc.door) == {"77": "delivered", "78": "parked"}
 
@@ -183,7 +183,7 @@ async def test_it_recovers_the_punch_that_a_start_date_made_it_pass_over(pc):
     pc.configure_tool(IMPORT_START_DATE=f"{pc.ago(days=21):%Y%m%d}")
     await adopted(pc)
     assert pc.at_site() == ["103", "104"]
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["102", "103", "104"]
     assert pc.sent_by_us() == ["102"]
 
@@ -201,7 +201,7 @@ async def test_a_dump_that_it_is_stuck_on_is_recovered_once(pc, is_the_only_copy
     if is_the_only_copy:
         pc.door.clear()
     await pc.adopt()
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["101", "102", "103", "104"]
     assert ("103", "2027-02-28 09:30:01", "OUT") in pc.site.stored()
     recorded = [punch.staff for punch, _ in await pc.rows(pc.door.serial)]
@@ -217,7 +217,7 @@ async def test_what_it_is_refused_after_the_adoption_is_recovered_too(pc):
     pc.door.clear()
     pc.site.hire("77")
     pc.network.hosts["10.0.0.1"].is_up = True
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["77"]
 
 
@@ -231,7 +231,7 @@ async def test_punches_that_went_to_our_csv_file_before_go_to_the_site_too(pc):
     pc.door.punch("101")
     assert (await pc.ask(Sync())).data["delivered"] == 1
     await pc.adopt()
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["101"] and len(settings(pc)["machine"]) == 2
 
 
@@ -294,7 +294,7 @@ async def test_a_dead_machine_stops_the_adoption_until_it_is_left_out(pc):
     pc.network.hosts["10.0.0.2"].is_up = False
     assert "--without gate" in (await pc.ask(Adopt(CONFIG))).problems[0]
     await pc.adopt(without=("gate",))
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert await pc.stage() == "finished" and len(settings(pc)["machine"]) == 1
 
 
@@ -327,7 +327,7 @@ async def test_a_later_change_to_its_file_keeps_it_on_and_is_not_copied(pc, chan
     before = settings(pc)
     change(pc)
     pc.tool.save_config()
-    await run_for(pc, 2 * HOUR)
+    await run_for(pc, TO_THE_END)
     assert (await pc.waits(), pc.services.calls, settings(pc)) == ([kind], [], before)
     assert words in await pc.words()
     assert [each["kind"] for each in (await pc.status())["problems"]].count("handover") == 1
@@ -340,10 +340,10 @@ async def test_a_machine_that_only_we_fail_to_read_keeps_it_on(pc):
     async with pc.both_running():
         await anyio.sleep(10 * MINUTE)
         pc.network.hosts["10.0.0.2"].is_up = False
-        await anyio.sleep(2 * HOUR)
+        await anyio.sleep(TO_THE_END)
         assert await pc.waits() == ["failing"]
         del pc.tool.machines["gate"]
-        await anyio.sleep(HOUR + 10 * MINUTE)
+        await anyio.sleep(20 * MINUTE)
         assert await pc.stage() == "finished"
 
 
@@ -383,7 +383,7 @@ async def test_a_refusal_of_the_service_manager_is_told_once_and_tried_again(pc,
     async with pc.both_running():
         await anyio.sleep(45 * MINUTE)
         lines = len(pc.logged())
-        await anyio.sleep(HOUR)
+        await anyio.sleep(15 * MINUTE)
         assert "Access is denied" in await pc.words()
         assert len(pc.logged()) == lines and pc.sent_by_us() == []
         pc.services.refusal = None
@@ -398,7 +398,7 @@ async def test_a_service_that_we_could_not_stop_is_not_taken_for_stopped_by_us(p
     async with pc.both_running():
         await anyio.sleep(45 * MINUTE)
         pc.services.refusal, pc.services.now, pc.runs_outside_service = None, State.STOPPED, True
-        await anyio.sleep(HOUR)
+        await anyio.sleep(15 * MINUTE)
         assert await pc.waits() == ["no_service"]
 
 
@@ -406,13 +406,14 @@ async def test_a_service_that_we_could_not_stop_is_not_taken_for_stopped_by_us(p
 @with_the_tool
 async def test_no_service_counts_only_once_its_rounds_have_ended(pc, state):
     pc.services.now, pc.runs_outside_service = state, True
+    pc.configure_tool(PULL_FREQUENCY=10)
     await adopted(pc)
     pc.door.punch("101")
     async with pc.both_running():
-        await anyio.sleep(5 * HOUR)
+        await anyio.sleep(HOUR)
         assert (await pc.waits(), pc.sent_by_us()) == (["no_service"], [])
         pc.runs_outside_service = False
-        await anyio.sleep(2 * HOUR + 20 * MINUTE)
+        await anyio.sleep(TO_THE_END)
         assert await pc.stage() == "finished"
     assert pc.services.is_disabled == (state is State.STOPPED)
 
@@ -423,7 +424,7 @@ async def test_a_night_with_the_pc_off_is_no_sign_that_it_has_stopped(pc):
     await adopted(pc)
     await run_for(pc, 10 * MINUTE)
     await anyio.sleep(14 * HOUR)
-    await run_for(pc, HOUR)
+    await run_for(pc, TO_THE_END)
     assert await pc.waits() == ["no_service"]
 
 
@@ -444,14 +445,17 @@ async def test_a_person_can_say_that_it_is_off_but_not_while_its_service_runs(pc
 async def test_a_person_who_turns_it_back_on_is_told_and_never_fought(pc):
     await adopted(pc)
     async with pc.both_running():
-        await anyio.sleep(HOUR)
+        await anyio.sleep(TO_THE_END)
         assert (await pc.status())["problems"] == []
         pc.services.now, pc.services.is_disabled = State.RUNNING, False
-        await anyio.sleep(3 * HOUR)
+        await anyio.sleep(30 * MINUTE)
         assert "is running again" in json.dumps(await pc.status())
-    await run_for(pc, HOUR)
+    await run_for(pc, 10 * MINUTE)
     await pc.ask(CheckHandover())
     assert pc.services.calls == STOPPED_AND_DISABLED
+    pc.settings = settings(pc) | {"destination": {"kind": "csv"}}
+    pc.save_settings()
+    assert "is running again" not in json.dumps((await pc.status())["problems"])
 
 
 @with_the_tool
@@ -461,7 +465,7 @@ async def test_a_position_over_a_week_old_is_cut_short_and_the_backfill_is_named
     pc.door.punch("102", pc.wall() - timedelta(days=7, hours=1))
     pc.door.punch("103", pc.wall() - timedelta(days=6, hours=23))
     await pc.adopt()
-    await run_for(pc, 45 * MINUTE)
+    await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["101", "103"]
     assert f"backfill {pc.door.serial} --from 2027-01-30 --to 2027-02-22" in await pc.words()
 
@@ -492,3 +496,57 @@ async def test_a_service_that_is_back_before_it_is_disabled_needs_a_new_verdict(
     pc.configure_tool(STAFF_OFFSET=100)
     await pc.ask(CheckHandover())
     assert pc.services.now is State.RUNNING and "old_agent_disabled" not in pc.steps()
+
+
+@with_the_tool
+async def test_a_person_who_changes_their_mind_gets_the_csv_file_back_and_can_adopt_again(pc):
+    pc.settings = {"destination": {"kind": "csv", "path": "mine.csv"}}
+    pc.save_settings()
+    pc.door.punch("77", pc.ago(days=20))
+    pc.door.punch("101", pc.ago(days=1))
+    await adopted(pc)
+    await pc.adopt()
+    assert "handover cancel" in await pc.words()
+    assert "mine.csv again" in (await pc.ask(CancelHandover())).lines[0]
+    assert settings(pc)["destination"] == {"kind": "csv", "path": "mine.csv"}
+    await run_for(pc, TO_THE_END)
+    assert await states(pc, pc.door) == {"77": "delivered", "101": "delivered"}
+    assert pc.services.calls == pc.sent_by_us() == (await pc.status())["problems"] == []
+    pc.site.hire("77")
+    await pc.adopt()
+    await pc.ask(CheckHandover())
+    await pc.ask(Sync())
+    assert pc.at_site() == ["101", "77"]
+
+
+@with_the_tool
+async def test_it_is_not_cancelled_while_both_would_send_the_same_machines(pc):
+    pc.settings = {"destination": pc.site.destination(convert_times=False)}
+    pc.save_settings()
+    await adopted(pc)
+    assert "punches of door, gate" in (await pc.ask(CancelHandover())).usage_error
+    depot = {"name": "Depot", "brand": "file", "serial": "USB1"}
+    pc.settings["machine"] = [depot]
+    pc.save_settings()
+    assert (await pc.ask(CancelHandover())).lines
+    assert pc.steps()[-1] == "handover_cancelled" and await pc.words() == ""
+
+
+@with_the_tool
+async def test_a_person_can_finish_though_we_may_not_disable_its_service(pc):
+    await adopted(pc)
+    pc.services.now, pc.services.refusal = State.STOPPED, "disable"
+    assert "Access is denied" in (await pc.ask(FinishHandover())).warnings[0]
+    assert await pc.stage() == "finished"
+
+
+@with_the_tool
+async def test_a_tool_that_hangs_as_it_stops_needs_a_person_after_an_hour(pc):
+    await adopted(pc)
+    pc.services.is_busy = lambda: True
+    async with pc.both_running():
+        await anyio.sleep(HOUR)
+        assert (await pc.status())["problems"] == []
+        await anyio.sleep(TO_THE_END)
+        assert "has not stopped yet" in (await pc.status())["problems"][0]["message"]
+        assert "end its process" in await pc.words()

@@ -6,6 +6,7 @@ import subprocess
 from base64 import b64decode, b64encode
 from datetime import timedelta
 from pathlib import Path
+from typing import get_args
 
 import anyio
 import pytest
@@ -13,11 +14,14 @@ import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
+from punchlog.events.handover_terms import WaitKind
 from punchlog.events.protocol import COMMANDS, Command, canonical
 from punchlog.events.punch import Punch, punch_ids
 from punchlog.pipeline.hub import requests
 from tests.hub.support import on_a_hub
 from tests.simulation.pc import Pc
+from tests.simulation.takeover import MINUTE, TO_THE_END, AgentPc, ToolPc, on_an_old_pc
+from tests.support.hub import VirtualHub
 
 DOCS = Path(__file__).parents[2] / "docs"
 VECTORS = json.loads((DOCS / "protocol-vectors.json").read_text("utf-8"))
@@ -83,11 +87,11 @@ def check(part, body):
     )
 
 
-@on_a_hub
-async def test_all_that_passes_between_a_pc_and_the_hub_is_as_published(hub, tmp_path):
-    pc, seen, handle = Pc(zone="Asia/Kolkata"), set(), hub.handle
+def tap(hub):
+    """From now on, each different exchange with the hub is added to the set."""
+    seen, handle = set(), hub.handle
 
-    async def checked(request, sender):
+    async def noted(request, sender):
         response = await handle(request, sender)
         path = re.sub(r"cmd_\w+", "{id}", request.url.path)
         seen.add(
@@ -95,7 +99,24 @@ async def test_all_that_passes_between_a_pc_and_the_hub_is_as_published(hub, tmp
         )
         return response
 
-    hub.handle, machine, dead = checked, pc.install(), pc.install()
+    hub.handle = noted
+    return seen
+
+
+def check_all(seen):
+    for method, path, asked, status, answered in seen:
+        operation = SPEC["paths"][path][method]
+        if asked:
+            check(operation["requestBody"], asked)
+        check(
+            operation["responses"].get(str(status)) or operation["responses"]["default"], answered
+        )
+
+
+@on_a_hub
+async def test_all_that_passes_between_a_pc_and_the_hub_is_as_published(hub, tmp_path):
+    pc, seen = Pc(zone="Asia/Kolkata"), tap(hub)
+    machine, dead = pc.install(), pc.install()
     pc.host(dead).is_up = False
     async with hub.running(), pc.running():
         pc_id = await hub.join(pc, confirm=False)
@@ -111,11 +132,46 @@ async def test_all_that_passes_between_a_pc_and_the_hub_is_as_published(hub, tmp
             route for route in hub.service.application.routes if re.match("/(v1|api)/", route.path)
         ]
         assert {(m.lower(), r.path) for r in routes for m in r.methods - {"HEAD"}} == published
-    for method, path, asked, status, answered in seen:
-        operation = SPEC["paths"][path][method]
-        if asked:
-            check(operation["requestBody"], asked)
-        check(
-            operation["responses"].get(str(status)) or operation["responses"]["default"], answered
-        )
+    check_all(seen)
     assert len({each[:2] for each in seen}) == 8
+
+
+def check_handover(seen):
+    """Returns the routes that were called, each with its status."""
+    ours = [each for each in seen if "/legacy/" in each[1]]
+    check_all(ours)
+    return {(path.rpartition("/")[2], status) for _, path, _, status, _ in ours}
+
+
+@on_an_old_pc(AgentPc)
+async def test_a_handover_from_the_installed_agent_is_as_published(pc):
+    seen = tap(pc.hub)
+    pc.agent.entries[0] |= {"port": 4370, "force_udp": True}
+    pc.save_agent()
+    async with pc.hub.running():
+        await pc.enrol()
+        async with pc.both_running():
+            await anyio.sleep(3 * MINUTE)
+            pc.door.punch("101")
+            await anyio.sleep(TO_THE_END)
+    routes = {(name, 200) for name in ("import", "retire-check", "retired", "report")}
+    assert check_handover(seen) == routes | {("report", 401)}
+    assert any(b'"staff":"101"' in each[2] for each in seen if each[1].endswith("report"))
+
+
+@on_an_old_pc(ToolPc)
+async def test_a_question_about_frappes_tool_is_as_published(pc):
+    hub, mapping = VirtualHub(), [{"shift_type_name": "Day", "related_device_id": ["door"]}]
+    seen = tap(hub)
+    pc.tool.devices[0] |= {"latitude": 12.5, "longitude": 77.5}
+    pc.configure_tool(shift_type_device_mapping=mapping, device_punch_values_IN=[0, 3])
+    async with hub.running():
+        await hub.join(pc)
+        await pc.tool.make_round()
+        await pc.adopt()
+    assert check_handover(seen) == {("retire-check", 200)}
+
+
+def test_every_reason_to_wait_is_published():
+    published = SPEC["components"]["schemas"]["Waits"]["items"]["properties"]["kind"]["enum"]
+    assert published == list(get_args(WaitKind))

@@ -1,7 +1,7 @@
 """A virtual PC with an old agent on it, and a service manager that runs that."""
 
 import inspect
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,20 +21,37 @@ from punchlog.adapters.simulators.old_agent import OldAgent
 from punchlog.adapters.simulators.old_tool import OldTool
 from punchlog.adapters.store.scan import Scan
 from punchlog.events.facts import type_name
-from punchlog.events.settings import Handover
+from punchlog.events.settings import Handover, Machine
 from punchlog.pipeline.handover.requests import Adopt
+from punchlog.pipeline.hub import service as hub_service
 from punchlog.pipeline.hub.requests import SaveMachine, SetDestination
+from punchlog.pipeline.pairing import loops
+from punchlog.pipeline.service import sending, service
 from punchlog.stages.views import handover
 from tests.simulation.pc import WEBHOOK, Pc
 from tests.simulation.virtual import Host, Site, run_virtually
 from tests.support.hub import URL, VirtualHub
 
 MINUTE, HOUR = 60, 3600
+# Half an hour of reading, and a check or two.
+TO_THE_END = 42 * MINUTE
 TOOL = Path("/home/reception/Downloads/sync-tool")
 CONFIG = str(TOOL / "local_config.py")
 AGENT_FILE = agent_file.place(Path(), Handover())
 SIGN_IN = {"username": "admin", "password": "old secret 1"}
 STAFF = [str(number) for number in range(101, 111)]
+# Hours pass in these tests, and polls that play no part in a takeover would be most of their cost.
+SLOWED = (
+    (loops, "OFFER_SECONDS", 600),
+    (loops, "COMMANDS_SECONDS", HOUR),
+    (loops, "HEARTBEAT_SECONDS", 240),
+    (loops, "LIST_SECONDS", 900),
+    (hub_service, "LISTING_SECONDS", 600),
+    (hub_service, "ALERTS_SECONDS", 600),
+    (sending, "SEND_SECONDS", 120),
+    (service, "KEEP_TIME_SECONDS", 600),
+    (service, "RETRY_SAVING_SECONDS", HOUR),
+)
 
 
 class Services:
@@ -84,16 +101,24 @@ class OldPc(Pc):
         self.disk.make_folder(self.folder.run)
         self.services = Services(SERVICE)
         self.doubt = ""
+        self.read_seconds = 3 * MINUTE
         self.runs_outside_service = False
         self.settings = {"machine": []}
 
     @contextmanager
     def as_the_host(self):
-        with (
-            patch.object(services, "system_services", lambda: self.services),
-            patch.object(trust, "distrust", lambda path: self.doubt),
-        ):
+        with ExitStack() as patches:
+            for change in (
+                (services, "system_services", lambda: self.services),
+                (trust, "distrust", lambda path: self.doubt),
+                (Machine, "read_seconds", property(lambda machine: self.read_seconds)),
+                *SLOWED,
+            ):
+                patches.enter_context(patch.object(*change))
             yield self
+
+    async def serve(self, app):
+        await super().serve(app, settings_seconds=MINUTE)
 
     def plug_in(self, brand="zkteco"):
         """A machine that is on the network, and in nobody's settings."""
@@ -177,7 +202,7 @@ class ToolPc(OldPc):
             if runs and self.tool.is_due:
                 with anyio.CancelScope() as self._round:
                     await self.tool.make_round()
-            await anyio.sleep(15)
+            await anyio.sleep(30)
 
     def sent_by_us(self):
         """The tool does not ask for English."""

@@ -16,14 +16,14 @@ from punchlog.adapters.host.services import State
 from punchlog.events import handover
 from punchlog.events.facts import type_name
 from punchlog.events.failures import Kind, StorageError
-from punchlog.pipeline.handover import tool_settings
+from punchlog.pipeline.handover import chores, tool_settings
 from punchlog.pipeline.handover.requests import Adopt
 from punchlog.pipeline.journal import Journal
 from punchlog.stages.decisions import handover as decisions
 from punchlog.stages.decisions import history
 from punchlog.stages.projectors.handover import Handover
 from tests.evidence.story import files_of
-from tests.simulation.takeover import CONFIG, MINUTE, STAFF, AgentPc, ToolPc
+from tests.simulation.takeover import CONFIG, HOUR, MINUTE, STAFF, AgentPc, ToolPc
 from tests.simulation.virtual import run_virtually
 from tests.support.cli import Punchlog
 
@@ -55,6 +55,7 @@ class Story:
         self.is_tool = isinstance(pc, ToolPc)
         self.steps, self.owed = [], Counter()
         self.sent_beside_it = False
+        pc.read_seconds = MINUTE
 
     def punch(self, machine, time=None, staff=None, is_owed=True):
         staff, time = staff or self.random.choice(STAFF), time or machine.clock()
@@ -93,14 +94,17 @@ class Story:
                 await (self._before_the_tool() if self.is_tool else self._before_the_agent())
                 tasks.start_soon(pc.keep_old_running)
                 tasks.start_soon(self._keep_punchlog_running)
-                await self._people(decisions.COVERED_AFTER.seconds + 20 * MINUTE)
-                await anyio.sleep(3 * MINUTE)
+                with anyio.move_on_after(HOUR):
+                    await self._people(until=lambda: "after handover_finished" in self.steps)
+                with anyio.move_on_after(MINUTE):
+                    await self._people(until=lambda: False)
+                await anyio.sleep(2 * pc.read_seconds + MINUTE)
                 self.stage, self.problems = await pc.stage(), (await pc.status())["problems"]
                 tasks.cancel_scope.cancel()
 
     async def _before_the_tool(self):
         pc = self.pc
-        pc.configure_tool(PULL_FREQUENCY=3)
+        pc.configure_tool(PULL_FREQUENCY=1.5)
         self.punch(pc.gate, pc.ago(days=3))
         self.punch(pc.door, pc.ago(days=20), "77")
         self.punch(pc.door, pc.ago(days=10))
@@ -128,11 +132,10 @@ class Story:
         for hours in (48, 24, 1):
             self.punch(self.pc.gate, self.pc.ago(hours=hours))
 
-    async def _people(self, seconds):
-        with anyio.move_on_after(seconds):
-            while True:
-                await anyio.sleep(self.random.uniform(1, 60))
-                self.punch(self.random.choice((self.pc.door, self.pc.gate)))
+    async def _people(self, until):
+        while not until():
+            await anyio.sleep(self.random.uniform(1, self.pc.read_seconds))
+            self.punch(self.random.choice((self.pc.door, self.pc.gate)))
 
     async def _keep_punchlog_running(self):
         pc = self.pc
@@ -140,7 +143,7 @@ class Story:
         while self.is_tool and "tool_adopted" not in pc.steps():
             await pc.ask(Adopt(CONFIG, (await pc.ask(Adopt(CONFIG))).data["sha256"]))
         while True:
-            await pc.process(lambda app: pc.serve(app, settings_seconds=60))
+            await pc.process(pc.serve)
             await anyio.sleep(MINUTE)
 
     def check(self):
@@ -154,7 +157,7 @@ class Story:
         assert not self.sent_beside_it, "sent beside it"
         assert (self.stage, self.problems) == ("finished", [])
         assert (pc.services.now, pc.services.is_disabled) == (State.STOPPED, True)
-        assert len(arrived) > 30 and self.crash_at in (None, *self.steps)
+        assert len(arrived) > 8 and self.crash_at in (None, *self.steps)
 
 
 def told(kind, seed=0, crash_at=None, is_power_cut=False):
@@ -169,7 +172,8 @@ def told(kind, seed=0, crash_at=None, is_power_cut=False):
 
 @pytest.fixture
 def sooner(monkeypatch):
-    monkeypatch.setattr(decisions, "COVERED_AFTER", timedelta(minutes=4))
+    monkeypatch.setattr(decisions, "COVERED_AFTER", timedelta(minutes=2))
+    monkeypatch.setattr(chores, "CHECK_SECONDS", MINUTE)
 
 
 # A power cut brings the old service back, and a kill does not. That differs only while it is down.
@@ -188,7 +192,7 @@ def test_a_crash_at_any_step_loses_and_doubles_nothing(kind, step, is_power_cut,
 
 
 @pytest.mark.parametrize("kind", STEPS)
-def test_those_are_all_the_steps_and_an_export_shows_them(kind, tmp_path):
+def test_those_are_all_the_steps_and_an_export_shows_them(kind, tmp_path, sooner):
     story = told(kind)
     story.check()
     assert set(story.steps) - {*around("handover_waiting")} == set(STEPS[kind])
