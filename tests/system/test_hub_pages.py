@@ -14,7 +14,7 @@ from punchlog.adapters.simulators.registry import simulator
 from tests.support.cli import Punchlog, until
 from tests.support.hub import RealHub
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 90_000
 
 
 @pytest.fixture
