@@ -135,6 +135,8 @@ class MachineSaved(Change, frozen=True):
             return f"Added the machine {machine}, {PATHS[self.row.path]}"
         if "is_active" in self.changed and not self.row.is_active:
             return f"Retired the machine {machine}"
+        if self.changed == ["connector"]:
+            return f"The machine {machine} has {'a new PC' if self.row.connector else 'no PC now'}"
         words = {"secret": "password", "connector": "PC", "is_active": "being in use"}
         shown = (words.get(key, key.removeprefix("is_").replace("_", " ")) for key in self.changed)
         return f"Changed the machine {machine}: {', '.join(shown)}"

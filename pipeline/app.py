@@ -26,15 +26,12 @@ from punchlog.events.settings import Machine, Settings
 from punchlog.pipeline.journal import Journal, Limits
 from punchlog.pipeline.retrying import retry_raws
 from punchlog.pipeline.sender import Sender
-from punchlog.pipeline.settings import settings_stamp, settings_with
+from punchlog.pipeline.settings import HUB_MARK, settings_stamp, settings_with
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions import configure
 from punchlog.stages.decisions.pairing import is_named, take_up, unlisted
 from punchlog.stages.state import State
 from punchlog.stages.views.office import Office
-
-# In a company's folder, which the commands that only read may be pointed at.
-HUB_MARK = "kept-by-a-hub"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from punchlog.adapters.store.writer import storage_error
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.settings import Settings
 from punchlog.pipeline.replica import Replica
-from punchlog.pipeline.settings import find_serial, load_settings
+from punchlog.pipeline.settings import HUB_MARK, find_serial, load_settings
 from punchlog.stages.decisions.pairing import unlisted
 from punchlog.stages.state import State
 from punchlog.stages.views.office import Office
@@ -60,7 +60,9 @@ class Look:
         office.unsaved = service.unsaved if service else {}
         try:
             settings = load_settings(self._folder, self._disk, bool(service and service.machines))
-            office.listed, office.destination = settings.machines, settings.destination.label
+            # A hub's company has no settings file, and its logs say what it has.
+            if not self._disk.stat(self._folder.root / HUB_MARK):
+                office.listed, office.destination = settings.machines, settings.destination.label
         except UsageError as error:
             if not service:
                 raise

@@ -18,6 +18,9 @@ from punchlog.events.ports import Disk
 from punchlog.events.settings import Machine, Platform, Settings
 from punchlog.stages.decisions.pairing import merged
 
+# In a company's folder, which the commands that only read may be pointed at.
+HUB_MARK = "kept-by-a-hub"
+
 
 def settings_stamp(folder: DataFolder, disk: Disk) -> int:
     """Changes whenever the file, or the platform's list, is saved."""

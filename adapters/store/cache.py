@@ -16,7 +16,7 @@ from punchlog.events import VERSION
 from punchlog.events.ports import Disk
 
 # Raise the number when a projector changes between releases.
-_EDITION = f"{VERSION}/1"
+_EDITION = f"{VERSION}/2"
 
 
 class CacheDamaged(Exception):

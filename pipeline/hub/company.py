@@ -18,9 +18,9 @@ from punchlog.events.fleet import (
 )
 from punchlog.events.punch import Punch
 from punchlog.events.settings import AnyDestination, Machine, Platform, Settings
-from punchlog.pipeline.app import HUB_MARK
 from punchlog.pipeline.hub.logs import HubJournal, HubLogs
 from punchlog.pipeline.service.inbox import UNDELIVERED_MAX
+from punchlog.pipeline.settings import HUB_MARK
 from punchlog.stages.decisions import configure
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.send import unsettled

@@ -14,7 +14,9 @@ from punchlog.stages.hub.beats import LOGGED_EVERY
 from punchlog.stages.hub.fleet import Fleet, machine_key
 from punchlog.stages.hub.reports import Reports
 from punchlog.stages.hub.state import HubState
+from punchlog.stages.views import shifts
 from punchlog.stages.views.findings import OVERDUE_AFTER
+from punchlog.stages.views.office import Office
 from punchlog.stages.views.pairing import waiting_groups
 
 SILENT_AFTER = timedelta(minutes=10)
@@ -134,6 +136,8 @@ def _of_hub(view: Overview) -> Iterator[Attention]:
         for subject, (_, trouble) in state.pc.troubles.items():
             text = f"Trouble with {subject}. {trouble.message}"
             yield Attention("hub_trouble", text.rstrip("."), company, detail=subject)
+        for each in shifts.findings(Office(now=view.now, pc=state, machines={})):
+            yield Attention("not_delivered", each.message.rstrip("."), company, detail=each.summary)
         if state.health.damage:
             text = "A log of the hub is damaged. Check its disk, and restore a backup"
             yield Attention("hub_trouble", text, company, detail="damage")

@@ -7,10 +7,10 @@ event or a field that is not in it stops the export and is never let through.
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_origin
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import fields, replace
 
 from punchlog.events import facts
 from punchlog.events.catalogue import EVENT_TYPES
@@ -127,7 +127,9 @@ class Anonymiser:
     def hidden(self, value: Any) -> Any:
         """All the text in it, however deep."""
         if isinstance(value, Struct):
-            return replace(value, **{name: self.hidden(v) for name, v in asdict(value).items()})
+            # A field with a fixed set of values tells nothing, and would not read back as an alias.
+            free = (each.name for each in fields(value) if get_origin(each.type) is not Literal)
+            return replace(value, **{name: self.hidden(getattr(value, name)) for name in free})
         if isinstance(value, dict):
             return {self.hidden(key): self.hidden(each) for key, each in value.items()}
         if isinstance(value, list | tuple):

@@ -108,6 +108,7 @@ def test_killing_the_hub_in_the_middle_of_uploads_loses_and_doubles_nothing(hub,
     with (company.root / "payroll.csv").open(encoding="utf-8-sig") as file:
         forwarded = [row["id"] for row in csv.DictReader(file)]
     assert 0 < len(forwarded) == len(set(forwarded))
+    assert company.json("status")["destination"]["name"] == "csv payroll.csv"
     assert "is a hub's" in company("sync", status=2).stderr
 
 

@@ -13,6 +13,11 @@ _NO_CALLS_HOME = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     "--no-proxy-server",
 ]
+# The pages ask again every few seconds. Here they wait a fifth as long.
+_HURRY = """{
+  const wait = setTimeout;
+  window.setTimeout = (work, ms = 0) => wait(work, ms / 5);
+}"""
 
 
 @pytest.fixture(scope="session")
@@ -26,4 +31,5 @@ def browser():
 @pytest.fixture
 def page(browser):
     with browser.new_context() as context:
+        context.add_init_script(_HURRY)
         yield context.new_page()
