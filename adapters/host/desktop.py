@@ -5,6 +5,7 @@ import sys
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -27,6 +28,7 @@ def documents() -> Path:
 if sys.platform == "win32":
     _PROFILES = r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\ProfileList"
     _THIS_SESSION = -1
+    _SHELL_WINDOWS, _DESKTOP = "{9BA05972-F6A8-11CF-A442-00A0C90A8F39}", 8
 
     def _others_home() -> Path | None:
         """The signed-in user's, when someone else typed a password at the administrator prompt."""
@@ -52,7 +54,28 @@ if sys.platform == "win32":
         return folder if folder.resolve() == folder else None
 
     def open_in_browser(url: str) -> bool:
-        return webbrowser.open(url)
+        """A browser of ours would have an administrator's rights, so the desktop starts it."""
+        import ctypes
+
+        if not ctypes.windll.shell32.IsUserAnAdmin():
+            return webbrowser.open(url)
+        import pythoncom
+        import pywintypes
+        import win32com.client.dynamic
+
+        com: Any = win32com.client
+        pythoncom.CoInitialize()
+        try:
+            desktop = com.VARIANT(pythoncom.VT_UI4, _DESKTOP)
+            com.dynamic.Dispatch(_SHELL_WINDOWS).Item(desktop).Document.Application.ShellExecute(
+                url
+            )
+        # With no desktop, the item is None.
+        except (pywintypes.com_error, AttributeError):
+            return False
+        finally:
+            pythoncom.CoUninitialize()
+        return True
 
     def is_our_caller(port: int, our_port: int) -> bool:
         """Here no other user can see a browser's command line, so the ticket is proof enough."""

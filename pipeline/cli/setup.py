@@ -76,7 +76,7 @@ def _show_page(operations: Operations, way: str) -> bool:
         if showing.in_browser(door):
             return True
     warn(failure := "No window or browser could be opened.")
-    desktop.alert(f"{failure} In a command prompt, run: punchlog setup --terminal")
+    desktop.alert(f"{failure} In an administrator's command prompt, run: punchlog setup --link")
     return False
 
 

@@ -20,7 +20,7 @@ from punchlog.pipeline.pairing.link import open_link
 from punchlog.pipeline.pairing.reporting import Reporter
 
 HISTORY_DAYS = 14
-READ_SECONDS = 10
+READ_SECONDS = 3
 PASSWORD = "4321"
 
 

@@ -40,7 +40,7 @@ from punchlog.pipeline.service.service import Service
 from punchlog.stages.hub.access import Actor
 
 SILENT_FOR = timedelta(hours=3)
-PUNCH_SECONDS = 3
+PUNCH_SECONDS = 1
 # A staff number that the simulated payroll does not know.
 STRANGER = "9999"
 MILLS, FOODS = "Example Mills", "Sample Foods"
@@ -167,6 +167,10 @@ class _Fleet:
         for app in self.running.values():
             if app.pc.state.pairing.standing == "confirmed":
                 await report_in(app)
+        await self._count_punches()
+
+    async def _count_punches(self) -> None:
+        """Left to itself, the hub would do so every ten seconds."""
         for company in self._hub.companies.values():
             await company.list_arrivals()
 
@@ -175,3 +179,4 @@ class _Fleet:
         while True:
             await anyio.sleep(random.expovariate(1 / PUNCH_SECONDS))
             random.choice(list(self._branches.values())).punch(random)
+            await self._count_punches()

@@ -37,7 +37,7 @@ def choose(folder: DataFolder, kind: str, typed: dict[str, str]) -> list[str]:
     """Returns warnings. Raises `PunchlogError`, and then nothing is saved."""
     table = {"kind": kind} | {key: typed.get(key, "").strip() for key in FIELDS[kind]}
     if kind == "csv":
-        table["path"] = _file(table["path"])
+        table["path"] = _file(table["path"], folder)
     elif table["url"] and "://" not in table["url"]:
         table["url"] = f"https://{table['url']}"
     before = chosen_table(folder)
@@ -50,7 +50,7 @@ def choose(folder: DataFolder, kind: str, typed: dict[str, str]) -> list[str]:
     return warnings
 
 
-def _file(typed: str) -> str:
+def _file(typed: str, folder: DataFolder) -> str:
     # Explorer's "Copy as path" adds quotes. And ~ would be another place for the service.
     path = Path(expanduser(typed.strip('"')))  # noqa: PTH111
     if not path.is_absolute():
@@ -58,6 +58,8 @@ def _file(typed: str) -> str:
     path = path / FILE_NAME if path.is_dir() else path
     if path.suffix.lower() != ".csv":
         raise UsageError("The file's name must end in .csv.")
+    if path.is_relative_to(folder.root):
+        raise UsageError("That is punchlog's own folder. Choose one of yours, such as Documents.")
     return str(path)
 
 

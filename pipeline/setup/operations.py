@@ -34,6 +34,7 @@ from punchlog.pipeline.setup.waiting import held_groups, parked_people
 from punchlog.pipeline.setup.wording import said
 from punchlog.pipeline.whereabouts.requests import Find, Search
 from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.decisions.whereabouts import located
 
 F = TypeVar("F", bound=Callable[..., Result])
 
@@ -120,6 +121,10 @@ class Operations:
         typed = {"host": host.strip(), "password": password, "zone": zone.strip()}
         changes = {key: text for key, text in typed.items() if text}
         enrolling.checked(asdict(old) | changes)
+        in_use = located(old, Look(self.folder).replica(old.serial).state).host
+        if old.password and not password and typed["host"] not in ("", old.host, in_use):
+            secret = "password" if old.brand in ("hikvision", "dahua") else "comm key"
+            raise UsageError(f"Type its {secret} again. The saved one goes to no new address.")
         settings_editor.change_machine(self.folder, self._disk, old.serial, changes)
         result = self._ask(requests.Welcome(old.serial))
         return replace(result, lines=[f"Saved {old.name}."])

@@ -34,6 +34,7 @@ BODY_BYTES_MAX = 90 * 10**6
 TICKET_BYTES_MAX = 100
 
 _PAGE = Path(__file__).with_name("page")
+_ICON = _PAGE.parents[1] / "hub" / "pages" / "static" / "icon.svg"
 # Windows' registry may have other ideas about these.
 _TYPES = {
     ".html": "text/html",
@@ -55,7 +56,7 @@ class _Site:
 
     def application(self) -> Starlette:
         files = {f"/{path.name}": path for path in _PAGE.iterdir() if path.suffix in _TYPES}
-        files["/"] = files.pop("/index.html")
+        files |= {"/": files.pop("/index.html"), "/icon.svg": _ICON}
         routes = [
             Route(at, Response(p.read_bytes(), media_type=_TYPES[p.suffix]))
             for at, p in files.items()
@@ -125,9 +126,9 @@ class _Site:
             try:
                 keeper.stand_in()
                 view = self._overview()
+                reading: Json = {"by": keeper.reader(), "can_keep": keeper.can_keep_running()}
             except Exception as error:
                 return taken, {"fault": said(_explained(error))}
-            reading: Json = {"by": keeper.reader(), "can_keep": keeper.can_keep_running()}
             reading["command"] = keeper.command_for_administrator()
             return taken, view | {
                 "reading": reading,

@@ -172,3 +172,21 @@ def test_a_users_own_links_are_followed_for_that_user(scene, monkeypatch):
     scene.mend()
     scene.send()
     assert scene.victim.read_text().count("\n") == 2
+
+
+@as_root
+def test_our_own_link_that_is_swapped_once_it_is_judged_is_not_followed(scene, monkeypatch):
+    """As a service that is not root, which follows its own links wherever they are."""
+    readlink = os.readlink
+
+    def swap_and_read(name, **options):
+        scene.link(planted := scene.home / "planted", scene.victim)
+        planted.replace(scene.path)
+        return readlink(name, **options)
+
+    scene.path.symlink_to(scene.home / "real.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "geteuid", lambda: USER + 1)
+        patch.setattr(os, "readlink", swap_and_read)
+        with pytest.raises(Failure, match="is a link"):
+            anyio.run(scene.destination.check_access)

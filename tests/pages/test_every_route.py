@@ -110,6 +110,7 @@ def forms_of(it):
     pc, company = f"/pcs/{it.pc}", f"/companies/{it.company}"
     machine, direct = (f"/machine?serial={quote(s, safe='')}" for s in (it.serial, it.direct))
     day, place = {"first_day": "2027-03-01"}, {"branch": it.branch}
+    held = {"state": "held", "shift": "0"}
     sheet = f"branch,zone\n{it.company} annex,UTC\n".encode()
     return [
         (pc, {"do": "command", "kind": "sync"}),
@@ -120,7 +121,7 @@ def forms_of(it):
         ("/pairing", {"do": "codes", "company": it.company}),
         (machine, {"do": "save", "name": "Gate", "brand": "dahua", **place}),
         (direct, {"do": "backfill", **day}),
-        ("/waiting", {"do": "move", "pc": it.pc, "machine": it.serial, "state": "held"}),
+        ("/waiting", {"do": "move", "pc": it.pc, "machine": it.serial, **held}),
         ("/waiting", {"do": "move", "machine": it.serial, "state": "parked"}),
         (machine, {"do": "restore"}),
         (company, {"do": "resume"}),

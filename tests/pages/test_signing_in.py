@@ -5,10 +5,12 @@ import httpx
 import pytest
 
 from punchlog.pipeline.hub import passwords, requests
+from punchlog.pipeline.hub.history import audit_trail
 from punchlog.pipeline.hub.pages import sessions
 from punchlog.pipeline.hub.service import HubService
 from tests.hub.support import on_a_hub
 from tests.pages.browsing import PASSWORD, Browser, signed_in
+from tests.support.hub import OWNER, URL
 
 
 async def is_in(browser, **options):
@@ -170,3 +172,43 @@ async def test_a_form_that_is_too_large_or_no_form_is_refused(hub):
             assert (await post(path, content=b"\xff\x00%ff=%")).status_code == 403
         broken = {"content-type": "multipart/form-data; boundary=x"}
         assert (await post("/machines/import", content=b"junk", headers=broken)).status_code == 400
+
+
+@on_a_hub
+async def test_failed_sign_ins_are_audited_within_a_bound_and_with_no_typed_text(hub):
+    async def failures():
+        lines = await audit_trail(hub.hub, OWNER)
+        return [(line.company, line.text) for line in lines[::-1] if "ailed" in line.text]
+
+    async with hub.running():
+        await hub.add_branch()
+        await hub.do(requests.SaveAccount("Clerk", PASSWORD, "Acme"))
+        for number in range(sessions.FAILURES_TOLD_MAX + 3):
+            await Browser(hub, f"192.0.2.{number}").sign_in(f"hunter{number}", "wrong")
+        told = await failures()
+        assert len(told) == sessions.FAILURES_TOLD_MAX and "hunter" not in str(told)
+        assert told[0] == ("", "Failed to sign in under an unknown name, from 192.0.2.0")
+        assert told[-1][1].endswith("Further such failures within the hour are not listed")
+
+        # That flood hides no guess at a real account.
+        await Browser(hub).sign_in("clerk", "wrong")
+        assert (await failures())[-1] == ("Acme", "Failed to sign in as Clerk, from 198.51.100.9")
+        hub.clock.slept += 3600
+        await Browser(hub).sign_in("nobody", "wrong")
+        assert len(await failures()) == len(told) + 2
+
+
+@on_a_hub
+async def test_an_unknown_address_is_a_page_except_where_programs_call(hub):
+    async with hub.running():
+        browser = await signed_in(hub)
+        for path in ("/nowhere", "/pcs/a/b/c", "/apiary", "//x.test/"):
+            page = await browser.open(URL + path)
+            assert page.status == 404 and "There is no such page" in page.text and "/" in page.links
+        assert (await browser.open("/audit/")).path == "/audit"
+        for path in ("/v1", "/v1/nothing", "/api/nothing"):
+            answer = await browser.client.get(path)
+            assert (answer.status_code, answer.text) == (404, "Not Found")
+        assert (await browser.client.get("/v1/punches")).status_code == 405
+        assert (await browser.client.post("/hub/v1/pair")).status_code == 404
+        assert "<html" not in (await browser.client.get("/iclock/nothing")).text

@@ -8,10 +8,13 @@ import anyio
 
 from punchlog.adapters.simulators.frappe import FrappeSite
 from punchlog.adapters.simulators.receiver import Answer
+from punchlog.events.facts import Hold
+from punchlog.events.punch import Punch
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.showing import fingerprint_of
 from punchlog.pipeline.hub.pages.chart import chart_of
 from punchlog.pipeline.pairing.requests import Pair
+from punchlog.stages.decisions.recording import Recording
 from tests.hub.support import Caller, office, on_a_hub, punch
 from tests.pages.browsing import Browser, signed_in
 from tests.simulation.pc import Pc
@@ -221,7 +224,9 @@ async def test_held_punches_are_released_on_their_pc_and_parked_ones_retried_on_
         page = await browser.open("/waiting")
         assert "Held 1 punch from Door 1" in page.text
         assert f"would be at {true_time:%Y-%m-%d %H:}" in page.text
-        assert (await browser.press("Release", shift="soon")).status == 400
+        # An emptied box must not send them as they were stamped.
+        for shift in ("soon", " "):
+            assert (await browser.press("Release", shift=shift)).status == 400
         await browser.open("/waiting")
         assert "Its PC has been asked" in (await browser.press("Release")).text
         await anyio.sleep(240)
@@ -320,3 +325,57 @@ async def test_a_halted_destination_is_resumed_from_the_company_page(hub):
         await anyio.sleep(60)
         assert [staff for staff, _, _ in site.stored()] == ["1", "2"]
         assert "Resume sending" not in (await browser.open(page.path)).text
+
+
+@on_a_hub
+async def test_a_stored_password_goes_to_no_newly_typed_address(hub):
+    async with hub.running():
+        await office(hub, password="246810")
+        browser, before = await signed_in(hub), hub.hub.fleet.machines["A1"]
+        await browser.open("/machine?serial=A1")
+        page = await browser.press("Save", host="10.9.9.9")
+        assert "Type its password again" in page.text and hub.hub.fleet.machines["A1"] == before
+        await browser.press("Save", password="246810")
+        assert hub.hub.fleet.machines["A1"].host == "10.9.9.9"
+
+
+@on_a_hub
+async def test_releasing_punches_of_no_episode_leaves_those_of_a_wrong_clock(hub):
+    pc = Pc(zone="Asia/Kolkata")
+    machine = pc.install()
+    async with hub.running(), pc.running():
+        await hub.join(pc)
+        await anyio.sleep(120)
+        journal, today = pc.app.journals[machine.serial], pc.wall().isoformat()[:19]
+
+        def hold(state, now):
+            recording = Recording(state.ledger, "raw")
+            recording.add([(Hold("slot"), [Punch("5", today, 0, 1)])])
+            return recording.events
+
+        await journal.decide(hold)
+        await anyio.sleep(120)
+        browser, slow = await signed_in(hub), await signed_in(hub, "deputy")
+        await slow.open("/waiting")
+        machine.clock_error = -timedelta(days=9000)
+        machine.punch("7")
+        await anyio.sleep(240)
+        await browser.open("/waiting")
+        # The second is on a page that is out of date by then.
+        for each in (browser, slow):
+            await each.press("Release", "slot")
+            await anyio.sleep(240)
+            assert await hub.staff() == ["5"]
+
+
+@on_a_hub
+async def test_an_emptied_first_day_sends_all_that_went_nowhere(hub):
+    async with hub.running():
+        pc = await office(hub)
+        await pc.upload("A1", punch("A1", "1", "2027-01-05T09:00:00"))
+        browser = await signed_in(hub)
+        await browser.open(f"/companies/{next(iter(hub.hub.companies))}")
+        page = await browser.press("Save the destination", kind="csv", first_day="2027-02-01")
+        assert "It will get" not in page.text
+        page = await browser.press("Save the destination", first_day="")
+        assert "It will get the 1 punch" in page.text

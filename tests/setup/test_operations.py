@@ -173,3 +173,29 @@ def test_advice_names_a_button_where_there_is_one(message, text, buttons):
         text,
         buttons.split(),
     )
+
+
+def test_a_saved_password_goes_to_no_newly_typed_address(punchlog, door, operations):
+    door.password = "77"
+    punchlog.configure(door.table | {"host": "localhost", "password": "77"})
+    with pytest.raises(PunchlogError, match="Type its comm key again"):
+        operations.change_machine(door.serial, "127.0.0.1", "", "")
+    assert not operations.change_machine(door.serial, "localhost", "", "UTC").problems
+    assert not operations.change_machine(door.serial, "127.0.0.1", "77", "").problems
+    assert saved(punchlog)["machine"][0]["host"] == "127.0.0.1"
+
+
+def test_the_file_is_not_put_where_only_punchlog_can_open_it(punchlog, operations):
+    punchlog.configure()
+    for path in (punchlog.root, punchlog.root / "cache" / "a.csv"):
+        with pytest.raises(PunchlogError, match="punchlog's own folder"):
+            operations.choose("csv", {"path": str(path)})
+
+
+def test_a_service_manager_that_fails_is_told_and_does_not_end_the_page(call, services):
+    def refuse():
+        raise PermissionError(13, "Permission denied", "punchlog.service")
+
+    call.ok("proxy")
+    services.installed = refuse
+    assert "Cannot use punchlog.service" in call.ok("proxy")["view"]["fault"]["text"]

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
+from tests.pages.hurry import HURRY
 from tests.support.cli import Punchlog, until
 from tests.support.hub import RealHub
 
@@ -21,6 +22,7 @@ PATIENCE_MS = 90_000
 def asked(page):
     """The addresses that the page loads. A script's error, or a breach of the policy, fails."""
     urls, complaints = [], []
+    page.add_init_script(HURRY)
     page.on("request", lambda request: urls.append(request.url))
     page.on("pageerror", complaints.append)
     page.on("console", lambda said: "Policy" in said.text and complaints.append(said.text))
@@ -56,7 +58,16 @@ def test_from_an_empty_hub_to_the_first_punch(page, asked, tmp_path):
         page.get_by_label("Time zone").fill("UTC")
         press(page, "Add the branch")
         press(page, "Pair a PC", "link")
-        press(page, "Make a code")
+        # A double click sends a form once. The listener stands for an answer that is slow.
+        button = page.get_by_role("button", name="Make a code")
+        button.evaluate("""it => addEventListener("submit", event => {
+            window.sent = (window.sent ?? 0) + !event.defaultPrevented;
+            event.preventDefault();
+        })""")
+        button.dblclick()
+        assert page.evaluate("sent") == 1
+        page.reload()
+        button.click()
 
         line = page.locator(".copyable code").inner_text().split()
         assert line[:3] == ["punchlog", "pair", hub.url]

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from punchlog.adapters.simulators import adms, receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
+from tests.pages.hurry import HURRY
 from tests.support.cli import SECRET, Punchlog, until, webhook
 from tests.support.hub import RealHub
 from tests.support.namespaces import office as office
@@ -48,6 +49,7 @@ def door():
 def page(page):
     """It loads nothing from outside, and meets no fault."""
     faults, asked = [], []
+    page.add_init_script(HURRY)
     page.set_viewport_size({"width": 980, "height": 740})
     page.set_default_timeout(45_000)
     page.on("pageerror", lambda error: faults.append(error.message))
@@ -124,6 +126,7 @@ def test_standalone_from_first_start_to_first_punch_by_keyboard_alone(page, punc
         other = page.context.new_page()
         other.goto(window.address)
         sees(other, "This link has been used")
+        assert page.locator("header img").evaluate("logo => logo.naturalWidth")
         page.close()
         assert window.wait(30) == 0
         assert "Punches are not read from now on" in window.stderr.read()
@@ -343,6 +346,7 @@ def test_a_machine_that_pushes_is_heard_with_no_service(page, punchlog):
             sees(page, "The first punch has arrived")
 
 
+@pytest.mark.skipif("SHOTS" not in os.environ, reason="it only makes a picture")
 def test_the_picture_for_the_readme(page, punchlog, door):
     with (
         a_machine("STORE002", "Warehouse") as store,

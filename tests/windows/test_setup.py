@@ -1,6 +1,7 @@
 """The setup window's server, and the service that stands in, under Windows' Python."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 from punchlog.adapters.host import desktop
 from punchlog.adapters.host.folder import DataFolder
@@ -28,3 +29,16 @@ def test_from_first_start_to_a_punch_in_the_csv_file(tmp_path):
         assert call.ok("read_all")["view"]["reading"]["by"] == "window"
     assert f",{machine.serial},7," in (tmp_path / "punches.csv").read_text()
     assert keeper.reader() == "nobody"
+
+
+def test_an_administrator_has_the_desktop_start_the_browser_and_never_does_so_itself(monkeypatch):
+    """Explorer is stood in for, and Wine makes everyone an administrator."""
+    opened, own = [], []
+    shell = SimpleNamespace(Application=SimpleNamespace(ShellExecute=opened.append))
+    desktops = [None, SimpleNamespace(Document=shell)]
+    windows = SimpleNamespace(Item=lambda kind: desktops.pop())
+    monkeypatch.setattr("win32com.client.dynamic.Dispatch", lambda name: windows)
+    monkeypatch.setattr("webbrowser.open", own.append)
+    assert desktop.open_in_browser("first")
+    assert not desktop.open_in_browser("with no desktop")
+    assert (opened, own) == (["first"], [])

@@ -97,9 +97,13 @@ def _find(path: Path, *, follows_last: bool = True) -> Iterator[_Place]:
             is_exposed = is_exposed or _is_open_to_others(folder, Act.REPLACE)
             if (names or follows_last) and (link := _link_at(folder, name)):
                 links += 1
-                if links > LINKS_MAX or not _may_follow(link, is_exposed):
+                target = os.readlink(name, dir_fd=folder)
+                # It is read by name, so it must still be the link that is judged.
+                now = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                is_same = os.path.samestat(now, link) and now.st_ctime_ns == link.st_ctime_ns
+                if links > LINKS_MAX or not (is_same and _may_follow(link, is_exposed)):
                     raise link_refused(here / name)
-                names[:0] = Path(os.readlink(name, dir_fd=folder)).parts or ["."]
+                names[:0] = Path(target).parts or ["."]
             elif names:
                 folder, left = os.open(name, _FOLDER_FLAGS, dir_fd=folder), folder
                 os.close(left)

@@ -47,7 +47,7 @@ async def _change_password(visit: Visit) -> None:
     form, name, sessions = visit.form, visit.actor.name, visit.sessions
     if not form["new"] or form["new"] != form["again"]:
         raise UsageError("Type the same new password in both boxes.")
-    if not await sessions.doorkeeper.account_of(name, form["old"], sender_of(visit.request)):
+    if not await sessions.account_of(name, form["old"], sender_of(visit.request)):
         raise UsageError("That is not your present password.")
     await visit.do(requests.SetPassword(name, form["new"]))
     visit.renewed_cookie = sessions.begin(visit.hub.fleet.accounts[name.casefold()])

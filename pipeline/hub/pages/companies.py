@@ -16,6 +16,8 @@ from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import branch_meant, company_meant
 from punchlog.stages.hub.attention import attention
 
+EARLIEST_DAY = "1970-01-01"
+
 
 def _tallies(visit: Visit, by: str) -> dict[str, Counter[str]]:
     """How many PCs and machines each company, or each branch, has."""
@@ -95,7 +97,9 @@ def _table(visit: Visit, current: object) -> dict[str, Any] | None:
 async def _point(visit: Visit) -> None:
     row = _company_row(visit)
     table = _table(visit, visit.hub.companies[row.id].settings.destination)
-    await visit.do(requests.SetDestination(row.id, table, visit.form["first_day"]))
+    # An emptied box means all days. An empty request would mean the day that was last given.
+    first_day = visit.form["first_day"] or (row.first_day and EARLIEST_DAY)
+    await visit.do(requests.SetDestination(row.id, table, first_day))
 
 
 async def _rename(visit: Visit) -> None:

@@ -3,14 +3,14 @@
 import hmac
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
-from punchlog.events.failures import PunchlogError, StorageError, UsageError
+from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.fleet import Audited
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.pages.drawing import draw, link
@@ -31,6 +31,7 @@ HEADERS = {
     "cache-control": "no-store",
 }
 _OWN_PAGE = re.compile(r"/(?:[a-z][a-z0-9_/.-]*)?(?:\?[\w.~%+=&-]*)?", re.ASCII)
+_FOR_PROGRAMS = re.compile(r"/(?:v1|api|iclock)(?:/|$)")
 _STATUSES = ((Throttled, 429), (Forbidden, 403), (NotFound, 404), (UsageError, 400))
 _STALE = "That form is out of date, so nothing was changed. Please try again."
 
@@ -104,16 +105,13 @@ class Gate:
         if not self._is_ours(request, form):
             return self._sign_in_page(request, 403, _STALE)
         try:
-            doorkeeper = self._sessions.doorkeeper
-            account = await doorkeeper.account_of(form["name"], form["password"], sender)
+            account = await self._sessions.account_of(form["name"], form["password"], sender)
         except Throttled as error:
             return self._sign_in_page(request, 429, str(error), form["name"])
         if account is None:
             return self._sign_in_page(request, 400, "The name or password is wrong.", form["name"])
         event = Audited(f"Signed in from {sender[:64]}", by=account.name, company=account.company)
-        # With a full disk, someone must still be able to come in and read that it is full.
-        with suppress(StorageError):
-            await self._hub.change(lambda fleet: [event])
+        await self._sessions.audit(event)
         self._sessions.end(self._cookie(request))
         self._set_cookie(onward, self._sessions.begin(account))
         return onward
@@ -159,10 +157,31 @@ def _route(path: str, handler: Endpoint, methods: list[str]) -> Route:
             message = (
                 "That is too large. A file may have 5 MB." if refused.status == 413 else refused
             )
-            response = HTMLResponse(draw("turned_away", message=message), refused.status)
+            text = draw("turned_away", title="That was not accepted", message=message)
+            response = HTMLResponse(text, refused.status)
         except ClientDisconnect:
             response = Response(status_code=400)
         response.headers.update(HEADERS)
         return response
 
     return Route(path, endpoint, methods=methods)
+
+
+class NoSuchPage(Route):
+    """The last route. It leaves alone what programs call, and what has the wrong method."""
+
+    def __init__(self) -> None:
+        super().__init__("/{rest:path}", _no_such_page)
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        if scope.get("method") != "GET" or _FOR_PROGRAMS.match(scope["path"]):
+            return Match.NONE, {}
+        return super().matches(scope)
+
+
+async def _no_such_page(request: Request) -> Response:
+    path = request.scope["path"]
+    if path.endswith("/") and _OWN_PAGE.fullmatch(path.rstrip("/")):
+        return RedirectResponse(link(path.rstrip("/"), **request.query_params), 303, HEADERS)
+    text = draw("turned_away", title="Not found", message="There is no such page on this hub.")
+    return HTMLResponse(text, 404, HEADERS)

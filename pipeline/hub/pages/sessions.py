@@ -2,9 +2,11 @@
 
 import hmac
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from punchlog.events.fleet import Account
+from punchlog.events.failures import StorageError
+from punchlog.events.fleet import Account, Audited
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.passwords import Doorkeeper
@@ -12,6 +14,9 @@ from punchlog.pipeline.hub.passwords import Doorkeeper
 IDLE_SECONDS = 8 * 3600
 LIFE_SECONDS = 7 * 86400
 SESSIONS_OF_ACCOUNT_MAX = 20
+# For each account, and for all unknown names together, so that guessing cannot fill the disk.
+FAILURES_TOLD_MAX = 10
+FAILURES_TOLD_SECONDS = 3600
 
 
 @dataclass
@@ -34,7 +39,32 @@ class Sessions:
         self._hub = hub
         self._key = secrets.token_bytes(32)
         self._open: dict[str, Session] = {}
-        self.doorkeeper = Doorkeeper(hub)
+        self._doorkeeper = Doorkeeper(hub)
+        # Who was tried -> when its first failure was, and how many there have been.
+        self._failures: dict[str, tuple[float, int]] = {}
+
+    async def account_of(self, name: str, password: str, sender: str) -> Account | None:
+        """None for a wrong name or password, which is audited. Raises `Throttled`."""
+        if account := await self._doorkeeper.account_of(name, password, sender):
+            return account
+        # Any other name may be a password that was typed into the wrong box.
+        meant = self._hub.fleet.accounts.get(name.strip().casefold())
+        who, now = f"as {meant.name}" if meant else "under an unknown name", self._now()
+        began, count = self._failures.get(who, (now, 0))
+        if now - began >= FAILURES_TOLD_SECONDS:
+            began, count = now, 0
+        self._failures[who] = began, (count := count + 1)
+        if count <= FAILURES_TOLD_MAX:
+            text = f"Failed to sign in {who}, from {sender[:64]}"
+            if count == FAILURES_TOLD_MAX:
+                text += ". Further such failures within the hour are not listed"
+            await self.audit(Audited(text, by="someone", company=meant.company if meant else ""))
+        return None
+
+    async def audit(self, event: Audited) -> None:
+        # With a full disk, someone must still be able to come in and read that it is full.
+        with suppress(StorageError):
+            await self._hub.change(lambda fleet: [event])
 
     def token_for(self, cookie: str) -> str:
         """Each form carries it. Another site can neither read it nor work it out."""

@@ -19,7 +19,7 @@ from punchlog.pipeline.hub.pages import (
     punches,
     waiting,
 )
-from punchlog.pipeline.hub.pages.gate import HEADERS, Gate
+from punchlog.pipeline.hub.pages.gate import HEADERS, Gate, NoSuchPage
 
 PAGES = [
     page
@@ -31,7 +31,7 @@ _STATIC = {"hub.css": "text/css", "hub.js": "text/javascript", "icon.svg": "imag
 
 def routes(hub: Hub, url: str) -> list[BaseRoute]:
     gate = Gate(hub, url)
-    return [*map(_static, _STATIC), *gate.own_routes(), *map(gate.route, PAGES)]
+    return [*map(_static, _STATIC), *gate.own_routes(), *map(gate.route, PAGES), NoSuchPage()]
 
 
 def _static(name: str) -> Route:

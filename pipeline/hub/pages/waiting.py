@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from punchlog.events.clock import shifted
+from punchlog.events.failures import UsageError
 from punchlog.events.protocol import Command, Waiting
 from punchlog.events.words import parse_duration
 from punchlog.pipeline.hub import requests
@@ -51,12 +53,18 @@ def _text_of(line: WaitingLine) -> str:
 async def _move(visit: Visit) -> None:
     form = visit.form
     state: Literal["parked", "held"] = "held" if form["state"] == "held" else "parked"
-    episode, shift = whole_number(form["episode"]), parse_duration(form["shift"].strip() or "0")
+    episode, shift = whole_number(form["episode"]), 0
+    if state == "held" and "dismiss" not in form:
+        if not form["shift"].strip():
+            raise UsageError("Say how far to move their times, or 0 to keep them as stamped.")
+        shift = parse_duration(form["shift"])
+    first, last = form["first_day"], form["last_day"]
     if form["pc"]:
         command = Command("new", _KINDS[state], "", form["machine"], episode=episode, shift=shift)
+        command = replace(command, first_day=first, last_day=last)
         await visit.do(requests.GiveCommand(form["pc"], command))
     else:
-        chosen = Selection(serial=form["machine"], episode=episode)
+        chosen = Selection(serial=form["machine"], episode=episode, first_day=first, last_day=last)
         await visit.do(requests.MoveWaiting("", state, chosen, "dismiss" in form, shift))
 
 

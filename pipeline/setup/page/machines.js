@@ -147,7 +147,7 @@ export function change(machine) {
     doing: "Trying it…",
     submit: (typed) => call("change_machine", { machine, host: "", password: "", ...typed }),
   },
-  is_read && [field("Address", "host", { value: host }), secret(label, "password", { hint: "Leave it empty to keep it." })],
+  is_read && [field("Address", "host", { value: host }), secret(label, "password", { hint: "Leave it empty to keep it, unless the address changes." })],
   field("Time zone", "zone", { value: zone, options: [...zones].map((each) => [each, each]) }));
 }
 

@@ -64,7 +64,18 @@ document.addEventListener("click", async ({ target }) => {
   await navigator.clipboard.writeText(target.previousElementSibling.textContent);
   target.textContent = "Copied";
 });
-addEventListener("pageshow", dress);
+// A double click would give a command twice. A page that never came may be asked for again.
+const RESUBMIT_MS = 5000;
+let submitted = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - submitted < RESUBMIT_MS) event.preventDefault();
+  else submitted = event.timeStamp;
+});
+addEventListener("pageshow", () => {
+  submitted = -Infinity;
+  dress();
+});
 
 for (const time of all("time[data-local]")) {
   time.title = time.textContent;
