@@ -171,7 +171,7 @@ class _Fleet:
 
     async def _count_punches(self) -> None:
         """Left to itself, the hub would do so every ten seconds."""
-        for company in self._hub.companies.values():
+        for company in list(self._hub.companies.values()):
             await company.list_arrivals()
 
     async def keep_punching(self) -> None:

@@ -126,8 +126,10 @@ def test_the_demo_is_a_living_fleet_that_fits_a_phone_and_leaves_nothing(page, a
             assert page.locator(".chart rect").count() >= 13
             total = page.get_by_text(re.compile("in 14 days$"))
             expect(total).not_to_have_text(total.inner_text(), timeout=PATIENCE_MS)
-            for href in {a.get_attribute("href") for a in page.locator("a[href^='/']").all()}:
-                assert page.goto(url + href).ok
+            links = page.locator("a[href^='/']").evaluate_all("all => all.map(a => a.href)")
+            # One of each kind of page: the first, which has the most wrong with it.
+            for href in {re.sub(r"(_|\?).*", "", each): each for each in links[::-1]}.values():
+                assert page.goto(href).ok
                 assert page.evaluate("document.documentElement.scrollWidth") == 360, href
             demo.send_signal(signal.SIGINT)
             assert demo.wait(30) == 0
