@@ -149,7 +149,7 @@ class FileImported(Event, frozen=True):
 
 class Hold(Struct, frozen=True, omit_defaults=True):
     reason: Literal["clock", "history", "slot"]
-    # Punches of one spell of a wrong clock share the number of the first of them.
+    # Punches of one spell of a wrong clock, or of reused slots, share the number of their first.
     episode: int = 0
     # The suggested correction in seconds, and whether it was measured or only estimated.
     shift: int = 0

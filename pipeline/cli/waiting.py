@@ -156,7 +156,7 @@ def _show_held(rows: Rows) -> None:
         elif reason == "slot":
             parts.append(
                 f"{title} made under a user slot that has changed hands since.\n{_table(group)}\n"
-                f"If these are the right people: {release} --from DATE --to DATE"
+                f"If these are the right people: {release} --episode {episode}"
             )
         else:
             shift = group[0]["suggested_shift"]

@@ -34,6 +34,5 @@ def held_groups(replicas: list[Replica]) -> list[Json]:
 
 
 def _group(serial: str, episode: int, rows: list[Json]) -> Json:
-    days = sorted(row["time"][:10] for row in rows)
-    chosen = Selection(serial=serial, episode=episode, first_day=days[0], last_day=days[-1])
+    chosen = Selection(serial=serial, episode=episode)
     return {"selection": chosen, "count": len(rows), "rows": rows[:SHOWN_MAX]}

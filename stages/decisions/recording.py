@@ -44,13 +44,14 @@ class Recording:
         self._ledger = ledger
         self._path = path
         self._whole_minutes = whole_minutes
-        self._episodes: list[Hold] = []
+        # The latest, for each reason.
+        self._episodes: dict[str, Hold] = {}
         self.events: list[Event] = []
         self.count = 0
 
     def add(self, groups: Groups, *, older: bool = False) -> None:
         for hold, punches in groups:
-            if hold and hold.reason == "clock":
+            if hold and hold.reason != "history":
                 hold = self._in_its_episode(hold)
             for rows in _lines_of(punches):
                 first = self._ledger.next_number + self.count
@@ -77,12 +78,12 @@ class Recording:
             self.events.append(facts.RawsKept(unseen[start : start + ROWS_MAX], history_before))
 
     def _in_its_episode(self, hold: Hold) -> Hold:
-        if not self._episodes:
+        if hold.reason not in self._episodes:
             holds = (run.hold for run in self._ledger.held)
-            self._episodes = [each for each in holds if each and each.reason == "clock"][-1:]
-        for known in self._episodes[-1:]:
+            self._episodes |= {h.reason: h for h in holds if h and h.reason == hold.reason}
+        if known := self._episodes.get(hold.reason):
             is_close = abs(known.shift - hold.shift) <= SAME_EPISODE_SECONDS
             if is_close and known.measured >= hold.measured:
                 return known
-        self._episodes.append(replace(hold, episode=self._ledger.next_number + self.count))
-        return self._episodes[-1]
+        self._episodes[hold.reason] = replace(hold, episode=self._ledger.next_number + self.count)
+        return self._episodes[hold.reason]

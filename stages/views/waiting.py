@@ -49,7 +49,8 @@ def _why(run: Run, time: str) -> dict[str, Any]:
         return {"reason": "refused", "http_status": run.refusal.status, "code": run.refusal.code}
     assert run.hold
     if run.hold.reason != "clock":
-        return {"reason": run.hold.reason}
+        episode = {"episode": run.hold.episode} if run.hold.episode else {}
+        return {"reason": run.hold.reason, **episode}
     return {
         "reason": "clock",
         "episode": run.hold.episode,

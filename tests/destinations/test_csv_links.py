@@ -156,6 +156,14 @@ def test_the_file_belongs_to_the_user_whose_folder_it_is(scene):
     assert (scene.path.stat().st_uid, scene.path.read_text().count("\n")) == (USER, 2)
 
 
+def test_a_file_that_is_written_anew_stays_closed_to_others(scene):
+    scene.path.write_text("")
+    scene.path.chmod(0o600)
+    before = scene.path.stat().st_ino
+    scene.mend()
+    assert scene.path.stat().st_ino != before and scene.path.stat().st_mode & 0o777 == 0o600
+
+
 def test_our_own_links_are_followed(scene):
     os.chown(scene.home, os.geteuid(), os.getegid())
     scene.folder.rmdir()

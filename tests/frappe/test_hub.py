@@ -54,6 +54,7 @@ async def test_two_offices_share_a_shift_and_one_is_offline_for_two_days(hub):
     async with hub.running():
         assert await both_run() < left
         assert people(site) == ["1"]
+        assert "not_delivered" in hub.attention()
 
         far.is_online = True
         marked_before_the_punch = []

@@ -53,7 +53,7 @@ def test_what_counts_as_loopback():
     ],
 )
 def test_a_call_is_refused_before_it_is_made(kind, call, outside, tmp_path):
-    with socket.socket(type=kind) as sock, pytest.raises(Refused):
+    with socket.socket(type=kind) as sock, pytest.raises(PermissionError, match="guard refused"):
         call(sock, outside)
     assert len((tmp_path / "refused").read_text().splitlines()) == 1
 

@@ -199,6 +199,9 @@ async def test_slips_in_changing_the_fleet(hub):
         assert list(hub.company().settings.destination.machines) == ["A1"]
         await hub.do(requests.ImportFleet(b"branch,serial\nDubai,A1\n"))
         assert hub.hub.fleet.machines["A1"].zone == "Asia/Dubai"
+        await hub.do(requests.SaveMachine({"password": "77"}, "A1"))
+        with pytest.raises(UsageError, match="password again"):
+            await hub.do(requests.ImportFleet(b"branch,serial,host\nDubai,A1,10.6.6.6\n"))
         await hub.do(requests.RetireMachine("A1"))
         again = await hub.do(requests.ImportFleet(b"branch,serial\nDubai,A1\n"))
         assert again.warnings == ["A1 is retired, and stays so."]

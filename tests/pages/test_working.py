@@ -334,7 +334,7 @@ async def test_a_stored_password_goes_to_no_newly_typed_address(hub):
         browser, before = await signed_in(hub), hub.hub.fleet.machines["A1"]
         await browser.open("/machine?serial=A1")
         page = await browser.press("Save", host="10.9.9.9")
-        assert "Type its password again" in page.text and hub.hub.fleet.machines["A1"] == before
+        assert "Give its password again" in page.text and hub.hub.fleet.machines["A1"] == before
         await browser.press("Save", password="246810")
         assert hub.hub.fleet.machines["A1"].host == "10.9.9.9"
 

@@ -315,6 +315,12 @@ async def test_history_under_a_slot_that_has_changed_hands_is_held(pc):
     machine.users = {"21": "C", "12": "B"}
     await pc.ask(Backfill(machine.serial, "2027-01-01", ""))
     assert await states(pc, machine) == {"21": "held", "12": "delivered"}
+    # It is an episode of its own, so it can be released while a wrong clock's punches wait.
+    machine.punch("12", pc.ago(days=-9))
+    await pc.ask(Sync())
+    await pc.ask(Move("held", Selection(episode=1)))
+    held = [punch.staff for punch, state in await pc.rows(machine.serial) if state == "held"]
+    assert held == ["12"]
 
 
 @on_a_pc

@@ -42,6 +42,11 @@ class OutsideDisk(SystemDisk):
     def replace(self, source: Path, target: Path) -> None:
         """Both are in one folder. A rename follows no link at either name."""
         with _find(target, follows_last=False) as (folder, name, _):
+            # Whoever closed the old file to others meant that for the new one too.
+            with suppress(OSError), os.fdopen(self._open(source, os.O_RDONLY), "rb") as draft:
+                old = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if stat.S_ISREG(old.st_mode):
+                    os.fchmod(draft.fileno(), old.st_mode & 0o666)
             os.replace(source.name, name, src_dir_fd=folder, dst_dir_fd=folder)
 
     def _open(self, path: Path | str, flags: int) -> int:

@@ -83,6 +83,9 @@ class Draft:
         if branch.id != old.branch:
             kept["zone"] = branch.zone
         row = self._row(old, branch, {**kept, **values, "serial": old.serial}, is_chosen)
+        # Else whoever may change a machine could have its password sent to them.
+        if old.secret and row.host not in ("", old.host) and "password" not in values:
+            raise UsageError("Give its password again. The stored one goes to no new address.")
         if machine_key(row.brand, row.serial) != machine_key(old.brand, old.serial):
             raise UsageError("A machine cannot become, or stop being, a Hikvision.")
         return self._save(old, row)

@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from punchlog.adapters.host.fleet_file import COLUMNS, SIZE_MAX
-from punchlog.events.failures import UsageError
 from punchlog.events.fleet import PATHS, MachineRow
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.pages.drawing import link
@@ -95,8 +94,6 @@ def _values(visit: Visit, old: MachineRow | None) -> dict[str, object]:
     # No page shows a password, so an empty box means the one that it has.
     if form["password"] or form["no_password"]:
         values["password"] = form["password"]
-    elif old and old.secret and values["host"] not in ("", old.host):
-        raise UsageError("Type its password again. The stored one is not sent to a new address.")
     return values
 
 

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from msgspec.structs import replace
 from starlette.responses import Response
 
 from punchlog.events.clock import shifted
@@ -58,13 +57,11 @@ async def _move(visit: Visit) -> None:
         if not form["shift"].strip():
             raise UsageError("Say how far to move their times, or 0 to keep them as stamped.")
         shift = parse_duration(form["shift"])
-    first, last = form["first_day"], form["last_day"]
     if form["pc"]:
         command = Command("new", _KINDS[state], "", form["machine"], episode=episode, shift=shift)
-        command = replace(command, first_day=first, last_day=last)
         await visit.do(requests.GiveCommand(form["pc"], command))
     else:
-        chosen = Selection(serial=form["machine"], episode=episode, first_day=first, last_day=last)
+        chosen = Selection(serial=form["machine"], episode=episode)
         await visit.do(requests.MoveWaiting("", state, chosen, "dismiss" in form, shift))
 
 
