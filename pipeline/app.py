@@ -50,6 +50,8 @@ def real_world(folder: DataFolder) -> World:
 
 
 class App:
+    expires_parked = True
+
     def __init__(self, folder: DataFolder, world: World) -> None:
         self.folder = folder
         self.world = world

@@ -165,7 +165,7 @@ class Sender:
                     break
         except Failure as failure:
             self.failure, has_sent = failure, False
-        if expires:
+        if expires and self._app.expires_parked:
             await self._expire_parked()
         return has_sent
 

@@ -52,6 +52,8 @@ NOWHERE = Nowhere("", "")
 
 class CompanyApp(HubLogs):
     undelivered_max = UNDELIVERED_MAX
+    # The hub gives up no punch for its age.
+    expires_parked = False
 
     async def open(self) -> None:
         disk = self.world.disk

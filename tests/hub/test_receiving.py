@@ -1,6 +1,7 @@
 """What the hub keeps of uploads, heartbeats and machines that send by themselves."""
 
 import errno
+from datetime import timedelta
 
 import anyio
 import pytest
@@ -141,10 +142,12 @@ async def test_a_punch_that_the_destination_refuses_is_parked_on_the_hub_until_i
         [line] = tables.waiting_lines(hub.hub.overview(OWNER))
         assert (line.where, line.group.punches) == ("the hub", [("2", "2027-03-01T09:00:00")])
         assert (forwarded(hub), hub.attention()) == (["1", "3"], ["parked"])
+        hub.clock.error, hub.clock.is_synchronised = timedelta(days=200), lambda: True
+        await anyio.sleep(60)
         hub.payroll.receiver.answer = lambda call: Answer()
         await hub.do(requests.MoveWaiting("Acme", "parked", Selection()))
         await anyio.sleep(30)
-        assert (forwarded(hub), hub.attention()) == (["1", "2", "3"], [])
+        assert (forwarded(hub), hub.attention()) == (["1", "2", "3"], ["silent_pc"])
 
 
 @on_a_hub
