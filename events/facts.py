@@ -75,6 +75,7 @@ class StartMoved(Event, frozen=True):
     """The machine took another's place, so its punches are ours from when that was last read."""
 
     to: datetime
+    # Empty when it is the same machine, and this PC has taken it over from a platform.
     predecessor: str
 
 

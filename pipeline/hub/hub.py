@@ -125,7 +125,10 @@ class Hub:
         """By others than its present PC, whose own word must not hide a gap from before it came."""
         state = self.companies[row.company].log_of(row.serial).state
         is_its_word = state.arrivals.vouched and state.arrivals.vouched.connector == row.connector
-        return state.arrivals.inherited if is_its_word else state.watermarks.caught_up
+        vouched = state.arrivals.inherited if is_its_word else state.watermarks.caught_up
+        # A PC may have taken punches, and died before it could vouch for any.
+        formers = filter(None, map(self.fleet.connectors.get, row.former))
+        return vouched or (row.since if any(pc.company == row.company for pc in formers) else None)
 
     async def open(self) -> None:
         if self.started < EARLIEST:

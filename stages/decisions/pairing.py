@@ -77,7 +77,7 @@ def take_up(listed: ListedMachine, zone: str, state: State, now: Now) -> list[Ev
     # It may be known already, from a punchlog.toml that was copied from the last PC.
     if marks.added_at and not (listed.read_to and marks.start and start < marks.start):
         return []
-    events: list[Event] = [facts.StartMoved(start, "the platform")]
+    events: list[Event] = [facts.StartMoved(start, "")]
     # An ADMS machine believes that it has sent what the last PC acknowledged and never passed on.
     if listed.read_to and (marks.history_noted or listed.brand == "adms"):
         days = wall_text(start, zone)[:10], wall_text(max(start, now.utc) + DAY, zone)[:10]

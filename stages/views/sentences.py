@@ -138,7 +138,11 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
     facts.MachineRemoved: lambda e: (
         f"Replaced by {e.replaced_by}" if e.replaced_by else "Removed from the settings"
     ),
-    facts.StartMoved: lambda e: f"Took the place of {e.predecessor}, from its last read",
+    facts.StartMoved: lambda e: (
+        f"Took the place of {e.predecessor}, from its last read"
+        if e.predecessor
+        else f"Starts at {spaced(utc_text(e.to))}, as the platform says"
+    ),
     facts.UsersListed: lambda e: f"Learnt {count(len(e.names), 'name')}",
     facts.MachineRead: _read,
     facts.ReadFailed: _read_failed,
