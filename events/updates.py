@@ -29,7 +29,7 @@ FAULTS: dict[Fault, str] = {
     "hung": "it did not get going in time",
     "unheard": "none of its heartbeats was accepted in time",
     "unsound": "it did not run soundly",
-    "changed": "its files were changed after they were checked",
+    "changed": "installed files were changed after they were checked",
 }
 
 

@@ -95,7 +95,10 @@ def _fault(install: Install, trial: Attempt) -> Fault | None:
         return trial.fault
     if trial.starts >= STARTS_MAX:
         return "crashed"
-    return "changed" if install.doubt(trial.version, trial.digest, has_run=False) else None
+    doubt = install.doubt(trial.version, trial.digest, has_run=False)
+    # A trial runs code of the version before as well: its decoder judges each line.
+    doubt = doubt or install.doubt(trial.previous, trial.previous_digest, has_run=True)
+    return "changed" if doubt else None
 
 
 @contextmanager

@@ -203,17 +203,18 @@ def test_a_line_that_the_old_version_could_not_read_waits_for_the_trials_end(
     assert sum(len(each["punches"]) for each in pc.events("punches_rec", door.serial)) == 2
 
 
-@pytest.mark.parametrize("harm", ["writable", "edited"])
+@pytest.mark.parametrize("harm", ["writable", "edited before the trial"])
 def test_rollback_files_that_cannot_be_trusted_are_not_run(pc, harm):
     pc.lay_out()
     pc.put_on_trial()
-    old = pc.install.versions / VERSION / "punchlog/stages/state.py"
+    old, ran = pc.install.versions / VERSION / "punchlog/events/line.py", pc.root.parent / "ran"
     if harm == "writable":
         old.chmod(0o666)
+        pc.install.last_words.write_text("Timeout")
     else:
-        old.write_text(old.read_text() + "# Edited.\n")
-    pc.install.last_words.write_text("Timeout")
-    pc.run_until(lambda: "stranded" in pc.steps())
+        old.write_text(f"{old.read_text()}open({str(ran)!r}, 'w').close()\n")
+    pc.run_until(lambda: "stranded" in pc.steps() or ran.exists())
+    assert not ran.exists()
     assert pc.events("pc_configured")[-1]["version"] == NEXT
     assert "cannot be trusted" in pc("status", status=1).stdout
 
@@ -238,7 +239,7 @@ def test_an_installer_may_replace_an_update_that_waits(pc):
 
 
 def test_the_launcher_needs_no_library(template):
-    check = "import punchlog.pipeline.installer.host"
+    check = "import punchlog.pipeline.installer.host, punchlog.pipeline.updates.launcher"
     subprocess.run(
         [sys.executable, "-I", "-S", "-c", f"import sys; sys.path += ['.']; {check}"],
         cwd=template,
