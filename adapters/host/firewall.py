@@ -83,23 +83,26 @@ def find_obstacle(policy: Any, brand: str) -> str:
     return ""
 
 
-def _with_firewall(work: Callable[[Any, Callable[[], Any]], T]) -> T | None:
-    if sys.platform != "win32":
-        return None
-    import pythoncom
-    import pywintypes
-    from win32com.client import dynamic
+if sys.platform == "win32":
 
-    dispatch: Any = dynamic.Dispatch
-    pythoncom.CoInitialize()
-    try:
-        return work(dispatch("HNetCfg.FwPolicy2"), lambda: dispatch("HNetCfg.FWRule"))
-    # pywin32 reports a call that the object lacks as a missing attribute.
-    except (pywintypes.com_error, AttributeError) as error:
-        cause = str(error.args[1] if len(error.args) > 1 else error).rstrip(".")
-    finally:
-        pythoncom.CoUninitialize()
-    raise PunchlogError(
-        f"Windows Firewall did not take the relays' rules ({cause}). If another firewall is in "
-        "charge, and a machine sends its punches to this PC, open the relay's port there."
-    )
+    def _with_firewall(work: Callable[[Any, Callable[[], Any]], T]) -> T | None:
+        import pywintypes
+
+        from punchlog.adapters.host.com import com_client
+
+        with com_client() as com:
+            dispatch = com.dynamic.Dispatch
+            try:
+                return work(dispatch("HNetCfg.FwPolicy2"), lambda: dispatch("HNetCfg.FWRule"))
+            # pywin32 reports a call that the object lacks as a missing attribute.
+            except (pywintypes.com_error, AttributeError) as error:
+                cause = str(error.args[1] if len(error.args) > 1 else error).rstrip(".")
+        raise PunchlogError(
+            f"Windows Firewall did not take the relays' rules ({cause}). If another firewall is in "
+            "charge, and a machine sends its punches to this PC, open the relay's port there."
+        )
+
+else:
+
+    def _with_firewall(work: Callable[[Any, Callable[[], Any]], T]) -> T | None:
+        return None

@@ -38,6 +38,14 @@ def require_administrator() -> None:
         raise UsageError(f"Only an administrator can do that. {AS_ADMINISTRATOR}")
 
 
+def distrust_program() -> str:
+    """Whoever can change the service's code can do anything on the PC."""
+    import msgspec
+
+    code = (sys.executable, sys.prefix, sys.base_prefix, msgspec.__file__, __file__)
+    return next(filter(None, (distrust(Path(path), or_us=True) for path in code)), "")
+
+
 def install(
     services: Services,
     data: Path | None = None,
@@ -46,7 +54,12 @@ def install(
     accepts_folder: bool = False,
 ) -> Result:
     """Safe to repeat. The folder is `data`, else the service's present one, else the usual one."""
-    _check_program()
+    if why := distrust_program():
+        place = "Program Files" if os.name == "nt" else "/opt/punchlog"
+        raise UsageError(
+            f"{why} The service would run that code with full rights. Install Python and "
+            f"punchlog where only administrators can write, such as {place}."
+        )
     before = services.installed()
     # A link in the last place is not followed, as anyone may have put it there.
     data = data and data.expanduser().absolute()
@@ -141,20 +154,6 @@ def _python() -> Path:
     """The installer runs pythonw.exe. The firewall's rules name one program, so it is this one."""
     python = Path(sys.executable)
     return python.with_name("python.exe") if sys.platform == "win32" else python
-
-
-def _check_program() -> None:
-    """Whoever can change the service's code can do anything on the PC."""
-    import msgspec
-
-    code = (sys.executable, sys.prefix, sys.base_prefix, msgspec.__file__, __file__)
-    for path in map(Path, code):
-        if why := distrust(path, or_us=True):
-            place = "Program Files" if os.name == "nt" else "/opt/punchlog"
-            raise UsageError(
-                f"{why} The service would run that code with full rights. Install Python and "
-                f"punchlog where only administrators can write, such as {place}."
-            )
 
 
 def _copy(source: DataFolder, target: DataFolder) -> None:

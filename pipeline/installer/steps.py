@@ -29,6 +29,8 @@ assert sys.platform == "win32"
 
 # punchlog.nsi tells this from a failure to start Python, which must not stand in a repair's way.
 _REFUSED = 10
+# The same, as others can change the program's folder.
+_UNTRUSTED = 11
 _PROGRAM = Path(sys.executable).parents[1]
 _ENVIRONMENT = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
 _WARNING_IN_FRONT = 0x30 | 0x10000
@@ -55,7 +57,9 @@ def run_step(name: str, words: Iterable[str]) -> int:
             log.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {VERSION} {line}\n")
     if alarms:
         _show("\n\n".join(alarms), switches.is_silent)
-    return _REFUSED if result.problems else 0
+    if not result.problems:
+        return 0
+    return _UNTRUSTED if name == "finish" and control.distrust_program() else _REFUSED
 
 
 def _make_room(services: Services, _: Switches) -> Result:
@@ -70,7 +74,8 @@ def _make_room(services: Services, _: Switches) -> Result:
 
 
 def _finish(services: Services, switches: Switches) -> Result:
-    _edit_path(is_wanted=True)
+    # All users' programs look for commands and libraries on the PATH.
+    _edit_path(is_wanted=not control.distrust_program())
     result = control.install(services)
     service = services.installed()
     assert service

@@ -1,5 +1,6 @@
 """The lock, the key, the log and the trust check, on Windows' own calls."""
 
+import os
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ from punchlog.adapters.host.sealed import read_sealed, write_sealed
 from punchlog.adapters.host.trust import distrust
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
+from punchlog.pipeline.installer import control, steps
 from tests.store.test_log import Log
 
 _HOLD = """
@@ -23,6 +25,12 @@ import sys, filelock
 with filelock.FileLock(sys.argv[1]):
     print("held", flush=True)
     sys.stdin.read()
+"""
+_ASK_FIREWALL = """
+import sys
+from punchlog.adapters.host import firewall
+firewall.obstacle("adms")
+assert "win32com.client" in sys.modules
 """
 
 
@@ -91,3 +99,19 @@ def test_a_folder_that_everyone_can_write_is_refused(folder):
     with pytest.raises(UsageError, match="can be changed by Everyone"):
         protect(folder, SystemDisk())
     assert "cannot be checked" in distrust(folder.root.parent / "missing", or_us=True)
+
+
+def test_the_firewall_loads_nothing_from_the_temporary_folder(tmp_path):
+    (cache := tmp_path / "gen_py/3.11").mkdir(parents=True)
+    (cache / "dicts.dat").write_bytes(b"Unpickling this would raise an error")
+    environment = os.environ | {"TMP": str(tmp_path), "TEMP": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", _ASK_FIREWALL], env=environment, check=True)
+
+
+def test_a_program_folder_that_others_can_change_stays_off_the_path(tmp_path, monkeypatch):
+    wanted = []
+    monkeypatch.setattr(control, "distrust", lambda path, or_us: "Users can change it.")
+    monkeypatch.setattr(steps, "_PROGRAM", tmp_path)
+    monkeypatch.setattr(steps, "_edit_path", lambda is_wanted: wanted.append(is_wanted))
+    assert (steps.run_step("finish", ["/S"]), wanted) == (steps._UNTRUSTED, [False])
+    assert "Users can change it." in (tmp_path / "install.log").read_text("utf-8")

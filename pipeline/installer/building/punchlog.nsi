@@ -40,6 +40,9 @@ VIAddVersionKey LegalCopyright "See the licences folder"
 !define SHORTCUT "$SMPROGRAMS\punchlog.lnk"
 ; A step's status when it has told the person why it cannot go on.
 !define REFUSED 10
+; The same, as others can change the program's folder.
+!define UNTRUSTED 11
+!define MESSAGES "$INSTDIR\runtime\pywin32\win32\servicemanager.pyd"
 !define ALREADY_EXISTS 183
 
 Page instfiles
@@ -62,6 +65,13 @@ UninstallText "punchlog will stop reading the machines. Its punches and settings
 
 ; Only our own folders, as /D may have named one that holds other things.
 !macro RemoveFiles
+  ; Once the event log has shown a message of ours it holds this file, which can then only be moved.
+  ${If} ${FileExists} "${MESSAGES}"
+    GetTempFileName $2 "$INSTDIR"
+    Delete $2
+    Rename "${MESSAGES}" $2
+    Delete /REBOOTOK $2
+  ${EndIf}
   RMDir /r "$INSTDIR\bin"
   RMDir /r "$INSTDIR\launcher"
   RMDir /r "$INSTDIR\licences"
@@ -149,7 +159,13 @@ Section
   DetailPrint "Starting the service"
   !insertmacro Step finish
   !insertmacro AnnouncePath
-  ${If} $0 == ${REFUSED}
+  ${If} $0 == ${UNTRUSTED}
+    ; Each would run those files as administrator, and the key would send the next install there.
+    Delete "${SHORTCUT}"
+    DeleteRegKey HKLM "${KEY}"
+    SetErrorLevel 1
+    Quit
+  ${ElseIf} $0 == ${REFUSED}
     SetErrorLevel 1
     Quit
   ${ElseIf} $0 != 0
