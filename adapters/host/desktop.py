@@ -5,7 +5,6 @@ import sys
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -19,7 +18,9 @@ def has_screen() -> bool:
 def documents() -> Path:
     """A folder that the person can open."""
     home = _others_home()
-    for folder in (home / "Documents" if home else platformdirs.user_documents_path(), home):
+    usual = home / "Documents" if home else platformdirs.user_documents_path()
+    # macOS keeps a daemon out of Documents.
+    for folder in (None if sys.platform == "darwin" else usual, home):
         if folder and folder.is_dir() and (real := _real(folder)):
             return real
     return Path.home()
@@ -61,20 +62,17 @@ if sys.platform == "win32":
             return webbrowser.open(url)
         import pythoncom
         import pywintypes
-        import win32com.client.dynamic
 
-        com: Any = win32com.client
-        pythoncom.CoInitialize()
-        try:
+        from punchlog.adapters.host.com import com_client
+
+        with com_client() as com:
             desktop = com.VARIANT(pythoncom.VT_UI4, _DESKTOP)
-            com.dynamic.Dispatch(_SHELL_WINDOWS).Item(desktop).Document.Application.ShellExecute(
-                url
-            )
-        # With no desktop, the item is None.
-        except (pywintypes.com_error, AttributeError):
-            return False
-        finally:
-            pythoncom.CoUninitialize()
+            try:
+                shell = com.dynamic.Dispatch(_SHELL_WINDOWS).Item(desktop).Document.Application
+                shell.ShellExecute(url)
+            # With no desktop, the item is None.
+            except (pywintypes.com_error, AttributeError):
+                return False
         return True
 
     def is_our_caller(port: int, our_port: int) -> bool:

@@ -62,7 +62,9 @@ class SystemDisk:
 
     def make_folder(self, folder: Path) -> None:
         if not folder.is_dir():
-            self.make_folder(folder.parent)
+            # On Windows, a drive that is not there is its own parent.
+            if folder.parents:
+                self.make_folder(folder.parent)
             folder.mkdir(mode=0o700, exist_ok=True)
             self.sync_folder(folder.parent)
 
