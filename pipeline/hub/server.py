@@ -164,6 +164,8 @@ def _listener(options: Options) -> socket.socket:
         raise Failure(failure.kind, f"{cause}. Choose another with --host and --port.") from None
     # A PC that loses its line in the middle of a request would hold a socket for good.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # Else an answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 

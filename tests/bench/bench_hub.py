@@ -56,15 +56,12 @@ async def normal_rates(process, pcs, port, tls, seconds, speed):
         if start < seconds * speed
     )
     for pc in pcs:
-        pc.keeps_seconds = 45 / speed
-        await call(pc, port, tls, False, request_of(pc, "heartbeat", random))
-    for pc in pcs:
-        pc.lines[False] = (*pc.lines[False][:2], time.monotonic())
+        await call(pc, port, tls, request_of(pc, "heartbeat", random), False)
     process.cpu_percent()
     began = time.perf_counter()
 
     async def timed(at, pc, what):
-        await call(pc, port, tls, what == "punches", request_of(pc, what, random))
+        await call(pc, port, tls, request_of(pc, what, random), what == "punches")
         waits.append((time.perf_counter() - began - at) * 1000)
 
     async with asyncio.TaskGroup() as tasks:
@@ -73,8 +70,8 @@ async def normal_rates(process, pcs, port, tls, seconds, speed):
             tasks.create_task(timed(at, pcs[number], what))
     cost = process.cpu_percent(), process.memory_info().rss / 2**20
     for pc in pcs:
-        while pc.lines:
-            pc.lines.popitem()[1][1].transport.abort()
+        pc.kept.pop()[1].close()
+    await asyncio.sleep(2)
     cuts = quantiles(waits, n=100)
     return len(waits) / seconds, cuts[49], cuts[98], *cost
 
@@ -92,7 +89,7 @@ async def backlogs(pcs, port, tls, first):
         for body in bodies[pc]:
             answer = await exchange(reader, writer, pc.request("POST", "/v1/punches", body))
             assert orjson.loads(answer)["new"] == BATCH
-        writer.transport.abort()
+        writer.close()
 
     began = time.perf_counter()
     await asyncio.gather(*map(send, pcs))

@@ -29,7 +29,7 @@ class LightPc:
         self.id, self.key = f"pc_{number:012}", Ed25519PrivateKey.generate()
         self.serials = [f"SIM{number:07}{n:03}" for n in range(MACHINES_EACH)]
         self.line, self.punches, self.activity = 1, 0, []
-        self.lines, self.keeps_seconds = {}, 45
+        self.kept = []
 
     def request(self, method, path, body=b""):
         headers = signed_headers(self.key, self.id, method, path, time.time(), body)
@@ -112,15 +112,12 @@ async def exchange(reader, writer, request):
     return body
 
 
-async def call(pc, port, tls, line, request):
-    """As a real PC, it has one connection for uploads and one for the rest, kept for 45 s."""
-    reader, writer, idle_since = pc.lines.pop(line, (None, None, 0))
-    if time.monotonic() - idle_since > pc.keeps_seconds:
-        if writer:
-            writer.transport.abort()
-        reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
+async def call(pc, port, tls, request, is_upload):
+    """A real PC keeps a connection for 45 s: long enough for its polls, and not for its uploads."""
+    kept = None if is_upload or not pc.kept else pc.kept.pop()
+    reader, writer = kept or await asyncio.open_connection("127.0.0.1", port, ssl=tls)
     await exchange(reader, writer, request)
-    if line in pc.lines:
-        writer.transport.abort()
+    if is_upload or pc.kept:
+        writer.close()
     else:
-        pc.lines[line] = reader, writer, time.monotonic()
+        pc.kept.append((reader, writer))
