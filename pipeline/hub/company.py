@@ -56,10 +56,12 @@ class CompanyApp(HubLogs):
     expires_parked = False
 
     async def open(self) -> None:
-        disk = self.world.disk
-        if not disk.stat(self.folder.root / HUB_MARK):
-            disk.make_folder(self.folder.root)
-            disk.write(self.folder.root / HUB_MARK, 0, b"", sync=True)
+        disk, self.settings = self.world.disk, Settings(NOWHERE)
+        # On a full disk the company must still exist. Its own log reports the fault.
+        with suppress(OSError):
+            if not disk.stat(self.folder.root / HUB_MARK):
+                disk.make_folder(self.folder.root)
+                disk.write(self.folder.root / HUB_MARK, 0, b"", sync=True)
         with suppress(StorageError):
             await self.pc.open()
         await self._open_logs(self.folder.serials(disk))

@@ -179,12 +179,12 @@ class Hub:
         rows = [row for row in self.fleet.machines.values() if row.company == company]
         app = self.companies.get(company)
         if app is None:
-            app = CompanyApp(DataFolder(self.folder.root / "companies" / company), self.world)
+            folder = DataFolder(self.folder.root / "companies" / company)
+            app = self.companies[company] = CompanyApp(folder, self.world)
             await app.open()
         if serials is None:
             serials = {*app.journals, *(row.serial for row in rows)}
         await app.apply(self._destination(company), rows, sorted(serials), by)
-        self.companies[company] = app
 
     def _destination(self, company: str) -> AnyDestination:
         if not (name := self.fleet.companies[company].secret):

@@ -234,3 +234,26 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def test_each_command_works_with_the_hub_stopped(hub):
+    def said(line, status=0):
+        done = hub(*line.split(), status=status)
+        return done.stdout + done.stderr
+
+    said("company rename Acme Apex")
+    said("branch add Far --zone Asia/Dubai")
+    assert "Asia/Kolkata" in said("branch change Far --zone Asia/Kolkatta", status=2)
+    said("machine add D1 --brand adms --path direct --branch Far --name Door")
+    said("machine change Door --calls-from 203.0.113.9")
+    assert "direct" in said("machine list") and "Apex" in said("branch list")
+    assert "Restored 0 punches" in said("queue restore")
+    assert "Asked D1" in said("queue backfill --machine Door --from 2026-01-01")
+    assert len(said("code --all --csv").splitlines()) == 3
+    assert "not shown again" in said("account add guest --company Apex --read-only")
+    assert "Apex" in said("account list")
+    said("alerts https://alerts.test/x")
+    said("machine retire Door")
+    assert said("punches").startswith("id,machine,staff")
+    assert "Nothing needs attention" in said("status") and "none" in said("waiting")
+    assert "Retired the machine Door (D1)" in said("audit")

@@ -81,7 +81,7 @@ def punches(
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["retry", "release", "resend", "backfill"]))
+@click.argument("action", type=click.Choice(["retry", "release", "restore", "resend", "backfill"]))
 @company_option
 @machine_option()
 @day_options()
@@ -103,8 +103,8 @@ def queue(
     """Queue punches that are on the hub for the company's destination.
 
     retry: those that it refused. release: held ones, of a machine that sends by itself.
-    backfill: that machine's older ones. resend: those that it has had. For punches that are
-    still on a PC, see `punchlog hub pc command`.
+    backfill: that machine's older ones. restore: dismissed ones. resend: those that it has had.
+    For punches that are still on a PC, see `punchlog hub pc command`.
     """
     from punchlog.events.words import parse_duration
     from punchlog.pipeline.hub.requests import MoveWaiting, SendOn
@@ -115,6 +115,8 @@ def queue(
         tell(ask(MoveWaiting(company, state, chosen, dismiss, parse_duration(shift))), as_json)
     elif dismiss:
         raise click.UsageError("--dismiss goes with retry or release.")
+    elif action == "restore":
+        tell(ask(MoveWaiting(company, "dismissed", chosen)), as_json)
     else:
         tell(ask(SendOn(company, "resend" if action == "resend" else "backfill", chosen)), as_json)
 
