@@ -20,6 +20,7 @@ from punchlog.events.settings import PULLED_BRANDS, Machine
 from punchlog.events.words import roughly
 from punchlog.pipeline.actions.requests import ApplySettings, Request, Result, Welcome
 from punchlog.pipeline.app import World
+from punchlog.pipeline.handover.installed import swaps_status
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.whereabouts.requests import Reach
@@ -41,6 +42,8 @@ def add(folder: DataFolder, typed: Typed, ask: Ask) -> Result:
     table = _with_serial(folder, _given(typed), ask)
     serial = table["serial"]
     table = {"name": serial, "brand": "", "serial": serial} | table
+    if swaps_status(folder, Look(folder).settings, serial):
+        table["swap_status"] = True
     _edit(folder, settings_editor.add_machine, table)
     result = ask(Welcome(serial))
     result.lines.insert(0, f"Added {table['name']}, with the serial {serial}.")

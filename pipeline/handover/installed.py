@@ -8,10 +8,13 @@ from typing import Self
 from msgspec.structs import replace
 
 from punchlog.adapters.host import trust
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.legacy import agent_file
 from punchlog.events.failures import Failure, UsageError
 from punchlog.events.handover import OldAgentFound, OldSettingsImported
 from punchlog.events.handover_terms import RetireCheck
+from punchlog.events.settings import Settings
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover import platform
 from punchlog.pipeline.handover.old_agent import MustWait, check_of
@@ -45,6 +48,16 @@ async def import_first(app: App) -> bool:
         return False
     await app.pc.commit(OldSettingsImported(connector, was_done))
     return True
+
+
+def swaps_status(folder: DataFolder, settings: Settings, serial: str) -> bool:
+    """For a machine that is being added by hand. Read another way, its punches would double."""
+    path = agent_file.place(folder.root, settings.handover)
+    with suppress(OSError, UsageError):
+        if not trust.distrust(path):
+            file = agent_file.parse_agent_file(SystemDisk().read(path, agent_file.SIZE_MAX + 1))
+            return any(each.swap_status for each in file.offer.machines if each.serial == serial)
+    return False
 
 
 def service_of(app: App) -> str:

@@ -1,5 +1,7 @@
 """`handover`, as a person types it, on real files and sockets."""
 
+import json
+import os
 from datetime import datetime, timedelta
 
 import anyio
@@ -57,3 +59,17 @@ def test_a_planted_settings_file_is_refused_by_the_real_check(tmp_path):
     punchlog.configure(handover={"file": str(planted)})
     [found] = punchlog.json("handover", "check", status=1)["handovers"]
     assert (found["id"], found["waits"][0]["kind"]) == (None, "untrusted")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root's file is trusted.")
+@pytest.mark.parametrize(("mode", "is_taken"), [(0o600, True), (0o666, False)])
+def test_a_machine_added_by_hand_takes_the_agents_swapped_fields(tmp_path, mode, is_taken):
+    punchlog, machine, file = Punchlog(tmp_path / "pc"), SimulatedMachine(), tmp_path / "agent.json"
+    swapped = {"status_field": "status", "verify_field": "punch"}
+    entry = {"serial": machine.serial, "vendor": "zkteco", **swapped}
+    file.write_text(json.dumps({"id": "a", "machines": [entry]}))
+    file.chmod(mode)
+    punchlog.configure(handover={"file": str(file)})
+    with zkteco.serve(machine) as port:
+        punchlog("machine", "add", "127.0.0.1", "--port", port, "--brand", "zkteco")
+    assert ("swap_status = true" in (punchlog.root / "punchlog.toml").read_text()) == is_taken
