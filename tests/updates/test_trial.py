@@ -47,7 +47,9 @@ def test_the_service_updates_itself_twice_and_no_punch_is_lost(pc, door, payroll
     with_heartbeat(pc, payroll, door.table | {"read_every": 1}, destination=webhook(payroll))
     pc.sync()
     door.punch("0042")
-    releases = [NEXT, LATER]
+    # Before the start, or its first look might find no manifest.
+    pc.release(NEXT)
+    releases = [LATER]
 
     def has_kept_both():
         kept = pc.steps().count("kept")
