@@ -66,7 +66,10 @@ def _split_at_start(
     first, last = history_before(state, now), wall_text(now.utc + DAY, state.profile.zone)
     if first == END_OF_TIME:
         return punches, []
-    skewed_first, skewed_last = shifted(first, skew), shifted(last, skew)
+    # Where our own clock has leapt ahead since the start, that much of the skew came later.
+    start = state.watermarks.start or now.utc
+    leaps = (c.error.total_seconds() for c in now.corrections if c.first <= start <= c.last)
+    skewed_first, skewed_last = shifted(first, skew + max([0, *leaps])), shifted(last, skew)
     is_recent = [first <= p.time <= last or skewed_first <= p.time <= skewed_last for p in punches]
     # The log is old records and then recent ones, with strays from wrong clocks on both sides.
     # The boundary is where the fewest are on the wrong side.

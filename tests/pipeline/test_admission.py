@@ -371,3 +371,18 @@ async def test_a_file_gets_the_machines_own_spelling_and_its_known_clock_error(p
     rows = (("000000042", pc.ago(days=9), 0), ("7", machine.clock(), 0), ("08", pc.ago(days=9), 0))
     await pc.ask(attlog(*rows)(machine))
     assert await states(pc, machine) == {"42": "queued", "007": "held", "08": "queued"}
+
+
+@on_a_pc
+async def test_a_late_first_read_after_the_pcs_clock_has_leapt_sends_no_history(pc):
+    machine = pc.install()
+    machine.punch("history", pc.ago(days=40))
+    pc.host(machine).is_up = False
+    async with pc.running():
+        await anyio.sleep(600)
+        machine.punch("new")
+        pc.clock.error, pc.host(machine).is_up = timedelta(days=400), True
+        await anyio.sleep(600)
+        pc.clock.error = timedelta()
+        await anyio.sleep(600)
+        assert received(pc) == ["new"]
