@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from punchlog.events.ports import FileStat
+from punchlog.events.ports import Disk, FileStat
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -102,6 +102,15 @@ class SystemDisk:
         from concurrent.futures import ThreadPoolExecutor
 
         return ThreadPoolExecutor(THREADS_MAX, "disk")
+
+
+def save_whole(disk: Disk, path: Path, data: bytes) -> None:
+    """A power cut leaves the old file or the new one. When this returns, it is the new one."""
+    draft = path.with_suffix(".new")
+    disk.make_folder(path.parent)
+    disk.write(draft, 0, data, sync=True)
+    disk.replace(draft, path)
+    disk.sync_folder(path.parent)
 
 
 def _sync(descriptor: int) -> None:

@@ -6,6 +6,7 @@ import os
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
+from punchlog.adapters.host.disk import save_whole
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.identity import KEY_FILE, pc_key, read_key
 from punchlog.events.failures import UsageError
@@ -38,10 +39,7 @@ def write_sealed(folder: DataFolder, disk: Disk, name: str, data: bytes) -> None
         pc_key(folder)
     path, nonce = folder.sealed(name), os.urandom(_NONCE_BYTES)
     sealed = nonce + _cipher(folder, disk).encrypt(nonce, data, name.encode())
-    disk.make_folder(path.parent)
-    disk.write(path.with_suffix(".new"), 0, sealed, sync=True)
-    disk.replace(path.with_suffix(".new"), path)
-    disk.sync_folder(path.parent)
+    save_whole(disk, path, sealed)
 
 
 def _cipher(folder: DataFolder, disk: Disk) -> ChaCha20Poly1305:

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from punchlog.events.clock import Now
-from punchlog.events.facts import ROWS_MAX, BatchDelivered, Event, PunchesRecorded, PunchesResent
+from punchlog.events.facts import ROWS_MAX, BatchDelivered, Event, PunchesResent
 from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.fleet import (
     Company,
@@ -23,6 +23,7 @@ from punchlog.pipeline.service.inbox import UNDELIVERED_MAX
 from punchlog.pipeline.settings import HUB_MARK
 from punchlog.stages.decisions import configure
 from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.decisions.send import unsettled
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.machines import spoken_brand
@@ -93,8 +94,7 @@ class CompanyApp(HubLogs):
             if events and state.ledger.queued.count >= self.undelivered_max:
                 raise Failure(Kind.STORE_FULL, "Too many of its punches wait for the destination.")
             if events and self._keeps_punches(state):
-                new = sum(len(e.punches) for e in events if isinstance(e, PunchesRecorded))
-                first = state.ledger.next_number
+                first, new = state.ledger.next_number, recorded_in(events)
                 events += kept_here(state, [(first, first + new - 1)], self.new_id())
             return events
 

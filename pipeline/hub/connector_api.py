@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.routing import Route
 
+from punchlog.adapters.host.disk import save_whole
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events import facts, protocol
 from punchlog.events.failures import StorageError
@@ -187,15 +188,8 @@ def _export_bytes_max(hub: Hub, pc: Connector, request: Request) -> int:
 
 async def _export(call: Call) -> object:
     disk, path = call.hub.world.disk, export_path(call.hub, call.request.path_params["id"])
-
-    def save() -> None:
-        disk.make_folder(path.parent)
-        disk.write(path.with_suffix(".new"), 0, call.body, sync=True)
-        disk.replace(path.with_suffix(".new"), path)
-        disk.sync_folder(path.parent)
-
     try:
-        await disk.offload(save)
+        await disk.offload(partial(save_whole, disk, path, call.body))
     except OSError as error:
         raise storage_error(error, path.parent) from error
     return {}

@@ -22,10 +22,6 @@ PLATFORM = "the platform"
 _STANDINGS = {Kind.UNCONFIRMED: "unconfirmed", Kind.REVOKED: "revoked"}
 
 
-class CoolingDown(Failure):
-    """The platform was not called."""
-
-
 class Link:
     def __init__(self, app: App, client: PlatformClient) -> None:
         self.app = app
@@ -44,7 +40,7 @@ class Link:
         """Raises `Failure`, which is in the PC's log by then, unless it is an `Objection`."""
         remote = self.app.sender.remote
         if remote.seconds_left() or self._is_outdated():
-            raise CoolingDown(Kind.SERVER_ERROR, "The platform is being left alone for a while.")
+            raise Failure(Kind.SERVER_ERROR, "The platform is being left alone for a while.")
 
         async def request() -> T | Objection:
             try:

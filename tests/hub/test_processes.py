@@ -4,7 +4,6 @@ import csv
 import hashlib
 import json
 import os
-import socket
 import ssl
 import subprocess
 import time
@@ -22,6 +21,7 @@ from punchlog.adapters.platform.client import signed_headers
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
 from punchlog.pipeline.app import World, open_app
+from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.pairing.commands import obey
 from punchlog.pipeline.pairing.link import open_link
 from tests.support.cli import Punchlog
@@ -228,12 +228,6 @@ def test_only_a_named_proxy_is_believed_about_the_sender(hub, options, sender):
             assert hub.json("pc", "show", connector)["paired_from"] == sender
         finally:
             process.kill()
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def test_each_command_works_with_the_hub_stopped(hub):
