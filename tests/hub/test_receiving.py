@@ -315,3 +315,14 @@ async def test_the_read_api_needs_a_live_token_and_keeps_to_its_company(hub):
             await hub.do(requests.RevokeToken("payroll"))
             for path in ("/api/punches", "/api/punches.csv", "/api/machines"):
                 assert refusal(await client.get(path)) == (401, "bad_token")
+
+
+@on_a_hub
+async def test_a_backfill_with_no_last_day_ends_on_the_machines_today(hub):
+    hub.clock.error = timedelta(hours=16)
+    async with hub.running():
+        await hub.add_branch()
+        await hub.do(requests.SaveMachine({"serial": "D1", "brand": "adms", "path": "direct"}))
+        days = Selection(serial="D1", first_day="2027-02-01")
+        result = await hub.do(requests.SendOn("", "backfill", days))
+        assert result.lines == ["Asked D1 for its punches from 2027-02-01 to 2027-03-02."]

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from punchlog.adapters.host.settings_file import check_rules_name_machines, parse_destination
+from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Audited, Branch, BranchSaved, Company, CompanySaved, MachineRow
 from punchlog.events.settings import Chosen, CsvFile, Frappe, key_for
@@ -164,7 +165,8 @@ async def send_on(hub: Hub, actor: Actor, request: requests.SendOn) -> Result:
         return await _audited(hub, actor, company, result)
     if not chosen.serial or hub.fleet.machines[chosen.serial].path != "direct":
         raise UsageError("Name a machine that sends by itself. Any other is asked through its PC.")
-    days = chosen.first_day, chosen.last_day or str(hub.now().date())
+    today = wall_text(hub.now(), hub.fleet.machines[chosen.serial].zone)[:10]
+    days = chosen.first_day, chosen.last_day or today
     await app.log_of(chosen.serial).decide(
         lambda state, now: ask_for_older(state, days, actor.name)
     )
