@@ -1,8 +1,12 @@
 """What the benchmarks share: a figure, and the cost of a whole process."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
+
+# Another seed gives inputs that nobody has tuned to.
+SEED = int(os.environ.get("BENCH_SEED", "1"))
 
 # A child inherits its parent's peak memory, so a small process stands in between.
 _MEASURE = """
