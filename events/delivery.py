@@ -62,6 +62,12 @@ class Destination(Protocol):
     async def send(self, batch: Batch) -> Refusal | None:
         """None means delivered. Raises `Failure` when nothing settles the batch."""
 
+    async def check_access(self, serial: str = "", name: str = "") -> None:
+        """Tries the address and the credentials, and delivers nothing. Raises `Failure`.
+
+        A receiver may refuse a machine that it does not know, so one is named if there is any.
+        """
+
     async def close(self) -> None: ...
 
 
@@ -77,12 +83,6 @@ class TimeSource(Protocol):
 class TellsTime(Protocol):
     async def ask_time(self) -> None:
         """Teach the `TimeSource`, if it can. Never raises."""
-
-
-@runtime_checkable
-class ChecksAccess(Protocol):
-    async def check_access(self) -> None:
-        """Tries the address and the credentials, and writes nothing. Raises `Failure`."""
 
 
 class StoredPunch(Struct, frozen=True, gc=False):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from punchlog.events.settings import FrappeMachine
+from punchlog.events.frappe import FrappeMachine
 
 ENTRIES_MAX = 256
 TEXT_MAX = 200

@@ -1,21 +1,21 @@
-"""The values of punchlog.toml, once checked."""
+"""The values of punchlog.toml, once checked. A type's description is what a message asks for."""
 
-from collections.abc import Iterable
-from hashlib import sha256
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-Brand = Literal["zkteco", "hikvision", "dahua", "adms", "sintech", "file"]
-PULLED_BRANDS = ("zkteco", "hikvision", "dahua")
-PUSHING_BRANDS = ("adms", "sintech")
-BACKSTOP_SECONDS = 1800
+from punchlog.events.brands import BRANDS, PULLED_BRANDS, lasting_part
 
-Port = Annotated[int, Meta(ge=1, le=65535)]
-Interval = Annotated[float, Meta(ge=1, le=86400)]
-Statuses = tuple[Annotated[int, Meta(ge=0, le=255)], ...]
-Direction = Literal["in", "out", "status", "none"]
+BACKSTOP_SECONDS = 1800
+BATCH_PUNCHES = 200
+
+if TYPE_CHECKING:
+    Brand = str
+else:
+    Brand = Literal[*BRANDS]
+Port = Annotated[int, Meta(ge=1, le=65535, description="a number from 1 to 65535")]
+Interval = Annotated[float, Meta(ge=1, le=86400, description="a number of seconds from 1 to 86400")]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,21 +42,40 @@ class Machine(Section, frozen=True):
     https: bool = False
 
     def has_serial(self, serial: str) -> bool:
-        # Hikvision's long form holds the firmware's version, so an upgrade changes all but its end.
-        ending = slice(-9 if self.brand == "hikvision" else None, None)
-        return self.serial[ending] == serial[ending]
+        return lasting_part(self.brand, self.serial) == lasting_part(self.brand, serial)
 
     @property
     def is_read(self) -> bool:
-        """Whether we connect to it: as the normal read, or as the backstop of an ADMS push."""
-        return self.brand in PULLED_BRANDS or (self.brand == "adms" and bool(self.host))
+        """Whether we connect to it: as the normal read, or as the backstop of its pushes."""
+        return self.brand in PULLED_BRANDS or bool(BRANDS[self.brand].reader and self.host)
 
     @property
     def read_seconds(self) -> float:
         return self.read_every if self.brand in PULLED_BRANDS else BACKSTOP_SECONDS
 
 
-class CsvFile(Section, frozen=True, tag="csv", tag_field="kind"):
+class AnyDestination(Section, frozen=True, tag_field="kind"):
+    # The most that one batch holds while a person waits.
+    hurried_batch_punches: ClassVar[int] = BATCH_PUNCHES
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def label(self) -> str:
+        """Names it in the log, so it holds no secret. Another label is another destination."""
+        raise NotImplementedError
+
+
+class Chosen(AnyDestination, frozen=True):
+    """What a person can choose, on a PC or for a company on the hub."""
+
+
+class CsvFile(Chosen, frozen=True, tag="csv"):
+    # A batch costs two fsyncs, which on an old disk would allow under 5,000 punches a second.
+    hurried_batch_punches: ClassVar[int] = 10 * BATCH_PUNCHES
+
     path: str = "punches.csv"
 
     @property
@@ -64,78 +83,7 @@ class CsvFile(Section, frozen=True, tag="csv", tag_field="kind"):
         return f"csv {self.path}"
 
 
-class Webhook(Section, frozen=True, tag="webhook", tag_field="kind"):
-    url: str
-    secret: str
-
-    @property
-    def label(self) -> str:
-        """Names it in the log. The URL's path may hold a token, so only a hash of it is shown."""
-        return f"webhook {urlsplit(self.url).netloc} #{sha256(self.url.encode()).hexdigest()[:6]}"
-
-
-class FrappeMachine(Section, frozen=True, omit_defaults=True):
-    """How one machine's punches become check-ins."""
-
-    # Where nobody presses the machine's keys, every status says "in". So none is the safe default.
-    direction: Direction = "none"
-    in_statuses: Statuses = (0, 4)
-    out_statuses: Statuses = (1, 5)
-    # Left empty, it is the serial.
-    device_id: str = ""
-    latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
-    longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
-    staff_prefix: str = ""
-    # Staff number -> Attendance Device ID. It outranks the prefix.
-    staff_map: dict[str, str] = {}
-    # Left out, it is the site's.
-    double_tap_seconds: Annotated[int, Meta(ge=0, le=3600)] | None = None
-    # Its machine has left the settings, so the heading is no slip. It applies all the same.
-    removed: bool = False
-
-    def log_type(self, status: int) -> str:
-        if self.direction != "status":
-            return "" if self.direction == "none" else self.direction.upper()
-        return "OUT" if status in self.out_statuses else "IN" if status in self.in_statuses else ""
-
-    def person(self, staff: str) -> str:
-        return self.staff_map.get(staff, self.staff_prefix + staff)
-
-
-class Frappe(Section, frozen=True, omit_defaults=True, tag="frappe", tag_field="kind"):
-    url: str
-    api_key: str
-    api_secret: str
-    # Up to 13, check-ins are ERPNext's and have another route.
-    version: Annotated[int, Meta(ge=12, le=999)] = 15
-    # False writes the machine's wall-clock digits, whatever the site's zone.
-    convert_times: bool = True
-    double_tap_seconds: Annotated[int, Meta(ge=0, le=3600)] = 0
-    # Both know a machine by its serial or its name.
-    machines: dict[str, FrappeMachine] = {}
-    # Shift Type -> every machine on which its people punch.
-    shifts: dict[str, tuple[str, ...]] = {}
-
-    @property
-    def label(self) -> str:
-        return f"frappe {urlsplit(self.url).netloc.lower()}"
-
-    def machine(self, serial: str, name: str) -> FrappeMachine:
-        key = serial if serial in self.machines else key_for(serial, name, self.machines)
-        return self.machines[key] if key else FrappeMachine()
-
-    def tap_seconds(self, serial: str, name: str) -> int:
-        own = self.machine(serial, name).double_tap_seconds
-        return self.double_tap_seconds if own is None else own
-
-
-def key_for(serial: str, name: str, keys: Iterable[str]) -> str | None:
-    """Which of the keys that a person typed means this machine."""
-    folded = {key.casefold(): key for key in keys}
-    return folded.get(serial.casefold()) or folded.get(name.casefold())
-
-
-class Platform(Section, frozen=True, tag="platform", tag_field="kind"):
+class Platform(AnyDestination, frozen=True, tag="platform"):
     """Takes the destination's place while the PC is paired. It is never in punchlog.toml."""
 
     url: str
@@ -144,11 +92,6 @@ class Platform(Section, frozen=True, tag="platform", tag_field="kind"):
     @property
     def label(self) -> str:
         return f"platform {urlsplit(self.url).netloc}"
-
-
-# What a person can choose, on a PC or for a company on the hub.
-Chosen = CsvFile | Webhook | Frappe
-AnyDestination = Chosen | Platform
 
 
 class Relays(Section, frozen=True):

@@ -25,7 +25,8 @@ from punchlog.events.delivery import (
 )
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, StorageError
-from punchlog.events.settings import AnyDestination, Frappe
+from punchlog.events.frappe import Frappe
+from punchlog.events.settings import AnyDestination
 from punchlog.events.spans import has, numbers_in, size
 from punchlog.events.words import count
 from punchlog.pipeline.journal import Admission, Journal

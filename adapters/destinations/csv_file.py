@@ -7,10 +7,10 @@ read, and compared with what the logs say was delivered to it.
 
 import errno
 import re
-from collections.abc import AsyncIterable, Callable, Mapping
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from contextlib import suppress
 from os.path import expanduser
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,13 +21,14 @@ from punchlog.adapters.destinations.csv_rows import (
     separator_of,
     stored_punches,
 )
-from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.destinations.kind import WHERE, Ask, DestinationKind, Surroundings
 from punchlog.adapters.host.outside import disk_for
+from punchlog.adapters.host.settings_values import mistake, read_section
 from punchlog.adapters.store.cache import read_checked, write_checked
-from punchlog.events.delivery import Batch, StoredPunch, TimeSource
+from punchlog.events.delivery import Batch, StoredPunch
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.ports import Disk, FileStat, Network
-from punchlog.events.settings import CsvFile
+from punchlog.events.ports import FileStat
+from punchlog.events.settings import CsvFile, Machine
 
 T = TypeVar("T")
 
@@ -49,9 +50,8 @@ class _Seal(msgspec.Struct):
 
 
 class CsvDestination:
-    def __init__(
-        self, settings: CsvFile, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
-    ) -> None:
+    def __init__(self, settings: CsvFile, around: Surroundings) -> None:
+        folder, disk = around.folder, around.disk
         self._disk = disk
         self._path = folder.root / expanduser(settings.path)  # noqa: PTH111
         self._files = disk_for(self._path, folder, disk)
@@ -90,7 +90,7 @@ class CsvDestination:
             )
         )
 
-    async def check_access(self) -> None:
+    async def check_access(self, serial: str = "", name: str = "") -> None:
         """Raises `Failure` for a missing folder, a link or someone else's file. Writes nothing."""
 
         def check() -> None:
@@ -207,3 +207,20 @@ def _rows_not_in(present: set[str], batch: Batch, separator: str) -> tuple[bytes
     if present:
         present.difference_update(punch.id for punch in batch.punches)
     return csv_text(rows, separator).encode(), len(rows)
+
+
+def _parse(table: dict[str, Any], machines: Sequence[Machine]) -> CsvFile:
+    settings = read_section(CsvFile, table, WHERE)
+    if not settings.path:
+        raise mistake(f"path in {WHERE}", 'must name a file, such as "punches.csv"')
+    return settings
+
+
+KIND = DestinationKind(
+    title="A CSV file",
+    hint="Opens in Excel. Choose this if you are not sure.",
+    asks=(Ask("path", "Save punches in", default=CsvFile().path, is_shown_again=True),),
+    settings=CsvFile,
+    parse=_parse,
+    open=CsvDestination,
+)

@@ -12,14 +12,13 @@ from msgspec import Struct
 from punchlog.adapters.destinations import frappe_answers as answers
 from punchlog.adapters.destinations.frappe_api import Api, Data, Message
 from punchlog.adapters.destinations.frappe_matching import CheckIn, Employee, Expected, matched
-from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.destinations.kind import Surroundings
 from punchlog.adapters.network.exchange import Answer
 from punchlog.adapters.network.poster import ASK_TIME_SECONDS
 from punchlog.events.clock import wall_text
-from punchlog.events.delivery import Batch, PublicPunch, Refusal, ShiftMark, StoredPunch, TimeSource
+from punchlog.events.delivery import Batch, PublicPunch, Refusal, ShiftMark, StoredPunch
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.ports import Disk, Network
-from punchlog.events.settings import Frappe
+from punchlog.events.frappe import Frappe
 
 # Past the two minutes after which Frappe's server ends a request, so that a retry cannot race it.
 CHECK_IN_SECONDS = 130
@@ -37,11 +36,9 @@ class _Shift(Struct):
 
 
 class FrappeDestination:
-    def __init__(
-        self, settings: Frappe, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
-    ) -> None:
+    def __init__(self, settings: Frappe, around: Surroundings) -> None:
         self._settings = settings
-        self._api = Api(settings, network, time)
+        self._api = Api(settings, around.network, around.time)
         app = "hrms" if settings.version > 13 else "erpnext"
         module = "hr.doctype.employee_checkin.employee_checkin"
         self._route = self._api.method(f"{app}.{module}.{answers.METHOD}")
@@ -129,7 +126,7 @@ class FrappeDestination:
             self._zone = (str(zone), anyio.current_time() + ZONE_KEPT_SECONDS)
         return self._zone[0]
 
-    async def check_access(self) -> None:
+    async def check_access(self, serial: str = "", name: str = "") -> None:
         await self.zone()
         # Frappe refuses a blank check-in before it looks anything up, once key and route are right.
         blank = {"employee_field_value": "", "timestamp": "", "_lang": "en"}

@@ -10,8 +10,8 @@ from msgspec import Struct
 from punchlog.adapters.network.exchange import TIMEOUT_SECONDS, Answer, Exchange
 from punchlog.events.delivery import TimeSource
 from punchlog.events.failures import Failure, Kind
+from punchlog.events.frappe import Frappe
 from punchlog.events.ports import Network
-from punchlog.events.settings import Frappe
 
 T = TypeVar("T")
 

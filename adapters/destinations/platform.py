@@ -2,22 +2,21 @@
 
 from contextlib import suppress
 
-from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.destinations.kind import Surroundings
 from punchlog.adapters.host.identity import read_key
 from punchlog.adapters.platform.client import Objection, PlatformClient
-from punchlog.events.delivery import Batch, Refusal, TimeSource
+from punchlog.events.delivery import Batch, Refusal
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.ports import Disk, Network
 from punchlog.events.protocol import MachineList, Receipt, Upload
 from punchlog.events.settings import Platform
 
 
 class PlatformDestination:
-    def __init__(
-        self, settings: Platform, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
-    ) -> None:
-        key = read_key(folder, disk)
-        self._client = PlatformClient(settings.url, settings.connector, key, network, time)
+    def __init__(self, settings: Platform, around: Surroundings) -> None:
+        key = read_key(around.folder, around.disk)
+        self._client = PlatformClient(
+            settings.url, settings.connector, key, around.network, around.time
+        )
 
     async def send(self, batch: Batch) -> Refusal | None:
         upload = Upload(batch.id, batch.serial, batch.punches, batch.historical)
@@ -34,7 +33,7 @@ class PlatformDestination:
         with suppress(Failure):
             await self._client.ask_time()
 
-    async def check_access(self) -> None:
+    async def check_access(self, serial: str = "", name: str = "") -> None:
         await self._client.call("GET", "/v1/machines", answer=MachineList)
 
     async def close(self) -> None:

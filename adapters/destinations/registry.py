@@ -1,23 +1,56 @@
-"""Which code serves which kind of destination. A module is imported only when it is needed."""
+"""The registry of destinations. A module is imported only when it is needed."""
 
-from pkgutil import resolve_name
+from collections.abc import Sequence
+from importlib import import_module
 
+import msgspec
+
+from punchlog.adapters.destinations.kind import WHERE, DestinationKind, Surroundings
 from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.settings_values import mistake
 from punchlog.events.delivery import Destination, TimeSource
 from punchlog.events.ports import Disk, Network
-from punchlog.events.settings import AnyDestination, CsvFile, Frappe, Platform, Webhook
+from punchlog.events.settings import AnyDestination, Chosen, Machine, Platform
 
-_DESTINATIONS = {
-    CsvFile: "csv_file:CsvDestination",
-    Webhook: "webhook:WebhookDestination",
-    Frappe: "frappe:FrappeDestination",
-    Platform: "platform:PlatformDestination",
+# `kind` in the settings -> the module here that has its `KIND`.
+_MODULES = {
+    "csv": "csv_file",
+    "webhook": "webhook",
+    "frappe": "frappe_settings",
 }
+
+
+def kind_named(name: str) -> DestinationKind:
+    if name not in _MODULES:
+        raise mistake(f"kind in {WHERE}", f"must be one of {', '.join(_MODULES)}")
+    kind: DestinationKind = import_module(f"{__package__}.{_MODULES[name]}").KIND
+    return kind
+
+
+def all_kinds() -> dict[str, DestinationKind]:
+    return {name: kind_named(name) for name in _MODULES}
+
+
+def parse_destination(table: object, machines: Sequence[Machine] = ()) -> Chosen:
+    if not isinstance(table, dict):
+        raise mistake("destination", f"must be written once, as the heading {WHERE}")
+    table = dict(table)
+    name = str(table.pop("kind", "" if "url" in table else "csv")).strip().lower()
+    return kind_named(name).parse(table, machines)
+
+
+def decode_destination(stored: str) -> Chosen:
+    """Settings that were checked, and then kept as JSON."""
+    table = msgspec.json.decode(stored)
+    return msgspec.convert(table, kind_named(table["kind"]).settings)
 
 
 def open_destination(
     settings: AnyDestination, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
 ) -> Destination:
-    opener = resolve_name(f"{__package__}.{_DESTINATIONS[type(settings)]}")
-    destination: Destination = opener(settings, folder, disk, network, time)
-    return destination
+    around = Surroundings(folder, disk, network, time)
+    if isinstance(settings, Platform):
+        from punchlog.adapters.destinations.platform import PlatformDestination
+
+        return PlatformDestination(settings, around)
+    return kind_named(settings.kind).open(settings, around)

@@ -1,24 +1,37 @@
 """Delivers batches as Standard Webhooks."""
 
 import secrets
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
-from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.network.poster import Poster
+from punchlog.adapters.destinations.kind import WHERE, Ask, DestinationKind, Surroundings
+from punchlog.adapters.host.settings_values import check_secret, check_url, read_section
 from punchlog.events.clock import utc_text
-from punchlog.events.delivery import Batch, Refusal, TimeSource
+from punchlog.events.delivery import Batch, Refusal
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.ports import Disk, Network
-from punchlog.events.settings import Webhook
+from punchlog.events.settings import Chosen, Machine
+
+
+class Webhook(Chosen, frozen=True, tag="webhook"):
+    url: str
+    secret: str
+
+    @property
+    def label(self) -> str:
+        # The URL's path may hold a token, so only a hash of it is shown.
+        return f"webhook {urlsplit(self.url).netloc} #{sha256(self.url.encode()).hexdigest()[:6]}"
 
 
 class WebhookDestination:
-    def __init__(
-        self, settings: Webhook, folder: DataFolder, disk: Disk, network: Network, time: TimeSource
-    ) -> None:
-        self._poster = Poster(settings.url, settings.secret, network, time)
-        self._time = time
+    def __init__(self, settings: Webhook, around: Surroundings) -> None:
+        from punchlog.adapters.network.poster import Poster
+
+        self._poster = Poster(settings.url, settings.secret, around.network, around.time)
+        self._time = around.time
 
     async def send(self, batch: Batch) -> Refusal | None:
         body = {
@@ -47,3 +60,23 @@ class WebhookDestination:
 
     async def close(self) -> None:
         await self._poster.close()
+
+
+def _parse(table: dict[str, Any], machines: Sequence[Machine]) -> Webhook:
+    settings = read_section(Webhook, table, WHERE)
+    check_url(settings.url, f"url in {WHERE}")
+    check_secret(settings.secret, WHERE)
+    return settings
+
+
+KIND = DestinationKind(
+    title="A webhook",
+    hint="For another system. You need its address and secret.",
+    asks=(
+        Ask("url", "Webhook address", example="https://hr.example.com/punches"),
+        Ask("secret", "Secret", "It begins with whsec_.", is_secret=True),
+    ),
+    settings=Webhook,
+    parse=_parse,
+    open=WebhookDestination,
+)

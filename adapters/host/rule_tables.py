@@ -6,7 +6,8 @@ import tomlkit
 from tomlkit.items import Table
 
 from punchlog.adapters.host.settings_file import parse_machine
-from punchlog.events.settings import Frappe, Settings, key_for
+from punchlog.events.frappe import Frappe, key_for
+from punchlog.events.settings import Settings
 
 
 def keep_rules(document: Any, before: Settings) -> None:

@@ -1,20 +1,20 @@
-"""Which reader serves which brand. A module is imported only when a machine needs it."""
+"""Finds the code that `events/brands.py` names. A module is imported when a machine needs it."""
 
+from functools import cache
 from pkgutil import resolve_name
+from typing import Any
 
+from punchlog.events.brands import BRANDS
 from punchlog.events.ports import Network
 from punchlog.events.reading import Reader
 from punchlog.events.settings import Machine
 
-_READERS = {
-    "zkteco": "zkteco.reader:ZktecoReader",
-    "hikvision": "hikvision.reader:HikvisionReader",
-    "dahua": "dahua.reader:DahuaReader",
-    # The backstop read of a pushing machine uses the pull protocol.
-    "adms": "zkteco.reader:ZktecoReader",
-}
+
+@cache
+def code_named(name: str) -> Any:
+    return resolve_name(f"{__package__}.{name}")
 
 
 def open_reader(machine: Machine, network: Network) -> Reader:
-    reader: Reader = resolve_name(f"{__package__}.{_READERS[machine.brand]}")(machine, network)
+    reader: Reader = code_named(BRANDS[machine.brand].reader)(machine, network)
     return reader

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import anyio
 import httpx
 
-from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.network.addresses import is_loopback
 from punchlog.adapters.network.failures import causes, kind_of, network_failure
 from punchlog.adapters.network.proxy import Proxy
 from punchlog.adapters.network.transport import ServiceTransport, Stranger, handshake

@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 import orjson
 
-from punchlog.adapters.host.settings_file import secret_key
+from punchlog.adapters.host.settings_values import secret_key
 from punchlog.adapters.network.exchange import Exchange
 from punchlog.events.delivery import Refusal, TimeSource
 from punchlog.events.failures import Failure, Kind

@@ -13,7 +13,7 @@ import truststore
 
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.network.addresses import is_loopback
 from punchlog.adapters.network.proxy import Proxy, load_proxy
 
 # A paired PC calls every 30 s, and TLS handshakes are a hub's main cost.

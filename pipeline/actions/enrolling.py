@@ -13,10 +13,11 @@ from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.adapters.host.settings_file import parse_machine
 from punchlog.adapters.machines.registry import open_reader
 from punchlog.adapters.platform.bond import load_bond
+from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.failures import Failure, Kind, PunchlogError, UsageError
 from punchlog.events.lan import is_private
 from punchlog.events.reading import MachineInfo
-from punchlog.events.settings import PULLED_BRANDS, Machine
+from punchlog.events.settings import Machine
 from punchlog.events.words import roughly
 from punchlog.pipeline.actions.requests import ApplySettings, Request, Result, Welcome
 from punchlog.pipeline.app import World

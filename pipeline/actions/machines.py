@@ -5,8 +5,8 @@ from functools import partial
 from punchlog.events import facts
 from punchlog.events.clock import EARLIEST, wall_text
 from punchlog.events.failures import UsageError
+from punchlog.events.frappe import Frappe
 from punchlog.events.reading import HasClock, User
-from punchlog.events.settings import Frappe
 from punchlog.events.words import count, fast_or_slow
 from punchlog.pipeline import reading
 from punchlog.pipeline.actions.requests import (

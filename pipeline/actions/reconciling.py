@@ -10,8 +10,9 @@ from punchlog.events.clock import Now
 from punchlog.events.delivery import Batch, LooksUp, ReadsBack, public_punches
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure
+from punchlog.events.frappe import Frappe
 from punchlog.events.punch import Punch
-from punchlog.events.settings import Frappe, Machine
+from punchlog.events.settings import Machine
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Progress, Reconcile, Result
 from punchlog.pipeline.actions.syncing import send_and_tell, totals

@@ -16,8 +16,8 @@ import tomlkit
 from punchlog.adapters.simulators import receiver
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.failures import PunchlogError
-from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.pipeline.demo.people import staffed_machine
 
 DOORS = {

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import httpx
 
 from punchlog.adapters.host.clock import SystemClock
-from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.network.addresses import is_loopback
 from punchlog.adapters.network.system import SystemNetwork
 
 

@@ -9,8 +9,8 @@ from punchlog.adapters.host.folder import protect
 from punchlog.adapters.host.service_folder import check_service_folder
 from punchlog.adapters.host.services import SERVICE_NAME, ServiceError, State, system_services
 from punchlog.adapters.machines.relaying.listening import listen
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.failures import Failure, Kind, UsageError
-from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.events.words import count
 from punchlog.pipeline.doctor.patient import Patient, Report
 from punchlog.pipeline.service.relays import address_for

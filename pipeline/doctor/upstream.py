@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 import anyio
 
 from punchlog.adapters.destinations.registry import open_destination
-from punchlog.adapters.host.settings_file import is_loopback
+from punchlog.adapters.destinations.webhook import Webhook
+from punchlog.adapters.network.addresses import is_loopback
 from punchlog.adapters.network.proxy import Proxy, load_proxy
-from punchlog.events.delivery import ChecksAccess
 from punchlog.events.failures import Failure, Kind, UsageError, WrongClock
-from punchlog.events.settings import CsvFile, Webhook
+from punchlog.events.settings import CsvFile
 from punchlog.pipeline.doctor.names import look_up
 from punchlog.pipeline.doctor.patient import Patient, Report
 from punchlog.stages.views.doctor import Check, failed, note, ok, problem
@@ -71,7 +71,6 @@ async def _sign_in(patient: Patient) -> None:
         settings.destination, patient.folder, world.disk, world.network, patient.time
     )
     try:
-        assert isinstance(destination, ChecksAccess)
         if isinstance(settings.destination, Webhook) and settings.machines:
             from punchlog.adapters.destinations.webhook import WebhookDestination
 

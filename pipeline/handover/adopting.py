@@ -16,8 +16,9 @@ from punchlog.adapters.legacy import tool_config
 from punchlog.adapters.legacy.tool_config import Device, ToolConfig
 from punchlog.adapters.machines.registry import open_reader
 from punchlog.events.failures import Failure, UsageError
+from punchlog.events.frappe import Frappe, FrappeMachine
 from punchlog.events.handover import HandoverCancelled, ToolAdopted, wait_text
-from punchlog.events.settings import CsvFile, Frappe, FrappeMachine
+from punchlog.events.settings import CsvFile
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Progress, Result
 from punchlog.pipeline.app import App

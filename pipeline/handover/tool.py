@@ -16,10 +16,11 @@ from punchlog.adapters.legacy.tool_logs import ToolLogs
 from punchlog.events.clock import Now, wall
 from punchlog.events.facts import Event
 from punchlog.events.failures import UsageError
+from punchlog.events.frappe import Frappe
 from punchlog.events.handover import OldSettingsCopied, PunchesRecovered, ToolAdopted
 from punchlog.events.handover_terms import OldMachine, Report, RetireCheck, Wait
 from punchlog.events.punch import Punch
-from punchlog.events.settings import Frappe, Machine
+from punchlog.events.settings import Machine
 from punchlog.pipeline.actions.moving import resend
 from punchlog.pipeline.actions.requests import Resend
 from punchlog.pipeline.app import App

@@ -6,11 +6,12 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from punchlog.adapters.host.settings_file import parse_destination
+from punchlog.adapters.destinations.registry import parse_destination
 from punchlog.adapters.legacy.tool_config import Device, ToolConfig
 from punchlog.events.failures import UsageError
+from punchlog.events.frappe import Direction, Frappe, FrappeMachine, key_for
 from punchlog.events.handover_terms import Habits
-from punchlog.events.settings import CsvFile, Direction, Frappe, FrappeMachine, Settings, key_for
+from punchlog.events.settings import CsvFile, Settings
 
 _DIRECTIONS: dict[str | None, Direction] = {"IN": "in", "OUT": "out", "AUTO": "status"}
 

@@ -8,13 +8,14 @@ from typing import TypeVar
 import anyio
 import msgspec
 
+from punchlog.adapters.destinations.registry import decode_destination
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events.clock import EARLIEST
 from punchlog.events.facts import Event
 from punchlog.events.failures import PunchlogError, StorageError, UsageError
 from punchlog.events.fleet import CompanySaved, Connector, MachineRow, MachineSaved
 from punchlog.events.protocol import Beat
-from punchlog.events.settings import AnyDestination, Chosen
+from punchlog.events.settings import AnyDestination
 from punchlog.pipeline.app import World
 from punchlog.pipeline.hub.company import NOWHERE, CompanyApp
 from punchlog.pipeline.hub.logs import HubJournal, HubLogs
@@ -191,8 +192,7 @@ class Hub:
             return NOWHERE
         if not (stored := self.vault.get(name)):
             raise PunchlogError("The vault is older than the log. Restore both from one backup.")
-        destination: Chosen = msgspec.json.decode(stored, type=Chosen)
-        return destination
+        return decode_destination(stored)
 
 
 def _check_readable(events: Sequence[Event]) -> None:

@@ -21,8 +21,8 @@ from anyio.abc import TaskGroup
 from punchlog.adapters.host.desk import Desk, Ticket
 from punchlog.adapters.host.diagnostics import diagnostics
 from punchlog.adapters.host.folder import DataFolder, protect
-from punchlog.adapters.host.settings_file import is_loopback
 from punchlog.adapters.machines.relaying.listening import listen
+from punchlog.adapters.network.addresses import is_loopback
 from punchlog.events import VERSION
 from punchlog.events.failures import Failure, PunchlogError, UsageError
 from punchlog.pipeline.actions.requests import Result

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
 
-from punchlog.adapters.host.settings_file import check_url
+from punchlog.adapters.host.settings_values import check_url
 from punchlog.adapters.platform.bond import Bond, save_bond
 from punchlog.events import VERSION
 from punchlog.events.failures import Failure, Kind, UsageError

@@ -5,13 +5,14 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from punchlog.events import facts
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import DAY, EARLIEST, Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.pushing import Orders
 from punchlog.events.reading import User
-from punchlog.events.settings import PUSHING_BRANDS, Machine
+from punchlog.events.settings import Machine
 from punchlog.events.words import count
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal

@@ -10,9 +10,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from punchlog.events import facts
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.failures import Failure, StorageError, UsageError
 from punchlog.events.pushing import Inbox
-from punchlog.events.settings import PUSHING_BRANDS, Machine, Settings
+from punchlog.events.settings import Machine, Settings
 from punchlog.pipeline.app import App
 from punchlog.pipeline.doctor import chores as doctor
 from punchlog.pipeline.handover import chores as handover

@@ -7,14 +7,14 @@ from typing import Any
 
 import anyio
 
-from punchlog.adapters.destinations.registry import open_destination
+from punchlog.adapters.destinations.registry import open_destination, parse_destination
+from punchlog.adapters.destinations.webhook import Webhook
 from punchlog.adapters.host import settings_editor
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder, protect
-from punchlog.adapters.host.settings_file import decode_settings, parse_destination
-from punchlog.events.delivery import ChecksAccess
+from punchlog.adapters.host.settings_file import decode_settings
 from punchlog.events.failures import Failure, Kind, UsageError
-from punchlog.events.settings import Chosen, Webhook
+from punchlog.events.settings import Chosen
 from punchlog.pipeline.app import real_world
 from punchlog.pipeline.timekeeper import Timekeeper
 
@@ -67,7 +67,6 @@ async def _try(folder: DataFolder, chosen: Chosen) -> list[str]:
     world = real_world(folder)
     time = Timekeeper(world.clock)
     destination = open_destination(chosen, folder, world.disk, world.network, time)
-    assert isinstance(destination, ChecksAccess)
     try:
         await destination.check_access()
     except Failure as failure:

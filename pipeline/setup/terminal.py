@@ -7,8 +7,8 @@ from functools import partial
 
 import click
 
+from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.failures import PunchlogError
-from punchlog.events.settings import PULLED_BRANDS
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.cli.output import safe, say, warn
 from punchlog.pipeline.setup.choosing import FIELDS

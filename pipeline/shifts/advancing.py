@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from punchlog.events.delivery import KeepsShifts
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, StorageError
-from punchlog.events.settings import Frappe
+from punchlog.events.frappe import Frappe
 from punchlog.events.shifts import ShiftAdvanced, ShiftCleared, ShiftHindered
 from punchlog.stages.decisions.shifts import by_key, news, reach
 from punchlog.stages.state import State

@@ -10,7 +10,7 @@ from punchlog.events import facts
 from punchlog.events.delivery import Refusal
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.settings import Frappe
+from punchlog.events.frappe import Frappe
 from punchlog.events.spans import extend, has, spans_of
 from punchlog.stages.decisions import send
 from punchlog.stages.decisions.double_taps import Numbered, days_around, double_taps

@@ -5,9 +5,9 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from punchlog.events import facts
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import DAY, EARLIEST, Correction, Now, seconds_between, wall, wall_text
 from punchlog.events.facts import Event, Hold
-from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.events.spans import spans_of
 from punchlog.stages.decisions.reads import rewind
 from punchlog.stages.projectors.clocks import OUT_SECONDS

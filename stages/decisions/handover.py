@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
 from punchlog.events import facts
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import DAY, Now, wall_text
 from punchlog.events.facts import Event
+from punchlog.events.frappe import Frappe, key_for
 from punchlog.events.handover import WatermarkCarried
 from punchlog.events.handover_terms import (
     YEARS,
@@ -17,7 +19,7 @@ from punchlog.events.handover_terms import (
     Verdict,
     Wait,
 )
-from punchlog.events.settings import PUSHING_BRANDS, AnyDestination, Frappe, Machine, key_for
+from punchlog.events.settings import AnyDestination, Machine
 from punchlog.events.spans import spans_of
 from punchlog.stages.decisions.history import held_history
 from punchlog.stages.decisions.reads import rewind

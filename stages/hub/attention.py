@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.failures import PHRASES, Kind, Unsaved
 from punchlog.events.fleet import Connector, MachineRow
 from punchlog.events.protocol import Beat, MachineHealth, Waiting
-from punchlog.events.settings import PULLED_BRANDS
 from punchlog.events.words import count, roughly
 from punchlog.stages.hub.beats import LOGGED_EVERY
 from punchlog.stages.hub.fleet import Fleet, machine_key

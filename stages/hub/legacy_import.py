@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import DAY
 from punchlog.events.fleet import Change, Connector, MachineRow
 from punchlog.events.handover import OldSettingsTaken
 from punchlog.events.handover_terms import OldMachine
 from punchlog.events.lan import is_private
-from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.machines import pcs_in, saved
 

@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import EARLIEST, Now
 from punchlog.events.facts import ClockMeasured, ReadFailed
 from punchlog.events.failures import NETWORK_KINDS, PHRASES, Failure, Kind
 from punchlog.events.reading import LogFill
-from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.events.words import count, fast_or_slow, roughly
 from punchlog.stages.decisions import clocks
 from punchlog.stages.projectors.clocks import Clocks

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.clock import DAY, EARLIEST
 from punchlog.events.failures import PHRASES
-from punchlog.events.settings import PULLED_BRANDS
 from punchlog.events.spans import size
 from punchlog.events.words import count, fast_or_slow, roughly
 from punchlog.stages.decisions.clocks import diagnose

@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo
 from msgspec import to_builtins
 
 from punchlog.events import facts
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import DAY, utc_text, wall_text
 from punchlog.events.delivery import public_punches
 from punchlog.events.facts import type_name
 from punchlog.events.failures import PHRASES
 from punchlog.events.line import Line
-from punchlog.events.settings import PUSHING_BRANDS
 from punchlog.events.words import count, duration_text
 from punchlog.stages.state import State
 from punchlog.stages.views.coverage import Stretch, longest_wait, stretches

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from punchlog.adapters.simulators import receiver
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
-from punchlog.events.settings import PULLED_BRANDS
+from punchlog.events.brands import PULLED_BRANDS
 from tests.bench.measuring import Figure, cost_of
 from tests.support.cli import Punchlog, webhook
 from tests.support.network import silent_port

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import anyio
 import pytest
 
-from punchlog.adapters.destinations.csv_file import CsvDestination
+from punchlog.adapters.destinations.registry import open_destination
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events.delivery import Batch, public_punches
@@ -31,7 +31,7 @@ class Scene:
         self.victim.touch()
         self.as_users(self.home, self.folder)
         settings, data = CsvFile(str(self.path)), DataFolder(root / "data")
-        self.destination = CsvDestination(settings, data, SystemDisk(), None, None)
+        self.destination = open_destination(settings, data, SystemDisk(), None, None)
 
     def as_users(self, *paths):
         for path in paths if os.geteuid() == 0 else ():

@@ -4,14 +4,12 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from punchlog.adapters.destinations.frappe_settings import check_rules_name_machines
+from punchlog.adapters.destinations.registry import parse_destination
 from punchlog.adapters.host import settings_editor
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder, protect
-from punchlog.adapters.host.settings_file import (
-    check_rules_name_machines,
-    parse_destination,
-    parse_settings,
-)
+from punchlog.adapters.host.settings_file import parse_settings
 from punchlog.adapters.simulators.frappe import FrappeSite, serve
 from punchlog.events.failures import UsageError
 from punchlog.pipeline.actions.requests import Sync, Welcome

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from punchlog.events import facts
 from punchlog.events.clock import Now
+from punchlog.events.frappe import Frappe, FrappeMachine
 from punchlog.events.handover import HandoverWaiting
 from punchlog.events.handover_terms import (
     Habits,
@@ -21,7 +22,7 @@ from punchlog.events.handover_terms import (
 )
 from punchlog.events.line import encode_write
 from punchlog.events.punch import Punch
-from punchlog.events.settings import CsvFile, Frappe, FrappeMachine, Machine
+from punchlog.events.settings import CsvFile, Machine
 from punchlog.stages.decisions.handover import carry, coverage, differences, verdict
 from punchlog.stages.decisions.history import split_by_asking
 from punchlog.stages.decisions.reads import plan_read

@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.reading import HasClock, ProvesSerial, User
-from punchlog.events.settings import PULLED_BRANDS, Machine
+from punchlog.events.settings import Machine
 from tests.machines.web_machines import START, Office, seen
 
 pytestmark = pytest.mark.anyio

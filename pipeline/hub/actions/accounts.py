@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from punchlog.adapters.host.settings_file import check_url, parse_destination
+from punchlog.adapters.destinations.registry import parse_destination
+from punchlog.adapters.host.settings_values import check_url
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import (
     Account,

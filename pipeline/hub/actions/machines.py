@@ -8,10 +8,11 @@ from typing import Any, cast
 from msgspec.structs import asdict, replace
 
 from punchlog.adapters.host.settings_file import parse_machine
+from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import PATHS, Branch, Connector, MachinePath, MachineRow, MachineSaved
 from punchlog.events.protocol import OFFERED_MAX, ListedMachine
-from punchlog.events.settings import PULLED_BRANDS, Machine
+from punchlog.events.settings import Machine
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.typed import as_settings

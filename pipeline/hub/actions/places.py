@@ -6,11 +6,13 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from punchlog.adapters.host.settings_file import check_rules_name_machines, parse_destination
+from punchlog.adapters.destinations.frappe_settings import check_rules_name_machines
+from punchlog.adapters.destinations.registry import parse_destination
 from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Audited, Branch, BranchSaved, Company, CompanySaved, MachineRow
-from punchlog.events.settings import Chosen, CsvFile, Frappe, key_for
+from punchlog.events.frappe import Frappe, key_for
+from punchlog.events.settings import Chosen, CsvFile
 from punchlog.events.words import count
 from punchlog.pipeline.actions import moving
 from punchlog.pipeline.actions.requests import Move, Resend, Result

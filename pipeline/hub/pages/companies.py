@@ -7,8 +7,10 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from punchlog.adapters.destinations.webhook import Webhook
 from punchlog.events.fleet import Branch, Company
-from punchlog.events.settings import CsvFile, Frappe, Webhook
+from punchlog.events.frappe import Frappe
+from punchlog.events.settings import CsvFile
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.pages.lists import listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit

@@ -1,0 +1,46 @@
+"""What a destination's module tells the rest of punchlog, as its `KIND`.
+
+That module is imported whenever the settings are read, so `open` imports whatever is slow to load.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.events.delivery import Destination, TimeSource
+from punchlog.events.ports import Disk, Network
+from punchlog.events.settings import Chosen, Machine
+
+WHERE = "[destination]"
+
+
+class Surroundings(NamedTuple):
+    folder: DataFolder
+    disk: Disk
+    network: Network
+    time: TimeSource
+
+
+class Ask(NamedTuple):
+    """One setting, as the setup window and the hub's form ask for it."""
+
+    key: str
+    label: str
+    hint: str = ""
+    example: str = ""
+    default: str = ""
+    # Hidden while it is typed.
+    is_secret: bool = False
+    # Only what can hold no secret is: a webhook's address may have a token in it.
+    is_shown_again: bool = False
+
+
+class DestinationKind(NamedTuple):
+    title: str
+    hint: str
+    asks: tuple[Ask, ...]
+    settings: type[Chosen]
+    # Takes its table less `kind`, and the machines. Raises `UsageError`.
+    parse: Callable[[dict[str, Any], Sequence[Machine]], Chosen]
+    # Takes what `parse` gave.
+    open: Callable[[Any, Surroundings], Destination]

@@ -1,0 +1,104 @@
+"""Checks the values of one table of settings.
+
+A message names the key and the fix, and never repeats a secret.
+"""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterable
+from difflib import get_close_matches
+from types import NoneType
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from urllib.parse import urlsplit
+
+import msgspec
+
+from punchlog.adapters.network.addresses import is_host, is_loopback
+from punchlog.events.failures import UsageError
+from punchlog.events.settings import Section
+
+S = TypeVar("S", bound=Section)
+
+
+def mistake(where: str, problem: str) -> UsageError:
+    return UsageError(f"punchlog.toml: {where} {problem}.")
+
+
+def suggest(typed: str, choices: Iterable[str], otherwise: str) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(typed.lower(), by_lower, 1)
+    return f"You may mean {by_lower[close[0]]}" if close else otherwise
+
+
+def check_keys(table: dict[str, Any], keys: Iterable[str], where: str) -> None:
+    for key in table.keys() - set(keys):
+        advice = suggest(key, keys, f"The keys there are {', '.join(keys)}")
+        raise mistake(f"{key!r} in {where}", f"is not a setting. {advice}")
+
+
+def read_section(kind: type[S], table: object, where: str) -> S:
+    if not isinstance(table, dict):
+        raise mistake(where, "must be a heading in brackets, with its settings under it")
+    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    check_keys(table, fields, where)
+    values = {}
+    for key, field in fields.items():
+        if key in table:
+            values[key] = read_value(key, table[key], field.type, where)
+        elif field.required:
+            raise mistake(where, f"needs the key {key}, which is {_expected(field.type)}")
+    return kind(**values)
+
+
+def read_value(key: str, value: object, kind: Any, where: str) -> object:
+    if kind is str and type(value) is int:
+        value = str(value)
+    if isinstance(value, str) and key != "password":
+        value = value.strip().lower() if get_origin(kind) is Literal else value.strip()
+    if isinstance(value, str) and re.search(r"[\x00-\x1f\x7f]", value):
+        raise mistake(
+            f"{key} in {where}", "has a control character. Use single quotes around backslashes"
+        )
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        raise mistake(f"{key} in {where}", f"must be {_expected(kind)}") from None
+
+
+def _expected(kind: Any) -> str:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return f"one of {', '.join(parts)}"
+    if origin is Annotated and parts[1].description:
+        return str(parts[1].description)
+    if NoneType in parts:
+        return _expected(parts[0])
+    return "true or false" if kind is bool else "text in quotes"
+
+
+def check_url(url: str, where: str) -> None:
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname if parts.port != 0 and " " not in url else None
+    except ValueError:
+        host = None
+    if not host or not is_host(host) or parts.scheme not in ("http", "https"):
+        raise mistake(where, 'must be a web address, such as "https://hr.example.com/punches"')
+    if parts.scheme == "http" and not is_loopback(host):
+        raise mistake(where, "must begin with https://, unless it is on this PC")
+    if "@" in parts.netloc:
+        raise mistake(where, "must not hold a user name or password. The secret proves who calls")
+
+
+def secret_key(secret: str) -> bytes:
+    text = secret.removeprefix("whsec_")
+    return b64decode(text + "=" * (-len(text) % 4), validate=True)
+
+
+def check_secret(secret: str, where: str) -> None:
+    try:
+        key = secret_key(secret)
+    except ValueError:
+        key = b""
+    if not key:
+        raise mistake(f"secret in {where}", "must be whsec_ and then base64, as the receiver has")

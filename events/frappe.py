@@ -1,0 +1,87 @@
+"""The settings of a Frappe HR site, and its rules for each machine."""
+
+# msgspec copies an empty default for each instance.
+# ruff: noqa: RUF012
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from punchlog.events.settings import Chosen, Section
+
+Direction = Literal["in", "out", "status", "none"]
+Statuses = Annotated[
+    tuple[Annotated[int, Meta(ge=0, le=255)], ...],
+    Meta(description="a list of numbers from 0 to 255, such as [0, 4]"),
+]
+Latitude = Annotated[
+    float, Meta(ge=-90, le=90, description="a number from -90 to 90, such as 12.9716")
+]
+Longitude = Annotated[
+    float, Meta(ge=-180, le=180, description="a number from -180 to 180, such as 77.5946")
+]
+TapSeconds = Annotated[int, Meta(ge=0, le=3600, description="a number of seconds from 0 to 3600")]
+Version = Annotated[int, Meta(ge=12, le=999, description="the site's major version, such as 15")]
+
+
+class FrappeMachine(Section, frozen=True, omit_defaults=True):
+    """How one machine's punches become check-ins."""
+
+    # Where nobody presses the machine's keys, every status says "in". So none is the safe default.
+    direction: Direction = "none"
+    in_statuses: Statuses = (0, 4)
+    out_statuses: Statuses = (1, 5)
+    # Left empty, it is the serial.
+    device_id: str = ""
+    latitude: Latitude | None = None
+    longitude: Longitude | None = None
+    staff_prefix: str = ""
+    # Staff number -> Attendance Device ID. It outranks the prefix.
+    staff_map: dict[str, str] = {}
+    # Left out, it is the site's.
+    double_tap_seconds: TapSeconds | None = None
+    # Its machine has left the settings, so the heading is no slip. It applies all the same.
+    removed: bool = False
+
+    def log_type(self, status: int) -> str:
+        if self.direction != "status":
+            return "" if self.direction == "none" else self.direction.upper()
+        return "OUT" if status in self.out_statuses else "IN" if status in self.in_statuses else ""
+
+    def person(self, staff: str) -> str:
+        return self.staff_map.get(staff, self.staff_prefix + staff)
+
+
+class Frappe(Chosen, frozen=True, omit_defaults=True, tag="frappe"):
+    url: str
+    api_key: str
+    api_secret: str
+    # Up to 13, check-ins are ERPNext's and have another route.
+    version: Version = 15
+    # False writes the machine's wall-clock digits, whatever the site's zone.
+    convert_times: bool = True
+    double_tap_seconds: TapSeconds = 0
+    # Both know a machine by its serial or its name.
+    machines: dict[str, FrappeMachine] = {}
+    # Shift Type -> every machine on which its people punch.
+    shifts: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def label(self) -> str:
+        return f"frappe {urlsplit(self.url).netloc.lower()}"
+
+    def machine(self, serial: str, name: str) -> FrappeMachine:
+        key = serial if serial in self.machines else key_for(serial, name, self.machines)
+        return self.machines[key] if key else FrappeMachine()
+
+    def tap_seconds(self, serial: str, name: str) -> int:
+        own = self.machine(serial, name).double_tap_seconds
+        return self.double_tap_seconds if own is None else own
+
+
+def key_for(serial: str, name: str, keys: Iterable[str]) -> str | None:
+    """Which of the keys that a person typed means this machine."""
+    folded = {key.casefold(): key for key in keys}
+    return folded.get(serial.casefold()) or folded.get(name.casefold())
