@@ -1,7 +1,6 @@
-"""The hub's events, and the rows that they carry.
+"""The events of the hub's own log, and the rows that they carry: the fleet, and its audit trail.
 
-The hub's own log holds the fleet, and is its audit trail. Each PC has a log of its reports, and
-each company a data folder like a PC's. A secret is never in a row: `secret` names it in the vault.
+A secret is never in a row: `secret` names it in the vault.
 """
 
 from datetime import datetime
@@ -11,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from punchlog.events.facts import Told
-from punchlog.events.protocol import COMMANDS, ActivityLine, Beat, Command, Link, Outcome
+from punchlog.events.protocol import COMMANDS, Command
 from punchlog.events.settings import Brand
 from punchlog.events.words import count
 
@@ -243,128 +242,12 @@ class AlertsSent(Told, frozen=True):
         return f"Raised {count(len(self.raised), 'alert')}, and cleared {len(self.cleared)}"
 
 
-# A PC's log on the hub
-
-
-class Unannounced(Told, frozen=True):
-    """Too frequent for the activity lines."""
+class LossTold(Told, frozen=True):
+    """The PC has fetched a list that these machines are no longer on."""
 
     IS_ACTIVITY = False
-
-
-class LossTold(Unannounced, frozen=True):
-    """In the hub's own log: the PC has fetched a list that these machines are no longer on."""
-
     connector: str
     serials: list[str]
 
     def told(self, name: str) -> str:
         return f"Told a PC that it no longer has {count(len(self.serials), 'machine')}"
-
-
-class PcReported(Unannounced, frozen=True):
-    """A heartbeat, less its activity. Its heads are those that the hub has accepted."""
-
-    beat: Beat
-
-    def told(self, name: str) -> str:
-        return f"The PC reported, with {count(len(self.beat.problems), 'problem')}"
-
-
-class ActivityReceived(Unannounced, frozen=True):
-    lines: list[ActivityLine]
-
-    def told(self, name: str) -> str:
-        return f"The PC sent {count(len(self.lines), 'activity line')}"
-
-
-class LogFlagged(Told, frozen=True):
-    PLAIN = "fault"
-    machine: str
-    fault: Literal["backwards", "forked"]
-    # What the hub held, and what the PC has now.
-    held: Link
-    found: Link
-
-    def told(self, name: str) -> str:
-        log = f"The PC's log of {self.machine}" if self.machine else "The PC's own log"
-        if self.fault == "backwards":
-            return f"{log} went backwards, from line {self.held.line} to {self.found.line}"
-        return f"{log} forked: its line {self.held.line} is not the one that it reported"
-
-
-class FlagsCleared(Told, frozen=True):
-    by: str
-
-    def told(self, name: str) -> str:
-        return "A person has looked at the flagged logs"
-
-
-class CommandAnswered(Unannounced, frozen=True):
-    id: str
-    outcome: Outcome
-
-    def told(self, name: str) -> str:
-        return "The PC answered a command"
-
-
-class NonceKept(Unannounced, frozen=True):
-    """Of a request dated ahead of the hub's clock, which a restart alone would not refuse."""
-
-    nonce: str
-    timestamp: float
-
-    def told(self, name: str) -> str:
-        return "Kept the nonce of a request that was dated ahead"
-
-
-# A company's logs
-
-
-class UploadReceived(Unannounced, frozen=True):
-    connector: str
-    batch: str
-    new: int
-    repeats: int
-
-    def told(self, name: str) -> str:
-        return f"A PC uploaded {count(self.new, 'new punch')}, and {count(self.repeats, 'repeat')}"
-
-
-class MachineVouched(Unannounced, frozen=True):
-    """Its PC has delivered all that it recorded before `to`."""
-
-    PLAIN = "to"
-    to: datetime
-    connector: str
-
-    def told(self, name: str) -> str:
-        return f"The hub has every punch of {name} up to {self.to:%Y-%m-%d %H:%M} UTC"
-
-
-class Arrival(Struct, frozen=True, array_like=True, gc=False):
-    """Punches `first` to `last` of one day, which line `line` of a machine's log made available."""
-
-    line: int
-    day: str
-    first: int
-    last: int
-
-
-class PunchesListed(Unannounced, frozen=True):
-    """In a company's own log. These lines put its punches in one order, for the read API."""
-
-    # Serial and arrival.
-    rows: list[tuple[str, Arrival]]
-
-    def told(self, name: str) -> str:
-        return "Listed new punches for the read API"
-
-
-class KeptPunchesQueued(Unannounced, frozen=True):
-    """In a company's own log, once all that only the hub had is queued for this destination."""
-
-    secret: str
-
-    def told(self, name: str) -> str:
-        return "Queued the punches that only the hub had, for a new destination"

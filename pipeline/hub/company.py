@@ -7,15 +7,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from punchlog.events.clock import Now
+from punchlog.events.company import KeptPunchesQueued, PunchesListed, UploadReceived
 from punchlog.events.facts import ROWS_MAX, BatchDelivered, Event, PunchesResent
 from punchlog.events.failures import Failure, Kind, StorageError
-from punchlog.events.fleet import (
-    Company,
-    KeptPunchesQueued,
-    MachineRow,
-    PunchesListed,
-    UploadReceived,
-)
+from punchlog.events.fleet import Company, MachineRow
 from punchlog.events.punch import Punch
 from punchlog.events.settings import AnyDestination, Machine, Platform, Settings
 from punchlog.pipeline.hub.logs import HubJournal, HubLogs

@@ -11,9 +11,11 @@ from starlette.routing import Route
 from punchlog.adapters.host.disk import save_whole
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events import facts, protocol
+from punchlog.events.company import UploadReceived
 from punchlog.events.failures import StorageError
-from punchlog.events.fleet import CommandAnswered, Connector, ConnectorPaired, UploadReceived
+from punchlog.events.fleet import Connector, ConnectorPaired
 from punchlog.events.protocol import Beat, BeatAnswer, Command, Commands, MachineList, Receipt
+from punchlog.events.reports import CommandAnswered
 from punchlog.pipeline.hub.actions.machines import adopt
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.signed import (

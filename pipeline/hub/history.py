@@ -5,9 +5,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from punchlog.events.fleet import ActivityReceived, Change, Connector, LogFlagged, PcReported
+from punchlog.events.fleet import Change, Connector
 from punchlog.events.line import Line
 from punchlog.events.protocol import ActivityLine, HeldHead
+from punchlog.events.reports import ActivityReceived, LogFlagged, PcReported
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.journal import Journal
 from punchlog.stages.hub.access import Actor

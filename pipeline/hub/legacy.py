@@ -7,7 +7,8 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from punchlog.events import protocol
-from punchlog.events.fleet import Change, MachineRow, UploadReceived
+from punchlog.events.company import UploadReceived
+from punchlog.events.fleet import Change, MachineRow
 from punchlog.events.handover_terms import (
     AgentReport,
     Heard,

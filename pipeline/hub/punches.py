@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.adapters.destinations.csv_rows import COLUMNS, as_text, cells, csv_text
+from punchlog.events.company import Arrival, PunchesListed
 from punchlog.events.delivery import PublicPunch, public_punches
 from punchlog.events.failures import UsageError
-from punchlog.events.fleet import Arrival, PunchesListed
 from punchlog.events.punch import Punch
 from punchlog.events.spans import has
 from punchlog.pipeline.hub.company import CompanyApp

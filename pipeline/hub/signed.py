@@ -15,7 +15,8 @@ from starlette.routing import Route
 
 from punchlog.events import protocol
 from punchlog.events.failures import Failure
-from punchlog.events.fleet import Connector, NonceKept
+from punchlog.events.fleet import Connector
+from punchlog.events.reports import NonceKept
 from punchlog.pipeline.hub.hub import Hub, Pc
 from punchlog.stages.hub.throttle import Throttled
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from punchlog.events.clock import Now
+from punchlog.events.company import MachineVouched
 from punchlog.events.facts import Event
-from punchlog.events.fleet import ActivityReceived, LogFlagged, MachineVouched, PcReported
 from punchlog.events.protocol import ActivityLine, Beat, Head, Link
+from punchlog.events.reports import ActivityReceived, LogFlagged, PcReported
 from punchlog.stages.hub.reports import MARK_BYTES, Reports, mark_of
 from punchlog.stages.hub.state import HubState
 

@@ -8,8 +8,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from punchlog.events import facts, fleet
-from punchlog.events.fleet import Arrival
+from punchlog.events import facts
+from punchlog.events.company import Arrival, KeptPunchesQueued, MachineVouched, PunchesListed
 from punchlog.events.line import Line
 from punchlog.events.spans import Spans, without
 
@@ -20,7 +20,7 @@ class Arrivals(Struct):
     unlisted: list[Arrival] = []
     # Day -> numbers.
     held: dict[str, Spans] = {}
-    vouched: fleet.MachineVouched | None = None
+    vouched: MachineVouched | None = None
     vouched_at: datetime | None = None
     # How far the PC before that one had got.
     inherited: datetime | None = None
@@ -29,7 +29,7 @@ class Arrivals(Struct):
         """Only saves memory: a replay brings them back, and the listing skips them again."""
         self.unlisted = [arrival for arrival in self.unlisted if arrival.line > line]
 
-    def on_machine_vouched(self, event: fleet.MachineVouched, line: Line) -> None:
+    def on_machine_vouched(self, event: MachineVouched, line: Line) -> None:
         if self.vouched and self.vouched.connector != event.connector:
             self.inherited = self.vouched.to
         self.vouched, self.vouched_at = event, line.at
@@ -65,10 +65,10 @@ class Feed(Struct):
     per_day: dict[str, int] = {}
     kept_queued_for: str = ""
 
-    def on_kept_punches_queued(self, event: fleet.KeptPunchesQueued, line: Line) -> None:
+    def on_kept_punches_queued(self, event: KeptPunchesQueued, line: Line) -> None:
         self.kept_queued_for = event.secret
 
-    def on_punches_listed(self, event: fleet.PunchesListed, line: Line) -> None:
+    def on_punches_listed(self, event: PunchesListed, line: Line) -> None:
         for serial, each in event.rows:
             self.listed_through[serial] = each.line
             self.per_day[each.day] = self.per_day.get(each.day, 0) + each.last - each.first + 1

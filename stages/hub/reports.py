@@ -5,9 +5,16 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from punchlog.events import fleet
 from punchlog.events.line import Line
 from punchlog.events.protocol import WINDOW_SECONDS, ActivityLine, Beat, Outcome
+from punchlog.events.reports import (
+    ActivityReceived,
+    CommandAnswered,
+    FlagsCleared,
+    LogFlagged,
+    NonceKept,
+    PcReported,
+)
 from punchlog.stages.hub.fleet import COMMANDS_KEPT
 
 MARK_BYTES = 8
@@ -30,30 +37,30 @@ class Reports(Struct):
     beat: Beat | None = None
     reported_at: datetime | None = None
     activity_marks: bytes = b""
-    flags: list[tuple[datetime, fleet.LogFlagged]] = []
+    flags: list[tuple[datetime, LogFlagged]] = []
     cleared_at: datetime | None = None
     answers: dict[str, Answered] = {}
     nonces: dict[str, float] = {}
 
-    def on_pc_reported(self, event: fleet.PcReported, line: Line) -> None:
+    def on_pc_reported(self, event: PcReported, line: Line) -> None:
         self.beat, self.reported_at = event.beat, line.at
 
-    def on_activity_received(self, event: fleet.ActivityReceived, line: Line) -> None:
+    def on_activity_received(self, event: ActivityReceived, line: Line) -> None:
         marks = self.activity_marks + b"".join(map(mark_of, event.lines))
         self.activity_marks = marks[-MARKS_KEPT * MARK_BYTES :]
 
-    def on_log_flagged(self, event: fleet.LogFlagged, line: Line) -> None:
+    def on_log_flagged(self, event: LogFlagged, line: Line) -> None:
         self.flags = [*self.flags[1 - FLAGS_KEPT :], (line.at, event)]
 
-    def on_flags_cleared(self, event: fleet.FlagsCleared, line: Line) -> None:
+    def on_flags_cleared(self, event: FlagsCleared, line: Line) -> None:
         self.flags, self.cleared_at = [], line.at
 
-    def on_command_answered(self, event: fleet.CommandAnswered, line: Line) -> None:
+    def on_command_answered(self, event: CommandAnswered, line: Line) -> None:
         self.answers[event.id] = Answered(line.at, event.outcome)
         if len(self.answers) > 2 * COMMANDS_KEPT:
             del self.answers[next(iter(self.answers))]
 
-    def on_nonce_kept(self, event: fleet.NonceKept, line: Line) -> None:
+    def on_nonce_kept(self, event: NonceKept, line: Line) -> None:
         self.nonces[event.nonce] = event.timestamp
         too_old = line.at.timestamp() - WINDOW_SECONDS
         while self.nonces[oldest := next(iter(self.nonces))] < too_old and oldest != event.nonce:

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from punchlog.events import facts
 from punchlog.events.clock import Now, wall_text
+from punchlog.events.company import UploadReceived
 from punchlog.events.delivery import PublicPunch
 from punchlog.events.facts import Event
-from punchlog.events.fleet import Connector, MachineRow, UploadReceived
+from punchlog.events.fleet import Connector, MachineRow
 from punchlog.events.punch import Key, Punch, is_staff_number, key_of, punch_ids
 from punchlog.events.spans import Spans, union, without
 from punchlog.stages.decisions.novelty import Days

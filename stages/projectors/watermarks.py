@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from punchlog.events import facts, fleet
+from punchlog.events import facts
 from punchlog.events.clock import DAY, EARLIEST, is_near
+from punchlog.events.company import MachineVouched
 from punchlog.events.handover import WatermarkCarried
 from punchlog.events.line import Line
 from punchlog.events.pairing import StartedAnew
@@ -83,7 +84,7 @@ class Watermarks(Struct):
             self.thorough_at = line.at
             self.rewound = False
 
-    def on_machine_vouched(self, event: fleet.MachineVouched, line: Line) -> None:
+    def on_machine_vouched(self, event: MachineVouched, line: Line) -> None:
         self.caught_up = event.to
 
     def _on_call(self, event: facts.MachineRead, at: datetime) -> None:

@@ -13,7 +13,8 @@ import httpx
 import msgspec
 
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.events.fleet import CommandIssued, UploadReceived
+from punchlog.events.company import UploadReceived
+from punchlog.events.fleet import CommandIssued
 from punchlog.events.protocol import Beat, Command, Waiting
 from punchlog.events.punch import Punch
 from punchlog.pipeline.app import World

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from punchlog.events.clock import utc_text
 from punchlog.events.failures import UsageError
-from punchlog.events.fleet import Audited, Branch, Change, CodeIssued, CommandIssued, FlagsCleared
+from punchlog.events.fleet import Audited, Branch, Change, CodeIssued, CommandIssued
+from punchlog.events.reports import FlagsCleared
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.hub import Hub

@@ -1,0 +1,61 @@
+"""The events that a company's logs on the hub have, and a PC's do not."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from punchlog.events.facts import Told
+from punchlog.events.words import count
+
+
+class UploadReceived(Told, frozen=True):
+    IS_ACTIVITY = False
+    connector: str
+    batch: str
+    new: int
+    repeats: int
+
+    def told(self, name: str) -> str:
+        return f"A PC uploaded {count(self.new, 'new punch')}, and {count(self.repeats, 'repeat')}"
+
+
+class MachineVouched(Told, frozen=True):
+    """Its PC has delivered all that it recorded before `to`."""
+
+    IS_ACTIVITY = False
+    PLAIN = "to"
+    to: datetime
+    connector: str
+
+    def told(self, name: str) -> str:
+        return f"The hub has every punch of {name} up to {self.to:%Y-%m-%d %H:%M} UTC"
+
+
+class Arrival(Struct, frozen=True, array_like=True, gc=False):
+    """Punches `first` to `last` of one day, which line `line` of a machine's log made available."""
+
+    line: int
+    day: str
+    first: int
+    last: int
+
+
+class PunchesListed(Told, frozen=True):
+    """In a company's own log. These lines put its punches in one order, for the read API."""
+
+    IS_ACTIVITY = False
+    # Serial and arrival.
+    rows: list[tuple[str, Arrival]]
+
+    def told(self, name: str) -> str:
+        return "Listed new punches for the read API"
+
+
+class KeptPunchesQueued(Told, frozen=True):
+    """In a company's own log, once all that only the hub had is queued for this destination."""
+
+    IS_ACTIVITY = False
+    secret: str
+
+    def told(self, name: str) -> str:
+        return "Queued the punches that only the hub had, for a new destination"
