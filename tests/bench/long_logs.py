@@ -10,6 +10,7 @@ from punchlog.adapters.store.scan import Position
 from punchlog.adapters.store.writer import Writer
 from punchlog.events import facts
 from punchlog.events.clock import Now, wall_text
+from punchlog.events.delivery import UNKNOWN_STAFF, Refusal
 from punchlog.events.punch import Punch
 from punchlog.events.reading import Reading
 from punchlog.events.settings import Machine
@@ -19,6 +20,7 @@ from punchlog.stages.decisions.admit import admit_older, admit_reading
 from punchlog.stages.decisions.reads import plan_read
 from punchlog.stages.projectors.seen import Day
 from punchlog.stages.state import State, folder
+from tests.bench.measuring import SEED
 
 START = datetime(2026, 3, 1, 18, 30, tzinfo=UTC)
 ZONE = "Asia/Kolkata"
@@ -32,18 +34,25 @@ class _NoSync(SystemDisk):
 
 
 class LongLog:
-    def __init__(self, root, serial, **writer_options):
-        self.state, self.now, self._random = State(), START, Random(serial)
+    def __init__(self, root, serial, machine=None, start=START, destination=DESTINATION):
+        self.state, self._random = State(), Random(f"{serial} {SEED}")
+        self.move_to(start)
+        # The people whom the destination refuses.
+        self.unknown = set()
+        self._destination = destination
         self._apply = folder(self.state)
         log = DataFolder(root).log_of(serial)
         _NoSync().make_folder(log)
-        self.writer = Writer(_NoSync(), log, Position(), **writer_options)
-        machine = Machine("zkteco", serial, f"Door {serial}", "192.168.1.201", zone=ZONE)
+        self.writer = Writer(_NoSync(), log, Position())
+        machine = machine or Machine("zkteco", serial, f"Door {serial}", "192.168.1.201", zone=ZONE)
         self.write(configure.machine(machine, "", self.state, Now(self.now)))
         self.write([facts.ClockMeasured(wall_text(self.now, ZONE), 0, True)])
 
+    def move_to(self, moment):
+        self.now = moment.astimezone(UTC) + timedelta(microseconds=self._random.randrange(1000))
+
     def write(self, events):
-        for line in self.writer.append(events, self.now):
+        for line in self.writer.append(events, self.now) if events else ():
             self._apply(line)
 
     def read(self, punches=()):
@@ -55,20 +64,25 @@ class LongLog:
 
     def deliver(self):
         """As the sender does, with one write for the end of a batch and the start of the next."""
-        answer, after = [], 0
+        state, to, answer, after = self.state, self._destination, [], 0
         while True:
             batch_id = f"msg_{self._random.getrandbits(96):024x}"
-            started = send.start_batch(
-                self.state, batch_id, DESTINATION, Now(self.now), after=after
-            )
-            if answer or started:
-                self.write(answer + started)
+            started = send.start_batch(state, batch_id, to, Now(self.now), after=after)
+            self.write(answer + started)
             if not started:
                 return
-            answer, after = (
-                send.settle(self.state, *started, None, DESTINATION),
-                started[0].spans[-1][1],
-            )
+            [batch] = started
+            refusal = Refusal(422, UNKNOWN_STAFF) if self._has_unknown(batch) else None
+            answer, after = send.settle(state, batch, refusal, to), batch.spans[-1][1]
+            if refusal or batch.suspect:
+                self.write(answer)
+                answer, after = [], 0
+                if send.needs_probe(state):
+                    self.write(send.settle_probe(state, state.uploads.refused, None, to))
+
+    def _has_unknown(self, batch):
+        runs = self.state.ledger.queued.find(batch.spans) if self.unknown else ()
+        return any(punch.staff in self.unknown for run in runs for punch in run.punches)
 
     def backfill(self, count):
         """History of 500 punches a day, noted at the first read and then asked for at once."""
@@ -87,7 +101,7 @@ class LongLog:
         self.read()
         quiet = [facts.MachineRead()]
         for minute in range(days * 1440):
-            self.now += timedelta(minutes=1, microseconds=self._random.randrange(1000))
+            self.move_to(self.now + timedelta(minutes=1))
             if minute // 60 % 24 in (8, 9, 17, 18):
                 ages = (40, 20)[: self._random.choice((1, 2))]
                 self.read([self._punch(self.now - timedelta(seconds=age)) for age in ages])
