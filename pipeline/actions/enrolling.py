@@ -1,38 +1,29 @@
 """Adds, replaces and removes machines in the settings. Every function here blocks."""
 
+import re
 from collections.abc import Callable
-from typing import Any
 
-import anyio
 from msgspec import to_builtins
-from msgspec.structs import replace
 
 from punchlog.adapters.host import settings_editor
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.adapters.host.settings_file import parse_machine
-from punchlog.adapters.machines.registry import open_reader
 from punchlog.adapters.platform.bond import load_bond
-from punchlog.events.brands import PULLED_BRANDS
-from punchlog.events.failures import Failure, Kind, PunchlogError, UsageError
-from punchlog.events.lan import is_private
-from punchlog.events.reading import MachineInfo
+from punchlog.events.failures import UsageError
 from punchlog.events.settings import Machine
-from punchlog.events.words import roughly
-from punchlog.pipeline.actions.requests import ApplySettings, Request, Result, Welcome
-from punchlog.pipeline.app import World
+from punchlog.pipeline.actions.identifying import Ask, Typed, with_serial
+from punchlog.pipeline.actions.requests import ApplySettings, Result, Welcome
 from punchlog.pipeline.handover.installed import swaps_status
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.settings import find_machine
-from punchlog.pipeline.whereabouts.requests import Reach
 from punchlog.stages.decisions.pairing import is_named
-from punchlog.stages.decisions.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
 from punchlog.stages.decisions.whereabouts import located
 
-# Gets a request carried out by whoever holds the folder's lock, as `submit` does.
-Ask = Callable[[Request], Result]
-# Keys of a [[machine]] table, as typed. Empty values are left out, and a host may end in a port.
-Typed = dict[str, Any]
+# A bare address, or one that is pasted from a browser which shows the machine's own page.
+_ADDRESS = re.compile(
+    r"(?:(?P<scheme>(?i:https?))://)?(?P<host>[^:/]+)(?::(?P<port>\d{1,9}))?(?:/.*)?"
+)
 
 
 def add(folder: DataFolder, typed: Typed, ask: Ask) -> Result:
@@ -81,9 +72,13 @@ def succeed(folder: DataFolder, name: str, typed: Typed, ask: Ask) -> Result:
 
 
 def _given(typed: Typed) -> Typed:
-    given = {key: value for key, value in typed.items() if value}
-    host, colon, port = given.get("host", "").partition(":")
-    return given | {"host": host, "port": int(port)} if colon and port.isdecimal() else given
+    if found := _ADDRESS.fullmatch((typed.get("host") or "").strip()):
+        typed = typed | {
+            "host": found["host"],
+            "port": int(found["port"]) if found["port"] else typed.get("port"),
+            "https": typed.get("https") or (found["scheme"] or "").lower() == "https",
+        }
+    return {key: value for key, value in typed.items() if value}
 
 
 def _edit(folder: DataFolder, change: Callable[..., None], *arguments: object) -> None:
@@ -104,102 +99,12 @@ def _ours_to_change(folder: DataFolder, machine: Machine, verb: str) -> Machine:
 
 
 def _with_serial(folder: DataFolder, table: Typed, ask: Ask) -> Typed:
-    """The table with the machine's serial: from itself, where it can be asked."""
-    machine, seen = checked(table), Look(folder)
-    caller = _serial_of_caller(seen, machine.brand, machine.host)
-    has_serial = "serial" in table
-    if machine.brand in PULLED_BRANDS or (machine.is_read and not (has_serial or caller)):
-        serial = _identify_in_any_range(machine, folder, ask).serial
-        if has_serial and not machine.has_serial(serial):
-            raise PunchlogError(f"The machine at {machine.host} has the serial {serial}.")
-    elif has_serial:
-        serial = machine.serial
-    elif not caller:
-        raise _serial_needed(seen, machine.brand)
-    else:
-        serial = caller
-        # It was only a way to point the machine out, and an address that DHCP gave may change.
-        table = {key: value for key, value in table.items() if key != "host"}
-    for known in seen.settings.machines:
-        if known.has_serial(serial):
-            raise UsageError(f"{serial} is in the settings already, as {known.name!r}.")
-    return table | {"serial": serial}
+    return with_serial(folder, table, checked(table), ask)
 
 
-def _identify_in_any_range(machine: Machine, folder: DataFolder, ask: Ask) -> MachineInfo:
-    try:
-        return identify(machine, folder)
-    except Failure as failure:
-        if failure.kind != Kind.CONNECT_TIMEOUT or not is_private(machine.host):
-            raise
-        reach = ask(Reach(machine.host))
-        if not reach.data.get("reached"):
-            raise Failure(failure.kind, " ".join(reach.problems) or str(failure)) from None
-    try:
-        return identify(machine, folder)
-    except Failure:
-        # Gives the second address back.
-        ask(ApplySettings())
-        raise
-
-
-def checked(table: dict[str, Any]) -> Machine:
+def checked(table: Typed) -> Machine:
     """What was typed, held to the same rules as the file, before anything is tried with it."""
     try:
         return parse_machine({"serial": "02:00:00:00:00:00"} | table, "the new machine")
     except UsageError as error:
         raise UsageError(str(error).removeprefix("punchlog.toml: ")) from None
-
-
-def identify(machine: Machine, folder: DataFolder) -> MachineInfo:
-    """Wrong passwords are counted across commands, so that trying again cannot lock the machine."""
-    world, tally = World(), folder.run / f"refused by {machine.host} {machine.port or ''}"
-    stat, now = world.disk.stat(tally), world.clock.utc().timestamp()
-    age = abs(now - stat.modified_ns / 1e9) if stat else LOCK_SECONDS
-    refusals = stat.size if stat and age < LOCK_SECONDS else 0
-    if refusals >= PASSWORD_TRIES_MAX:
-        raise Failure(
-            Kind.WRONG_PASSWORD,
-            f"{machine.host} has refused {refusals} passwords, and more could lock it. "
-            f"Check the password, and try again in {roughly(LOCK_SECONDS - age)}.",
-        )
-    try:
-        return anyio.run(_info, replace(machine, zone=machine.zone or world.clock.zone()), world)
-    except Failure as failure:
-        if failure.wait_seconds:
-            world.disk.make_folder(folder.run)
-            world.disk.write(tally, refusals, b"x", sync=False)
-        if machine.brand == "adms":
-            advice = "If it only pushes, leave its address out, and give --serial from its label."
-            raise Failure(failure.kind, f"{failure} {advice}") from None
-        raise
-
-
-async def _info(machine: Machine, world: World) -> MachineInfo:
-    reader = open_reader(machine, world.network)
-    try:
-        return await reader.info()
-    finally:
-        await reader.close()
-
-
-def _strangers(seen: Look, brand: str) -> dict[str, str]:
-    """Serial -> address, of the machines that have called a relay and are not ours."""
-    return {
-        caller.serial: caller.sender
-        for _, caller in seen.replica(None).state.pc.callers
-        if caller.brand == brand and caller.serial and not seen.settings.machine(caller.serial)
-    }
-
-
-def _serial_of_caller(seen: Look, brand: str, host: str) -> str | None:
-    found = [serial for serial, sender in _strangers(seen, brand).items() if sender == host]
-    return found[0] if len(found) == 1 else None
-
-
-def _serial_needed(seen: Look, brand: str) -> UsageError:
-    heard = ", ".join(f"{serial} at {at}" for serial, at in _strangers(seen, brand).items())
-    label = "its MAC" if brand == "sintech" else "the serial number on its label"
-    return UsageError(
-        f"Give {label} with --serial." + (f" These have called this PC: {heard}." if heard else "")
-    )

@@ -60,13 +60,18 @@ def machine_option(*, required: bool = False) -> Callable[[F], F]:
         metavar="MACHINE",
         required=required,
         shell_complete=complete_machine,
-        help="A serial or a name.",
+        help="A machine's name or serial.",
     )
 
 
 def day_options(*, required: bool = False) -> Callable[[F], F]:
     first = click.option(
-        "--from", "first_day", type=day, metavar="DATE", required=required, help="The first day."
+        "--from",
+        "first_day",
+        type=day,
+        metavar="DATE",
+        required=required,
+        help="The first day, written like 2026-03-02.",
     )
     last = click.option("--to", "last_day", type=day, metavar="DATE", help="The last day.")
     return lambda command: first(last(command))

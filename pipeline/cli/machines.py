@@ -1,10 +1,14 @@
 """`machine add`, `list`, `remove`, `replace`, `find`, `users` and `set-clock`."""
 
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.pipeline.cli.common import (
     F,
     ask,
@@ -17,12 +21,10 @@ from punchlog.pipeline.cli.common import (
 from punchlog.pipeline.cli.output import say, say_json, table
 from punchlog.pipeline.cli.searching import further_option
 
-_BRANDS = ("zkteco", "hikvision", "dahua", "adms", "sintech", "file")
-
 
 @click.group("machine")
 def machine_group() -> None:
-    """Add, list, replace and look after machines."""
+    """Add, list, replace and look after machines. MACHINE is a name or a serial."""
 
 
 def connection_options(command: F) -> F:
@@ -33,7 +35,7 @@ def connection_options(command: F) -> F:
             "--password",
             envvar="PUNCHLOG_MACHINE_PASSWORD",
             show_envvar=True,
-            help="For ZKTeco, the comm key.",
+            help="ZKTeco: the comm key, if it has one. Hikvision and Dahua: that of its web page.",
         ),
         click.option("--serial", help="For a machine that cannot be asked. For Sintech, its MAC."),
     )
@@ -44,21 +46,64 @@ def connection_options(command: F) -> F:
 
 @machine_group.command()
 @click.argument("host", required=False)
-@click.option("--brand", required=True, type=click.Choice(_BRANDS, case_sensitive=False))
-@click.option("--name", help="Default: its serial.")
+@click.option(
+    "--brand",
+    required=True,
+    type=click.Choice(BRANDS, case_sensitive=False),
+    help="adms is a ZKTeco or eSSL machine that calls this PC. file is for USB exports only.",
+)
+@click.option("--name", help='What you call it, such as "Front door". Default: its serial.')
 @connection_options
-@click.option("--zone", help="Such as Asia/Kolkata. Default: this PC's.")
+@click.option("--zone", help="Its time zone, such as Asia/Kolkata. Default: this PC's.")
 @click.option("--udp", is_flag=True, help="ZKTeco: do not try TCP first.")
 @click.option("--swap-status", is_flag=True, help="ZKTeco: it swaps the status and verify fields.")
 @click.option("--https", is_flag=True, help="Hikvision and Dahua: use HTTPS.")
 def add(**options: Any) -> None:
     """Connect to a machine, learn its serial, and save it.
 
-    Punches that it holds already are not sent until `punchlog backfill` asks for them.
+    HOST is its address, as its network menu shows it. `punchlog search` finds the address and the
+    brand. Punches that it holds already are not sent until `punchlog backfill` asks for them.
     """
+    from punchlog.adapters.host.presence import running_service
     from punchlog.pipeline.actions import enrolling
 
-    tell(enrolling.add(data_folder(), options, ask))
+    brand, folder = options["brand"], data_folder()
+    if brand in PULLED_BRANDS and not options["host"]:
+        raise click.UsageError("Give the machine's address as HOST. `punchlog search` finds it.")
+    # Such a machine locks after a few wrong tries, so none is spent on a forgotten option.
+    if BRANDS[brand].sign_in == "password" and options["password"] is None and sys.stdin.isatty():
+        question = "The password of its web page"
+        options["password"] = click.prompt(
+            question, "", hide_input=True, show_default=False, err=True
+        )
+    with _worded_for_options(brand):
+        result = enrolling.add(folder, options, ask)
+    destination = look().settings.destination.label
+    result.warnings.append(f"Its punches go to {destination}. The data folder is {folder.root}.")
+    if brand != "file" and not running_service(folder):
+        result.warnings.append("Start `punchlog run`, and leave it on, to take in new punches.")
+    tell(result)
+
+
+@contextmanager
+def _worded_for_options(brand: str = "") -> Iterator[None]:
+    """The messages are shared with punchlog.toml, which the person has not touched here."""
+    from punchlog.events.failures import Failure, Kind, UsageError
+
+    try:
+        yield
+    except UsageError as error:
+        message = re.sub(r"^(\w+) in (the new machine|machine '.*')", r"--\1", str(error))
+        raise UsageError(re.sub("^--host", "HOST", message)) from None
+    except Failure as failure:
+        unanswered = (Kind.CONNECT_REFUSED, Kind.CONNECT_RESET, Kind.CONNECT_TIMEOUT)
+        if failure.kind == Kind.WRONG_PASSWORD:
+            advice = "Give the right one with --password."
+        elif failure.kind in (*unanswered, Kind.BAD_REPLY) and brand in PULLED_BRANDS:
+            advice = f"If it may be another brand than {brand}, `punchlog search` tells."
+        else:
+            raise
+        raise Failure(failure.kind, f"{failure}\nNothing was saved. {advice}") from None
 
 
 @machine_group.command("list")
@@ -77,10 +122,14 @@ def list_(as_json: bool) -> None:
     if as_json:
         say_json({"machines": rows})
     elif rows:
-        cells = ([str(value or "") for value in row.values()] for row in rows)
-        say(table([key.capitalize() for key in rows[0]], cells))
+        say(table(("Name", "Serial", "Brand", "Address", "Zone"), map(_cells, rows)))
     else:
         say("No machines yet. Add one with `punchlog machine add`.")
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    address = f"{row['host']}:{row['port']}" if row["port"] else row["host"]
+    return row["name"], row["serial"], row["brand"], address, row["zone"] or ""
 
 
 @machine_group.command()
@@ -103,7 +152,9 @@ def replace(machine: str, **options: Any) -> None:
     """
     from punchlog.pipeline.actions import enrolling
 
-    tell(enrolling.succeed(data_folder(), machine, options, ask))
+    with _worded_for_options():
+        result = enrolling.succeed(data_folder(), machine, options, ask)
+    tell(result)
 
 
 @machine_group.command()

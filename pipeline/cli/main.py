@@ -26,10 +26,15 @@ from punchlog.pipeline.cli import (
     updating,
     waiting,
 )
+from punchlog.pipeline.cli.guidance import GuidingGroup
 from punchlog.pipeline.tuning import tune_process
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=GuidingGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`punchlog COMMAND --help` tells more of each.",
+)
 @click.option(
     "--data",
     envvar="PUNCHLOG_DATA",
@@ -39,10 +44,13 @@ from punchlog.pipeline.tuning import tune_process
 )
 @click.version_option(VERSION, message="punchlog %(version)s")
 def punchlog(data: Path | None) -> None:
-    """Reads attendance machines, and delivers each punch to payroll exactly once."""
+    """Reads attendance machines, and delivers each punch to payroll exactly once.
+
+    New here? `punchlog demo` shows the whole job, and `punchlog setup` sets this PC up.
+    """
 
 
-@punchlog.command()
+@click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """Print the script that completes commands in a shell.
@@ -56,26 +64,20 @@ def completion(shell: str) -> None:
     click.echo(completer(punchlog, {}, "punchlog", "_PUNCHLOG_COMPLETE").source())
 
 
-for module in (
-    machines,
-    syncing,
-    status,
-    listing,
-    waiting,
-    support,
-    evidence,
-    simulating,
-    searching,
-    doctor,
-    handover,
-    installing,
-    updating,
-    setup,
-    pairing,
-    hub,
-):
-    for command in module.COMMANDS:
-        punchlog.add_command(command)
+punchlog.add_topic("Try it, with no machine", *simulating.COMMANDS)
+punchlog.add_topic(
+    "Set up an office",
+    *setup.COMMANDS,
+    *searching.COMMANDS,
+    *machines.COMMANDS,
+    *installing.COMMANDS,
+    *handover.COMMANDS,
+)
+punchlog.add_topic("Bring punches in, and send them", *syncing.COMMANDS)
+punchlog.add_topic("See how things stand", *status.COMMANDS, *listing.COMMANDS, *waiting.COMMANDS)
+punchlog.add_topic("Support and audit", *doctor.COMMANDS, *support.COMMANDS, *evidence.COMMANDS)
+punchlog.add_topic("Many offices", *hub.COMMANDS, *pairing.COMMANDS)
+punchlog.add_topic("This program", *updating.COMMANDS, completion)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Commands that need no real machine."""
 
+import shlex
 import signal
 import sys
 import time
@@ -8,9 +9,8 @@ from contextlib import suppress
 import click
 
 from punchlog.adapters.simulators.registry import BRANDS, simulator
+from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.pipeline.cli.output import say, table, warn
-
-_RELAY_PORTS = {"adms": 8085, "sintech": 5055}
 
 
 @click.command()
@@ -28,23 +28,41 @@ def demo(hub: bool) -> None:
 
 
 @click.command()
-@click.argument("brand", type=click.Choice(BRANDS))
+@click.argument("brand", type=click.Choice(BRANDS, case_sensitive=False))
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
     help="Where it listens (default: any free port), or where it finds the relay.",
 )
 @click.option("--serial", help="Its serial; for Sintech, its MAC.")
-@click.option("--password", default="", help="For ZKTeco, the comm key.")
-@click.option("--people", type=click.IntRange(1, 10_000), default=20, show_default=True)
 @click.option(
-    "--punches", type=click.IntRange(0, 1_000_000), default=200, help="How many it holds already."
+    "--password", default="", help="The password that it demands; for ZKTeco, the comm key."
 )
 @click.option(
-    "--every", type=click.FloatRange(0), default=10, help="Seconds between new punches; 0 for none."
+    "--people",
+    type=click.IntRange(1, 10_000),
+    default=20,
+    metavar="N",
+    help="How many are enrolled on it. Default: 20.",
 )
-@click.option("--fault", "faults", multiple=True, metavar="NAME", help="Switch one on.")
-@click.option("--list-faults", is_flag=True, help="List the switches, and end.")
+@click.option(
+    "--punches",
+    type=click.IntRange(0, 1_000_000),
+    default=200,
+    metavar="N",
+    help="How many it holds already. Default: 200.",
+)
+@click.option(
+    "--every",
+    type=click.FloatRange(0),
+    default=10,
+    metavar="SECONDS",
+    help="The time between new punches, or 0 for none. Default: 10.",
+)
+@click.option(
+    "--fault", "faults", multiple=True, metavar="NAME", help="Imitate a firmware's quirk."
+)
+@click.option("--list-faults", is_flag=True, help="List the quirks, and end.")
 def simulate(
     brand: str,
     port: int | None,
@@ -57,6 +75,7 @@ def simulate(
     list_faults: bool,
 ) -> None:
     """Run a simulated machine on this PC, until Ctrl-C."""
+    from punchlog.events.settings import Relays
     from punchlog.pipeline.demo.people import staffed_machine
 
     imitation = simulator(brand)
@@ -71,16 +90,14 @@ def simulate(
     machine.serial, machine.password = serial or machine.serial, password
     machine.faults.update(faults)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        suppress(KeyboardInterrupt),
-        imitation.serve(machine, port or _RELAY_PORTS.get(brand, 0)) as port,
-    ):
-        verb = "calls" if brand in _RELAY_PORTS else "listens on"
+    pushes = brand in PUSHING_BRANDS
+    usual_port = getattr(Relays(), f"{brand}_port") if pushes else 0
+    with suppress(KeyboardInterrupt), imitation.serve(machine, port or usual_port) as port:
+        verb = "calls" if pushes else "listens on"
         say(f"A simulated {brand} machine with the serial {machine.serial} {verb} 127.0.0.1:{port}")
-        where = (
-            f"--serial {machine.serial}" if brand in _RELAY_PORTS else f"127.0.0.1 --port {port}"
-        )
-        warn(f"Add it with: punchlog machine add {where} --brand {brand}")
+        where = ["--serial", machine.serial] if pushes else [f"127.0.0.1:{port}"]
+        options = ["--brand", brand, *(["--password", password] if password else [])]
+        warn(f"In another terminal, add it: punchlog machine add {shlex.join(where + options)}")
         staff = list(machine.users)
         while True:
             time.sleep(every or 3600)

@@ -19,7 +19,10 @@ from punchlog.pipeline.cli.common import (
 @click.command()
 @json_option
 def sync(as_json: bool) -> None:
-    """Read every machine once, and send all that is queued."""
+    """Read every machine once, and send all that is queued.
+
+    Ends with 1 if a read failed, or punches stay queued.
+    """
     from punchlog.pipeline.actions.requests import Sync
 
     tell(ask(Sync()), as_json)
@@ -27,7 +30,11 @@ def sync(as_json: bool) -> None:
 
 @click.command()
 def run() -> None:
-    """Run the service in the foreground, until Ctrl-C."""
+    """Keep reading the machines and sending their punches, until Ctrl-C.
+
+    Other commands work beside it, from another terminal. `punchlog service install` has the
+    system run it from boot.
+    """
     from punchlog.pipeline.service.process import run_service
 
     run_service(data_folder())
@@ -40,7 +47,8 @@ def run() -> None:
 def backfill(machine: str, first_day: str, last_day: str | None, as_json: bool) -> None:
     """Bring in older punches, and send them.
 
-    Both days count, and --to is today unless given. It is safe to interrupt and to repeat.
+    MACHINE is a name or a serial, as `punchlog machine list` shows. Both days count, and --to is
+    today unless given. It is safe to interrupt and to repeat.
     """
     from punchlog.pipeline.actions.requests import Backfill
 

@@ -31,9 +31,12 @@ def test_from_nothing_to_a_punch_in_the_csv_file(punchlog, door, days_ago):
     door.password = "4321"
     door.punch("7", days_ago(3))
     add = ("machine", "add", f"127.0.0.1:{door.port}", "--brand", "zkteco", "--name", "Front door")
-    assert "comm key" in punchlog(*add, status=1).stderr
+    assert "Give the right one with --password" in punchlog(*add, status=1).stderr
     assert not punchlog.root.exists()
-    assert "would bring 1 older punch" in punchlog(*add, "--password", "4321").stdout
+    added = punchlog(*add, "--password", "4321")
+    assert "would bring 1 older punch" in added.stdout
+    assert str(punchlog.root) in added.stderr
+    assert "Start `punchlog run`" in added.stderr
     assert "already" in punchlog(*add, "--password", "4321", status=2).stderr
 
     record = door.punch("0042")
@@ -278,7 +281,6 @@ def test_import_previews_records_and_does_not_double_what_the_network_brings(
         (("backfill", "Back door", "--from", "2026-01-01"), "There are: Front door (DOOR0001)"),
         (("backfill", "Front door", "--from", "01/02/2026"), "Write it like 2026-03-02"),
         (("backfill", "Front door", "--from", "2026-02-02", "--to", "2026-02-01"), "is after"),
-        (("machine", "add", "--brand", "zkteco"), "needs the key host"),
         (("machine", "add", "--brand", "adms"), "--serial"),
         (("report", "--month", "March"), "Write it like 2026-03"),
         (("simulate", "zkteco", "--fault", "gremlins"), "--list-faults"),
@@ -314,6 +316,7 @@ def test_version_and_completion(punchlog, door):
 
 def test_a_simulated_machine_can_be_added_as_it_says(punchlog):
     command = punchlog.command("simulate", "zkteco", "--punches", "30", "--fault", "record_49")
+    command += ["--password", "4321"]
     with subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as machine:

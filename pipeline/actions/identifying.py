@@ -1,0 +1,120 @@
+"""Learns the serial of a machine that a person has described. Every function here blocks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.machines.registry import open_reader
+from punchlog.events.brands import BRANDS, PULLED_BRANDS
+from punchlog.events.failures import Failure, Kind, PunchlogError, UsageError
+from punchlog.events.lan import is_private
+from punchlog.events.reading import MachineInfo
+from punchlog.events.settings import Machine
+from punchlog.events.words import roughly
+from punchlog.pipeline.actions.requests import ApplySettings, Request, Result
+from punchlog.pipeline.app import World
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.whereabouts.requests import Reach
+from punchlog.stages.decisions.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
+
+# Gets a request carried out by whoever holds the folder's lock, as `submit` does.
+Ask = Callable[[Request], Result]
+# Keys of a [[machine]] table, as typed. Empty values are left out, and a host may end in a port.
+Typed = dict[str, Any]
+
+
+def with_serial(folder: DataFolder, table: Typed, machine: Machine, ask: Ask) -> Typed:
+    """The table with the machine's serial: from itself, where it can be asked.
+
+    `machine` is the table once checked. Its serial means nothing unless the table has one.
+    """
+    seen = Look(folder)
+    strangers = _strangers(seen, machine.brand)
+    callers = [serial for serial, sender in strangers.items() if sender == machine.host]
+    has_serial, has_called = "serial" in table, len(callers) == 1
+    if machine.brand in PULLED_BRANDS or (machine.is_read and not (has_serial or has_called)):
+        serial = _identify_in_any_range(machine, folder, ask).serial
+        if has_serial and not machine.has_serial(serial):
+            raise PunchlogError(f"The machine at {machine.host} has the serial {serial}.")
+    elif has_serial:
+        serial = machine.serial
+    elif has_called:
+        serial = callers[0]
+        # It was only a way to point the machine out, and an address that DHCP gave may change.
+        table = {key: value for key, value in table.items() if key != "host"}
+    else:
+        raise _serial_needed(machine.brand, strangers)
+    for known in seen.settings.machines:
+        if known.has_serial(serial):
+            raise UsageError(f"{serial} is in the settings already, as {known.name!r}.")
+    return table | {"serial": serial}
+
+
+def _strangers(seen: Look, brand: str) -> dict[str, str]:
+    """Serial -> address, of the machines that have called a relay and are not ours."""
+    return {
+        caller.serial: caller.sender
+        for _, caller in seen.replica(None).state.pc.callers
+        if caller.brand == brand and caller.serial and not seen.settings.machine(caller.serial)
+    }
+
+
+def _serial_needed(brand: str, strangers: dict[str, str]) -> UsageError:
+    heard = ", ".join(f"{serial} at {sender}" for serial, sender in strangers.items())
+    label = "its MAC" if BRANDS[brand].is_known_by_mac else "the serial number on its label"
+    return UsageError(
+        f"Give {label} with --serial." + (f" These have called this PC: {heard}." if heard else "")
+    )
+
+
+def _identify_in_any_range(machine: Machine, folder: DataFolder, ask: Ask) -> MachineInfo:
+    try:
+        return _identify(machine, folder)
+    except Failure as failure:
+        if failure.kind != Kind.CONNECT_TIMEOUT or not is_private(machine.host):
+            raise
+        reach = ask(Reach(machine.host))
+        if not reach.data.get("reached"):
+            raise Failure(failure.kind, " ".join(reach.problems) or str(failure)) from None
+    try:
+        return _identify(machine, folder)
+    except Failure:
+        # Gives the second address back.
+        ask(ApplySettings())
+        raise
+
+
+def _identify(machine: Machine, folder: DataFolder) -> MachineInfo:
+    """Wrong passwords are counted across commands, so that trying again cannot lock the machine."""
+    world, brand = World(), BRANDS[machine.brand]
+    tally = folder.run / f"refused by {machine.host} {machine.port or brand.port}"
+    stat, now = world.disk.stat(tally), world.clock.utc().timestamp()
+    age = abs(now - stat.modified_ns / 1e9) if stat else LOCK_SECONDS
+    refusals = stat.size if stat and age < LOCK_SECONDS else 0
+    if refusals >= PASSWORD_TRIES_MAX:
+        raise Failure(
+            Kind.WRONG_PASSWORD,
+            f"{machine.host} has refused {refusals} passwords, and more could lock it. "
+            f"Check the password, and try again in {roughly(LOCK_SECONDS - age)}.",
+        )
+    try:
+        return anyio.run(_info, replace(machine, zone=machine.zone or world.clock.zone()), world)
+    except Failure as failure:
+        if failure.wait_seconds:
+            world.disk.make_folder(folder.run)
+            world.disk.write(tally, refusals, b"x", sync=False)
+        if brand.relay:
+            advice = "If it only pushes, leave its address out, and give --serial from its label."
+            raise Failure(failure.kind, f"{failure} {advice}") from None
+        raise
+
+
+async def _info(machine: Machine, world: World) -> MachineInfo:
+    reader = open_reader(machine, world.network)
+    try:
+        return await reader.info()
+    finally:
+        await reader.close()

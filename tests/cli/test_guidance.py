@@ -1,0 +1,91 @@
+"""The help, and what a newcomer is told after a slip."""
+
+import subprocess
+import sys
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from punchlog.adapters.simulators import dahua
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.events.failures import PunchlogError
+from punchlog.pipeline.cli.main import punchlog as top
+from punchlog.pipeline.demo.office import free_port
+from tests.docs.pages import commands
+
+
+@pytest.fixture
+def said(tmp_path):
+    def run(*words, **options):
+        result = CliRunner().invoke(top, ["--data", str(tmp_path / "data"), *words], **options)
+        is_ours = isinstance(result.exception, PunchlogError)
+        return str(result.exception) if is_ours else result.output
+
+    return run
+
+
+def test_the_help_lists_each_command_once_and_whole(said):
+    text = said("--help", terminal_width=80)
+    listed = [
+        line.split()[0]
+        for line in text.partition("Try it")[2].splitlines()
+        if line[2:3].isalpha() and line[:2] == "  "
+    ]
+    assert sorted(listed) == sorted(top.commands)
+    assert "..." not in text.partition("\n")[2]
+    assert said("help", "machine", "add") == said("machine", "add", "--help")
+
+
+def test_the_help_imports_no_heavy_library():
+    script = "import sys, punchlog.pipeline.cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = {"anyio", "asyncio", "cryptography", "httpx", "msgspec", "rich", "starlette", "tomlkit"}
+    assert not heavy.intersection(loaded)
+
+
+def test_every_command_and_option_says_what_it_does():
+    assert [name for name, command in commands().items() if not command.help] == []
+    assert [
+        f"{name} {option.opts[0]}"
+        for name, command in commands().items()
+        for option in command.params
+        if isinstance(option, click.Option) and not (option.help or option.hidden)
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"),
+    [
+        ("add 127.0.0.1", "You may mean `punchlog machine add`"),
+        ("version", "You may mean `punchlog --version`"),
+        ("status --data elsewhere", "--data goes before the command"),
+        ("backfill Front door --from 2026-03-02", 'in quotes, as in "Front door"'),
+        ("machine add --brand zkteco", "Give the machine's address"),
+        ("machine add 127.0.0.1 --brand zkteco --password abc", "--password must be the comm key"),
+        ("machine add 127.0.0.1 --brand zkteco --name A --zone IST", "--zone is not a time zone"),
+        ("machine add 127.0.0.1:x --brand zkteco", "HOST must be only an address"),
+    ],
+)
+def test_a_slip_gets_its_fix(said, typed, hint):
+    assert hint in said(*typed.split())
+
+
+def test_a_machine_that_does_not_answer_may_be_of_another_brand(said):
+    told = said("machine", "add", f"127.0.0.1:{free_port()}", "--brand", "dahua", "--password", "x")
+    assert "Nothing was saved. If it may be another brand than dahua" in told
+
+
+def test_an_address_may_be_pasted_from_a_browser(said):
+    with dahua.serve(SimulatedMachine("DOOR0001", password="x")) as port:
+        page = f"HTTP://127.0.0.1:{port}/doc/page/login.asp?_1"
+        assert "Added" in said("machine", "add", page, "--brand", "dahua", "--password", "x")
+    assert f" 127.0.0.1:{port} " in said("machine", "list")
+
+
+def test_a_forgotten_password_is_asked_for_on_a_terminal(said, monkeypatch):
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda self: self.mode == "r")
+    with dahua.serve(SimulatedMachine("DOOR0001", password="hunter2")) as port:
+        told = said("machine", "add", f"127.0.0.1:{port}", "--brand", "dahua", input="hunter2\n")
+    assert "Added DOOR0001" in told
+    assert "hunter2" not in told
