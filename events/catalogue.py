@@ -12,7 +12,7 @@ from punchlog.events import (
     upstream,
     whereabouts,
 )
-from punchlog.events.facts import Event, Told
+from punchlog.events.facts import Event, Told, WithRows
 
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     each
@@ -32,5 +32,5 @@ EVENT_TYPES: tuple[type[Event], ...] = tuple(
     if isinstance(each, type)
     and issubclass(each, Event)
     and each.__module__ == module.__name__
-    and each not in (Event, Told, fleet.Change)
+    and each not in (Event, Told, WithRows, fleet.Change)
 )

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from punchlog.events.clock import DAY
 from punchlog.events.failures import Kind
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.spans import Spans
@@ -46,6 +47,17 @@ class Told(Event, frozen=True):
     def told(self, name: str) -> str:
         """`name` is the machine's, or "this PC". It may leave the PC: no address or person."""
         raise NotImplementedError
+
+
+class WithRows(Event, frozen=True):
+    """An event that carries punches, numbered from `first`."""
+
+    first: int
+    punches: list[Punch]
+
+    @property
+    def spans(self) -> Spans:
+        return [(self.first, self.first + len(self.punches) - 1)]
 
 
 def type_name(event_type: type[Event]) -> str:
@@ -159,17 +171,23 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     agreed: datetime | None = None
 
 
-class PunchesRecorded(Event, frozen=True):
-    """Punches of one day, numbered from `first`. They are queued, unless `hold` says why not."""
+class PunchesRecorded(WithRows, frozen=True):
+    """Punches of one day. They are queued, unless `hold` says why not."""
 
-    first: int
-    punches: list[Punch]
     path: Path = "read"
     hold: Hold | None = None
     # History that a person asked for.
     older: bool = False
     # From a file that has no seconds.
     whole_minutes: bool = False
+
+    def probable_shift(self, skew: int) -> int:
+        """From their stamps to when they were really made. `skew` is the clock's at this read."""
+        if self.hold and self.hold.reason == "clock":
+            return self.hold.shift
+        # A measure of the clock now says nothing about the day on which history was stamped. And
+        # all that a clock over a day out stamped is held, so these were made before it went wrong.
+        return 0 if self.older or abs(skew) > DAY.total_seconds() else -skew
 
 
 class PunchesMatched(Event, frozen=True):
@@ -277,6 +295,10 @@ class PunchParked(Event, frozen=True):
     status: int
     code: str
 
+    @property
+    def spans(self) -> Spans:
+        return [(self.number, self.number)]
+
 
 # Changes of state. With no `by`, punchlog made the change itself.
 
@@ -287,11 +309,9 @@ class PunchesRequeued(Event, frozen=True):
     by: str = ""
 
 
-class PunchesShifted(Event, frozen=True):
+class PunchesShifted(WithRows, frozen=True):
     """Held punches, released with corrected times that all fall on one day."""
 
-    first: int
-    punches: list[Punch]
     shift: int
     by: str
 
@@ -307,12 +327,23 @@ class PunchesRestored(Event, frozen=True):
     by: str
 
 
-class PunchesResent(Event, frozen=True):
+class PunchesResent(WithRows, frozen=True):
     """Delivered punches, queued again."""
 
-    first: int
-    punches: list[Punch]
     by: str
+
+
+# The events that have `spans`.
+NamesPunches = (
+    WithRows
+    | BatchStarted
+    | BatchDelivered
+    | BatchRefused
+    | PunchParked
+    | PunchesRequeued
+    | PunchesDismissed
+    | PunchesRestored
+)
 
 
 # The log itself

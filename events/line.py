@@ -57,6 +57,11 @@ def checksum(data: bytes) -> bytes:
     return urlsafe_b64encode(sha256(data).digest())[:_SUM_SIZE]
 
 
+def number_mark(number: int) -> bytes:
+    """Finds a line by its bytes. Inside a JSON string the quotes would be escaped."""
+    return b',"n":%d,"at":' % number
+
+
 def encode_write(
     events: Sequence[Event], at: datetime, first: int, prev: str
 ) -> tuple[list[Line], bytes]:

@@ -7,8 +7,11 @@ from hashlib import blake2b, sha256
 from msgspec import Struct
 
 STATUS_NONE = 255
+VERIFY_UNKNOWN = 255
 STAFF_LENGTH_MAX = 64
 FINGERPRINT_BYTES = 8
+# Of a line of text that is kept raw.
+RAW_BYTES_MAX = 200
 
 Key = tuple[str, str, int]
 
@@ -45,6 +48,11 @@ class RawRecord(Struct, frozen=True, array_like=True):
 
 def is_staff_number(text: str) -> bool:
     return 0 < len(text) <= STAFF_LENGTH_MAX and text.isprintable()
+
+
+def without_zeros(staff: str) -> str:
+    """Machines, files and people all differ on whether 42 is written 0042."""
+    return staff.lstrip("0")
 
 
 def own_spellings(enrolled: Iterable[str]) -> Callable[[str], str]:

@@ -8,12 +8,10 @@ from functools import partial
 from typing import TypeVar
 
 import anyio
-import msgspec
 
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.store.cache import Cache, CacheDamaged
+from punchlog.adapters.store.cache import CacheDamaged
 from punchlog.adapters.store.scan import Scan
-from punchlog.adapters.store.skim import Skim
 from punchlog.adapters.store.writer import SEGMENT_BYTES, Writer, storage_error
 from punchlog.events import facts
 from punchlog.events.clock import Now
@@ -21,11 +19,13 @@ from punchlog.events.facts import Event
 from punchlog.events.failures import Kind, StorageError, Unsaved
 from punchlog.events.line import Line
 from punchlog.events.ports import Disk
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.replica import NO_CACHE, SEGMENTS_WORTH_TELLING, Replica
+from punchlog.pipeline.shelves import Shelves
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.reads import note_damage
 from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.projectors.index import Index
 from punchlog.stages.projectors.seen import SeenKeys
 from punchlog.stages.state import State, encode_state
 from punchlog.stages.views.register import Row
@@ -42,15 +42,13 @@ class Limits:
     segment_bytes: int = SEGMENT_BYTES
     # The most that a start has to replay, unless the snapshot itself is larger.
     snapshot_every_bytes: int = 48 * 1024
-    # While a long log is replayed, seen keys go to the cache at this many events.
-    uncached_entries_max: int = 256
 
 
 class Journal(Replica):
     def __init__(
         self, disk: Disk, data: DataFolder, serial: str | None, time: Timekeeper, limits: Limits
     ) -> None:
-        super().__init__(disk, data, serial)
+        super().__init__(disk, data, serial, on_no_cache=self._tell_no_cache)
         self._time = time
         self._limits = limits
         self._lock = anyio.Lock(fast_acquire=True)
@@ -75,9 +73,7 @@ class Journal(Replica):
         """Saved lines, read back. Any that are damaged are left out."""
         numbers = range(first, min(first + count_max, self.head[0] + 1))
         try:
-            return await self._disk.offload(
-                lambda: Skim(self._disk, self._folder).numbered(numbers)
-            )
+            return await self._disk.offload(lambda: list(self.lines(numbers)))
         except OSError as error:
             raise storage_error(error, self._folder) from error
 
@@ -112,13 +108,17 @@ class Journal(Replica):
                     await self._append(events, now)
         return events
 
-    async def recorded(self, selection: Selection) -> AsyncIterator[list[Row]]:
+    async def in_turn(self, read: Callable[[], T]) -> T:
+        """Runs one of a `Replica`'s look-ups between two writes, and off the event loop."""
         if not self.is_open:
             await self.open()
-        for month in self.months(selection):
-            async with self._lock:
-                rows = await self._blocking(partial(self.month_rows, month, selection))
-            yield rows
+        async with self._lock:
+            return await self._blocking(read)
+
+    async def recorded(self, selection: Selection, staff: str = "") -> AsyncIterator[list[Row]]:
+        """A month at a time."""
+        for month in await self.in_turn(partial(self.months, selection, staff)):
+            yield await self.in_turn(partial(self.month_rows, month, selection, staff))
 
     async def days_at_hand(self, names: Collection[str]) -> Days:
         async with self._lock:
@@ -138,6 +138,7 @@ class Journal(Replica):
             raise StorageError(Kind.DISK_ERROR, f"The disk is failing in {self._folder}.")
         try:
             scan = super().load(use_cache=use_cache)
+            self._shelves.cache.check(after_crash=bool(scan.bytes_read))
         except CacheDamaged:
             scan = super().load(use_cache=False)
         writer = Writer(self._disk, self._folder, scan.end, self._limits.segment_bytes)
@@ -149,14 +150,20 @@ class Journal(Replica):
         self._bytes_since_snapshot = scan.bytes_read
         return scan
 
-    def _while_loading(self, cache: Cache, seen: SeenKeys) -> None:
-        if sum(map(len, seen.uncached.values())) >= self._limits.uncached_entries_max:
-            with suppress(OSError):
-                _save_days(cache, seen)
+    def _tell_no_cache(self, segments: int) -> None:
+        if segments >= SEGMENTS_WORTH_TELLING:
+            log.warning("%s: %s It is being made again.", self._folder.name, NO_CACHE)
+
+    def _while_loading(self, shelves: Shelves, seen: SeenKeys, index: Index) -> None:
+        self._shelve(shelves, seen, index)
+        with suppress(OSError):
+            shelves.cache.flush()
 
     async def _repair(self) -> None:
         if self._writer is None:
             await self._blocking(self.load)
+            if not self._tail:
+                await self._checkpoint_if_due()
         assert self._writer
         if self._tail:
             self._repairs.append(await self._blocking(partial(self._writer.set_aside, self._tail)))
@@ -181,6 +188,9 @@ class Journal(Replica):
             if note.line >= lines[0].n:
                 log.info("%s", note.text)
         self._bytes_since_snapshot += writer.bytes_written - before
+        await self._checkpoint_if_due()
+
+    async def _checkpoint_if_due(self) -> None:
         # A snapshot holds the queue. Waiting for as much new log keeps a backlog linear.
         if self._bytes_since_snapshot > max(self._limits.snapshot_every_bytes, self._snapshot_size):
             with suppress(StorageError):
@@ -190,17 +200,16 @@ class Journal(Replica):
         if self._repairs:
             # A snapshot past damage that is not yet logged would hide it.
             return
+        assert self._writer
         # A cache that cannot be written costs only time at the next start.
         with suppress(OSError):
             try:
-                _save_days(self._cache, self._seen)
+                self._shelve(self._shelves, self._seen, self._index)
+                state = encode_state(self.state)
+                self._shelves.cache.save(self._writer.end, state)
+                self._bytes_since_snapshot, self._snapshot_size = 0, len(state)
             except CacheDamaged:
                 self.load(use_cache=False)
-                return
-            assert self._writer
-            snapshot = encode_state(self.state)
-            self._cache.save(self._writer.end, snapshot)
-            self._bytes_since_snapshot, self._snapshot_size = 0, len(snapshot)
 
     async def _blocking(self, work: Callable[[], T]) -> T:
         try:
@@ -214,8 +223,3 @@ class Journal(Replica):
             since = self.unsaved.since if self.unsaved else self._time.utc()
             self.unsaved = Unsaved(error.kind, str(error), since)
             raise
-
-
-def _save_days(cache: Cache, seen: SeenKeys) -> None:
-    cache.add({day: msgspec.json.encode(entries) for day, entries in seen.uncached.items()})
-    seen.uncached.clear()

@@ -1,5 +1,6 @@
 """Reads a data folder without its lock, so it works beside the service."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from punchlog.adapters.platform.bond import load_bond
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.settings import Settings
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.replica import NO_CACHE, SEGMENTS_WORTH_TELLING, Keeps, Replica
 from punchlog.pipeline.settings import HUB_MARK, find_serial, load_settings
 from punchlog.stages.decisions.pairing import unlisted
 from punchlog.stages.state import State
@@ -19,10 +20,17 @@ from punchlog.stages.views.office import Office
 
 
 class Look:
-    def __init__(self, folder: DataFolder, *, keeps_days: bool = False) -> None:
+    def __init__(
+        self,
+        folder: DataFolder,
+        keeps: Keeps | None = None,
+        warn: Callable[[str], None] = lambda text: None,
+    ) -> None:
         self._folder = folder
         self._disk = SystemDisk()
-        self._keeps_days = keeps_days
+        self._keeps = keeps or Keeps()
+        self._warn = warn
+        self._segments_replayed = 0
         self._replicas: dict[str | None, Replica] = {}
 
     @cached_property
@@ -31,13 +39,22 @@ class Look:
 
     def replica(self, serial: str | None) -> Replica:
         if serial not in self._replicas:
-            replica = Replica(self._disk, self._folder, serial, keeps_days=self._keeps_days)
+            replica = Replica(self._disk, self._folder, serial, self._keeps, self._note_no_cache)
             try:
                 replica.load()
             except OSError as error:
                 raise storage_error(error, self._folder.log_of(serial)) from error
             self._replicas[serial] = replica
         return self._replicas[serial]
+
+    def _note_no_cache(self, segments: int) -> None:
+        before = self._segments_replayed
+        self._segments_replayed += segments
+        if before < SEGMENTS_WORTH_TELLING <= self._segments_replayed:
+            self._warn(
+                f"{NO_CACHE} The answer is the same, but slower. The service, or `punchlog sync`, "
+                f"makes it again; if this keeps showing, first delete {self._folder.cache}."
+            )
 
     def replicas(self, typed: str | None) -> list[Replica]:
         """The machine that a person named, or all that have a log."""

@@ -1,20 +1,42 @@
 """One log's state, from its snapshot and the lines after it. It blocks, and writes nothing."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.store.cache import Cache, CacheDamaged
-from punchlog.adapters.store.scan import Position, Scan, is_unchanged
+from punchlog.adapters.store.cache import Cache, CacheDamaged, Snapshot, read_snapshot
+from punchlog.adapters.store.scan import Scan, is_unchanged, segments_in
+from punchlog.adapters.store.skim import Skim
+from punchlog.events.line import Line
 from punchlog.events.ports import Disk
+from punchlog.events.punch import without_zeros
+from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
-from punchlog.stages.projectors.seen import UNDATED, Day, Entry, SeenKeys
+from punchlog.stages.projectors.index import Index
+from punchlog.stages.projectors.seen import UNDATED, Day, SeenKeys
 from punchlog.stages.state import State, decode_state, folder
 from punchlog.stages.views.register import Register, Row
 
-_decode_entries = msgspec.json.Decoder(list[Entry]).decode
+T = TypeVar("T")
+
+NO_CACHE = "The cache is missing, outdated or damaged, so the whole log has to be read."
+# About a third of a second's replay.
+SEGMENTS_WORTH_TELLING = 8
+
+
+class Keeps(msgspec.Struct, frozen=True):
+    """What will be asked beside the state. Without a cache, all of that has to stay in memory."""
+
+    # The days whose punches will be listed.
+    days: Selection | None = None
+    index: bool = False
+
+
+ALL_DAYS = Keeps(Selection())
+EVERYTHING = Keeps(Selection(), index=True)
 
 
 class Replica:
@@ -22,74 +44,105 @@ class Replica:
     state_type = State
 
     def __init__(
-        self, disk: Disk, data: DataFolder, serial: str | None, *, keeps_days: bool = True
+        self,
+        disk: Disk,
+        data: DataFolder,
+        serial: str | None,
+        keeps: Keeps = EVERYTHING,
+        on_no_cache: Callable[[int], None] = lambda segments: None,
     ) -> None:
-        """`serial` is None for the PC's own log. Counts need no days, and so little memory."""
+        """`serial` is None for the PC's own log. `on_no_cache` hears before a whole replay."""
         self.serial = serial or ""
         self._disk = disk
         self._folder = data.log_of(serial)
         self._cache_folder = data.cache_of(serial)
-        self._keeps_days = keeps_days
+        self._keeps = keeps
+        self._on_no_cache = on_no_cache
         self.state = self.state_type()
         # Stretches of lost lines that the log does not yet mention.
         self.gaps: list[tuple[int, int]] = []
 
     def load(self, *, use_cache: bool = True) -> Scan:
-        cache, seen = Cache(self._disk, self._cache_folder), SeenKeys()
-        state, position = (use_cache and self._snapshot(cache)) or (self.state_type(), None)
-        if position is None:
-            cache.months = {}
-        apply = folder(state, seen) if self._keeps_days else folder(state)
-        scan = Scan(self._disk, self._folder, position)
-        for line in scan:
-            apply(line)
-            if not line.n % 64:
-                self._while_loading(cache, seen)
-        self.state, self._seen, self._cache, self._apply = state, seen, cache, apply
+        state, snapshot = (use_cache and self._snapshot()) or (self.state_type(), None)
+        if snapshot is None:
+            self._on_no_cache(len(segments_in(self._disk, self._folder)))
+        shelves = Shelves(Cache(self._disk, self._cache_folder, snapshot))
+        seen, index = SeenKeys(), Index(state.clocks.measure)
+        apply = folder(state, *[seen] * bool(self._keeps.days), *[index] * self._keeps.index)
+        scan = Scan(self._disk, self._folder, snapshot.position if snapshot else None)
+        for lines in scan.by_segment():
+            self._while_loading(shelves, seen, index)
+            for line in lines:
+                apply(line)
+        self.state, self._apply = state, apply
+        self._shelves, self._seen, self._index = shelves, seen, index
         self.gaps = [gap for gap in scan.gaps if gap not in state.health.damage]
         return scan
 
-    def _snapshot(self, cache: Cache) -> tuple[State, Position] | None:
-        if (found := cache.load()) and is_unchanged(self._disk, self._folder, found[0]):
+    def _snapshot(self) -> tuple[State, Snapshot] | None:
+        snapshot = read_snapshot(self._disk, self._cache_folder)
+        if snapshot and is_unchanged(self._disk, self._folder, snapshot.position):
             with suppress(msgspec.DecodeError):
-                return decode_state(found[1], self.state_type), found[0]
+                return decode_state(snapshot.state, self.state_type), snapshot
         return None
 
-    def _while_loading(self, cache: Cache, seen: SeenKeys) -> None:
-        pass
+    def _while_loading(self, shelves: Shelves, seen: SeenKeys, index: Index) -> None:
+        self._shelve(shelves, seen, index)
 
-    def days(self, names: Collection[str]) -> dict[str, Day]:
-        days = {name: self._seen.open[name] for name in names if name in self._seen.open}
-        by_month: dict[str, set[str]] = {}
-        for name in names:
-            if name not in days:
-                by_month.setdefault(name[:7], set()).add(name)
-        seen = self._seen
-        for month, wanted in by_month.items():
-            entries = self._entries(month, wanted)
-            days.update((name, Day(entries.get(name, ()))) for name in wanted)
-        # A damaged cache was rebuilt on the way, so the days found before it are not the log's.
-        return days if seen is self._seen else self.days(names)
+    def _shelve(self, shelves: Shelves, seen: SeenKeys, index: Index) -> None:
+        shelves.put_seen(seen, self._keeps.days or Selection())
+        shelves.put_index(index)
 
-    def months(self, selection: Selection) -> list[str]:
-        months = {*self._cache.months, *(day[:7] for day in self._seen.uncached)} - {UNDATED}
-        first, last = selection.first_day[:7], selection.last_day[:7] or "9999"
-        return sorted(month for month in months if first <= month <= last)
-
-    def month_rows(self, month: str, selection: Selection) -> list[Row]:
-        days = {name for n in range(1, 32) if selection.has_day(name := f"{month}-{n:02}")}
-        entries = self._entries(month, days)
-        register = Register(self.state.ledger)
-        return [row for day in sorted(entries) for row in register.rows(entries[day])]
-
-    def _entries(self, month: str, days: set[str]) -> dict[str, list[Entry]]:
-        entries: dict[str, list[Entry]] = {}
+    def look_up(self, find: Callable[[Shelves], T]) -> T:
+        """A damaged cache costs a replay, after which `state` is another object."""
         try:
-            for day, stored in self._cache.read(month, days):
-                entries.setdefault(day, []).extend(_decode_entries(stored))
+            self._shelve(self._shelves, self._seen, self._index)
+            return find(self._shelves)
         except CacheDamaged:
             self.load(use_cache=False)
-            return self._entries(month, days)
-        for day in days & self._seen.uncached.keys():
-            entries.setdefault(day, []).extend(self._seen.uncached[day])
-        return entries
+            self._shelve(self._shelves, self._seen, self._index)
+            return find(self._shelves)
+
+    def days(self, names: Collection[str]) -> dict[str, Day]:
+        closed = [name for name in names if name not in self._seen.open]
+        seen = self._seen
+        entries = self.look_up(lambda shelves: shelves.entries(closed)) if closed else {}
+        if seen is not self._seen:
+            # A replay has closed the days that were open.
+            return self.days(names)
+        return {name: seen.open.get(name) or Day(entries.get(name, ())) for name in names}
+
+    def months(self, selection: Selection, staff: str = "") -> list[str]:
+        """Those that may have punches. With `staff`, that person's; only then does it block."""
+        if staff:
+            months = self.look_up(lambda shelves: shelves.months_of(staff))
+        else:
+            months = {day[:7] for day in [*self._seen.uncached]} | self._shelves.months()
+        first, last = selection.first_day[:7], selection.last_day[:7] or "9999"
+        return sorted(month for month in months - {UNDATED} if first <= month <= last)
+
+    def month_rows(self, month: str, selection: Selection, staff: str = "") -> list[Row]:
+        """In order of time. With `staff`, only that person's, with or without zeros before it."""
+
+        def find(shelves: Shelves) -> list[Row]:
+            days = shelves.numbers_of(staff, month) if staff else _days_of(month)
+            entries = shelves.entries(filter(selection.has_day, days))
+            register = Register(self.state.ledger)
+            return [row for day in sorted(entries) for row in register.rows(entries[day])]
+
+        rows, bare = self.look_up(find), without_zeros(staff)
+        return [row for row in rows if without_zeros(row[1].staff) == bare] if staff else rows
+
+    def lines(self, numbers: Iterable[int]) -> Iterator[Line]:
+        """The numbers must rise. Lines that are damaged are left out."""
+        return Skim(self._disk, self._folder).numbered(numbers)
+
+    def counts(self, selection: Selection) -> dict[str, int]:
+        """How many punches were recorded on each day, as they were stamped."""
+        months = self.months(selection)
+        counts = self.look_up(lambda shelves: shelves.counts(months))
+        return {day: counts[day] for day in sorted(counts) if selection.has_day(day)}
+
+
+def _days_of(month: str) -> list[str]:
+    return [f"{month}-{day:02}" for day in range(1, 32)]

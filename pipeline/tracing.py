@@ -1,32 +1,32 @@
 """Feeds a tracer: all the lines of a log from anywhere, or of our own only those that matter."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import defaultdict
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
-import orjson
-
-from punchlog.adapters.host.disk import SystemDisk
-from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.store.skim import Skim
-from punchlog.events import facts
-from punchlog.events.clock import DAY
 from punchlog.events.failures import UsageError
+from punchlog.events.spans import spans_of
 from punchlog.pipeline.replica import Replica
-from punchlog.pipeline.sources import LogSource
+from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
-from punchlog.stages.projectors.ledger import Ledger
-from punchlog.stages.projectors.seen import Day
-from punchlog.stages.runs import Run
-from punchlog.stages.state import applier, folder
+from punchlog.stages.projectors.ledger import UNDELIVERED
+from punchlog.stages.runs import numbered
+from punchlog.stages.state import State, applier, folder
 from punchlog.stages.views.status import Json
-from punchlog.stages.views.trace import Traced, trace
-from punchlog.stages.views.tracer import Question, Tracer, suggested_time
+from punchlog.stages.views.trace import LeftOut, Traced, trace
+from punchlog.stages.views.tracer import Question, Tracer
 
 if TYPE_CHECKING:
     from punchlog.adapters.evidence.manifest import Manifest
+    from punchlog.pipeline.sources import LogSource
 
-_MOVES = [b'"type":"punches_%b"' % name for name in (b"requeued", b"dismissed", b"restored")]
+# Of the days on which the person punched. That is a whole month's pay, and more than a screen.
+DAYS_SHOWN_MAX = 31
+
+# For each log, the numbers of some of its punches.
+Numbers = dict[Replica, set[int]]
 
 
 def caveats(question: Question, manifest: "Manifest | None") -> list[str]:
@@ -45,13 +45,13 @@ def caveats(question: Question, manifest: "Manifest | None") -> list[str]:
     return found
 
 
-def trace_sources(question: Question, sources: list[LogSource]) -> Json:
+def trace_sources(question: Question, sources: list["LogSource"]) -> Json:
     """As of the last line of any of them."""
     machines: list[Traced] = []
     now = datetime.fromtimestamp(0, UTC)
     for source in sources:
         state = source.opening()
-        tracer, line = Tracer(question, state.ledger), None
+        tracer, line = Tracer(question, state), None
         apply = folder(state, tracer)
         for line in (scan := source.scan()):
             apply(line)
@@ -62,68 +62,75 @@ def trace_sources(question: Question, sources: list[LogSource]) -> Json:
     return trace(question, machines, now)
 
 
-def trace_own(question: Question, data: DataFolder, replicas: list[Replica], now: datetime) -> Json:
-    machines = []
-    for replica in replicas:
-        tracer = _trace_own(question, Skim(SystemDisk(), data.log_of(replica.serial)), replica)
-        tracer.has_gaps = bool(replica.gaps)
-        machines.append((replica.serial, replica.state, tracer))
-    return trace(question, machines, now)
-
-
-def _trace_own(question: Question, skim: Skim, replica: Replica) -> Tracer:
-    if not question.day:
-        return _skim(question, skim, 0)
-    day = replica.days([question.day])[question.day]
-    start = skim.index_at(question.window()[0])
-    tracer = _skim(question, skim, start)
-    # A wrong clock can have a punch recorded before its day. The cache says which there must be.
-    found = {
-        story.number
-        for story in tracer.stories()
-        if isinstance(story.lines[0].event, facts.PunchesRecorded)
+def trace_own(
+    question: Question, replicas: list[Replica], now: datetime, days_max: int | None = None
+) -> Json:
+    """With no day in the question, it tells of the person's latest `days_max` days."""
+    numbers, first_day = _latest(question, replicas, days_max)
+    tracers = {
+        each: each.look_up(partial(_follow, question, each, numbers[each])) for each in replicas
     }
-    if start and not found.issuperset(_numbers(question, day, replica.state.ledger)):
-        tracer = _skim(question, skim, 0)
-    tracer.has_history = bool(day.history)
-    return tracer
+    machines = [(each.serial, each.state, tracer) for each, tracer in tracers.items()]
+    left_out = LeftOut(first_day, _undelivered(question, numbers)) if first_day else None
+    return trace(question, machines, now, left_out)
 
 
-def _numbers(question: Question, day: Day, ledger: Ledger) -> Iterator[int]:
-    entries: list[facts.PunchesRecorded | facts.PunchesShifted] = [*day.recorded, *day.shifted]
-    for entry in entries:
-        numbered = enumerate(entry.punches, entry.first)
-        yield from (number for number, punch in numbered if question.is_about(punch.staff))
-    doubted: list[Run] = [*ledger.held, *ledger.dismissed]
-    for run in doubted:
-        for number, punch in enumerate(run.punches, run.first):
-            if (
-                question.is_about(punch.staff)
-                and suggested_time(punch, run.hold)[:10] == question.day
-            ):
-                yield number
+def _latest(
+    question: Question, replicas: list[Replica], days_max: int | None
+) -> tuple[Numbers, str]:
+    """The punches to tell of and, if there are earlier ones, the first day that is told."""
+    staff, chosen = question.staff, Selection(first_day=question.day, last_day=question.day)
+    places = defaultdict(list)
+    for replica in replicas:
+        for month in replica.months(chosen, staff):
+            places[month].append(replica)
+    by_day: defaultdict[str, Numbers] = defaultdict(dict)
+    for month in sorted(places, reverse=True):
+        find = partial(Shelves.numbers_of, staff=staff, month=month, day=question.day)
+        for replica in places[month]:
+            for day, found in replica.look_up(find).items():
+                by_day[day][replica] = found
+        if days_max and len(by_day) > days_max:
+            break
+    days = sorted(by_day, reverse=True)[:days_max]
+    numbers = {
+        replica: {number for day in days for number in by_day[day].get(replica, ())}
+        for replica in replicas
+    }
+    return numbers, days[-1] if len(days) < len(by_day) else ""
 
 
-def _skim(question: Question, skim: Skim, start: int) -> Tracer:
-    tracer = Tracer(question, Ledger())
+def _follow(question: Question, replica: Replica, numbers: set[int], shelves: Shelves) -> Tracer:
+    tracer = Tracer(question, State())
     apply = applier(tracer)
-    # The end of the staff number, as zeros may stand before it, and the start of the time.
-    row = orjson.dumps([question.staff.lstrip("0"), question.day])[2:-2]
-    needles = [row]
-    if question.day:
-        first = question.window()[0]
-        needles += [b'"at":"%b' % str((first + n * DAY).date()).encode() for n in range(3)]
-        needles.append(b'"reason":"clock"')
-    unread = 0
-    for index in range(start, len(skim.segments)):
-        states = tracer.states()
-        if "queued" not in states:
-            data = skim.data(index)
-            if not any(each in data for each in needles + _MOVES * bool(states - {"delivered"})):
-                continue
-        if measure := skim.last_with(b'"type":"clock_measured"', range(unread, index)):
-            apply(measure)
-        for line in skim.lines(index):
+    if lines := shelves.lines_about(numbers):
+        is_queued = bool(replica.state.ledger.queued.find(spans_of(numbers)))
+        for line in replica.lines(sorted(lines | _lines_around(lines, is_queued, shelves))):
             apply(line)
-        unread = index + 1
+    tracer.forget_all_but(numbers)
+    tracer.has_gaps = bool(replica.gaps)
+    if question.day:
+        tracer.times.reads = shelves.reads(*question.window())
+        tracer.has_history = shelves.has_history(question.day)
     return tracer
+
+
+def _lines_around(lines: set[int], is_queued: bool, shelves: Shelves) -> set[int]:
+    """The measure of the clock before each of these, and what held the sending up meanwhile."""
+    measures, setbacks = shelves.lines("measures"), shelves.lines("setbacks")
+    before = {measures[at - 1] for line in lines if (at := bisect_left(measures, line))}
+    end = None if is_queued else bisect_left(setbacks, max(lines))
+    return before.union(setbacks[bisect_left(setbacks, min(lines)) : end])
+
+
+def _undelivered(question: Question, told: Numbers) -> dict[str, int]:
+    """How many of the person's punches that are not told of are in each state but delivered."""
+    counts = {
+        state: sum(
+            question.is_about(punch.staff) and number not in numbers
+            for replica, numbers in told.items()
+            for number, punch in numbered(getattr(replica.state.ledger, state))
+        )
+        for state in UNDELIVERED
+    }
+    return {state: count for state, count in counts.items() if count}

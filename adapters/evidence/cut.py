@@ -12,7 +12,7 @@ from punchlog.adapters.evidence.manifest import Link
 from punchlog.adapters.evidence.readonly import ReadOnlyDisk
 from punchlog.adapters.store.scan import Position, Scan, segment_path, segments_in
 from punchlog.events.failures import StorageError
-from punchlog.events.line import decode_line
+from punchlog.events.line import decode_line, number_mark
 from punchlog.events.ports import Disk
 from punchlog.events.words import count
 
@@ -70,7 +70,7 @@ class Cut(ReadOnlyDisk):
                 yield max(segment, first), data
 
     def _without_superseded(self, segment: int, data: bytes, following: int) -> bytes:
-        end = _end_of(data, b',"n":%d,"at":' % (following - 1))
+        end = _end_of(data, number_mark(following - 1))
         rest = data[end:]
         if not rest or any(x.n < following for x in map(decode_line, rest.split(b"\n")) if x):
             return data

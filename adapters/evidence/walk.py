@@ -9,7 +9,7 @@ from msgspec import Struct
 from punchlog.adapters.evidence.cut import Segment
 from punchlog.adapters.evidence.manifest import Link
 from punchlog.events.failures import StorageError
-from punchlog.events.line import Line, decode_line
+from punchlog.events.line import Line, decode_line, number_mark
 
 Wrong = Literal["changed", "missing", "repeated", "reordered", "added", "newer_format"]
 
@@ -93,5 +93,5 @@ class Walk:
 
 
 def _has_line(texts: Iterable[bytes], number: int) -> bool:
-    mark = b',"n":%d,"at":' % number
+    mark = number_mark(number)
     return any(mark in text[:48] and decode_line(text) for text in texts)

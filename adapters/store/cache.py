@@ -1,10 +1,12 @@
-"""One log's cache: a snapshot of its state, and its seen keys in a file for each month.
+"""One log's cache: a snapshot of its state, and shelves of what is looked up in its history.
 
-Nothing here is synced, and all of it is checked when it is read. A month's file only grows, and
-the snapshot says how much of it counts, so a reader never sees the two disagree.
+A shelf is a file of lines, each a label, a space and some bytes. It only grows, and the snapshot
+says how much of it counts, so a reader never sees the two disagree. Nothing here is synced, and
+all of it is checked when it is read.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
@@ -15,19 +17,21 @@ from punchlog.adapters.store.scan import Position
 from punchlog.events import VERSION
 from punchlog.events.ports import Disk
 
-# Raise the number when a projector changes between releases.
-_EDITION = f"{VERSION}/2"
+# Raise the number when a projector or a shelf changes between releases.
+_EDITION = f"{VERSION}/3"
+# More than the last few saves of an ordinary day write to.
+_LATEST_SHELVES = 12
 
 
 class CacheDamaged(Exception):
     pass
 
 
-class _Snapshot(msgspec.Struct):
+class Snapshot(msgspec.Struct):
     edition: str
     position: Position
-    # Month -> the size and CRC of its file.
-    months: dict[str, tuple[int, int]]
+    # Name -> the size and CRC of its file. The one that was written last comes last.
+    shelves: dict[str, tuple[int, int]]
     state: msgspec.Raw
 
 
@@ -45,54 +49,73 @@ def read_checked(disk: Disk, path: Path) -> bytes | None:
     return None
 
 
+def read_snapshot(disk: Disk, folder: Path) -> Snapshot | None:
+    with suppress(msgspec.DecodeError):
+        body = read_checked(disk, folder / "snapshot") or b""
+        snapshot = msgspec.json.decode(body, type=Snapshot)
+        if snapshot.edition == _EDITION:
+            return snapshot
+    return None
+
+
 class Cache:
-    def __init__(self, disk: Disk, folder: Path) -> None:
+    """What is added can be read at once. It stays in memory until `flush`."""
+
+    def __init__(self, disk: Disk, folder: Path, snapshot: Snapshot | None = None) -> None:
         self._disk = disk
         self._folder = folder
-        self.months: dict[str, tuple[int, int]] = {}
+        self._saved = snapshot.shelves if snapshot else {}
+        self._unsaved: defaultdict[str, bytearray] = defaultdict(bytearray)
 
-    def load(self) -> tuple[Position, bytes] | None:
-        body = read_checked(self._disk, self._folder / "snapshot")
-        with suppress(msgspec.DecodeError):
-            snapshot = msgspec.json.decode(body or b"", type=_Snapshot)
-            if snapshot.edition == _EDITION:
-                self.months = snapshot.months
-                return snapshot.position, bytes(snapshot.state)
-        return None
+    def shelves(self) -> set[str]:
+        return {*self._saved, *self._unsaved}
+
+    def add(self, shelf: str, label: str, data: bytes) -> None:
+        self._unsaved[shelf] += b"%b %b\n" % (label.encode(), data)
+
+    def read(self, shelf: str, labels: Container[str] | None = None) -> Iterator[tuple[str, bytes]]:
+        data, start = self._saved_part(shelf) + self._unsaved.get(shelf, b""), 0
+        while start < len(data):
+            space, end = data.index(b" ", start), data.index(b"\n", start)
+            label = data[start:space].decode()
+            if labels is None or label in labels:
+                yield label, data[space + 1 : end]
+            start = end + 1
+
+    def flush(self) -> None:
+        if self._unsaved:
+            self._disk.make_folder(self._folder)
+        for shelf, data in list(self._unsaved.items()):
+            size, crc = self._saved.get(shelf, (0, 0))
+            path = self._folder / shelf
+            if size and (self._disk.stat(path) or (0,))[0] < size:
+                raise CacheDamaged
+            self._disk.write(path, size, bytes(data), sync=False)
+            self._saved.pop(shelf, None)
+            self._saved[shelf] = (size + len(data), crc32(data, crc))
+            del self._unsaved[shelf]
 
     def save(self, position: Position, state: bytes) -> None:
+        self.flush()
         self._disk.make_folder(self._folder)
-        snapshot = _Snapshot(_EDITION, position, self.months, msgspec.Raw(state))
+        snapshot = Snapshot(_EDITION, position, self._saved, msgspec.Raw(state))
         write_checked(self._disk, self._folder / "snapshot", msgspec.json.encode(snapshot))
 
-    def add(self, days: Mapping[str, bytes]) -> None:
-        """Adds all of these, or none."""
-        self._disk.make_folder(self._folder)
-        additions: dict[str, list[bytes]] = {}
-        for day, entries in days.items():
-            additions.setdefault(day[:7], []).append(b"%b %b\n" % (day.encode(), entries))
-        months = dict(self.months)
-        for month, lines in additions.items():
-            size, crc = months.get(month, (0, 0))
-            stat = self._disk.stat(self._folder / month)
-            if (stat.size if stat else 0) < size:
-                raise CacheDamaged
-            data = b"".join(lines)
-            self._disk.write(self._folder / month, size, data, sync=False)
-            months[month] = (size + len(data), crc32(data, crc))
-        self.months = months
+    def check(self, *, after_crash: bool) -> None:
+        """Finds the damage that a person or a power cut does. Reading all would slow each start."""
+        if not self._saved.keys() <= set(self._disk.names(self._folder)):
+            raise CacheDamaged
+        for shelf in list(self._saved)[-_LATEST_SHELVES:] if after_crash else ():
+            self._saved_part(shelf)
 
-    def read(self, month: str, days: Collection[str] | None = None) -> Iterator[tuple[str, bytes]]:
-        if month not in self.months:
-            return
-        size, crc = self.months[month]
+    def _saved_part(self, shelf: str) -> bytes:
+        if shelf not in self._saved:
+            return b""
+        size, crc = self._saved[shelf]
         try:
-            data = self._disk.read(self._folder / month, size)
+            data = self._disk.read(self._folder / shelf, size)
         except OSError as error:
             raise CacheDamaged from error
         if crc32(data) != crc:
             raise CacheDamaged
-        for line in data.split(b"\n")[:-1]:
-            day = line[: line.index(b" ")].decode()
-            if days is None or day in days:
-                yield day, line[len(day) + 1 :]
+        return data

@@ -71,9 +71,9 @@ class Scan:
         self.bytes_read = 0
 
     def __iter__(self) -> Iterator[Line]:
-        return chain.from_iterable(self._segments())
+        return chain.from_iterable(self.by_segment())
 
-    def _segments(self) -> Iterator[list[Line]]:
+    def by_segment(self) -> Iterator[list[Line]]:
         segments = [s for s in segments_in(self._disk, self._folder) if s >= self.end.segment]
         earlier_crc = self.end.earlier_segments_crc
         for segment, following in zip_longest(segments, segments[1:]):

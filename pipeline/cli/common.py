@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from punchlog.adapters.host.folder import DataFolder
     from punchlog.pipeline.actions.requests import Request, Result
     from punchlog.pipeline.look import Look
+    from punchlog.pipeline.replica import Keeps
     from punchlog.stages.decisions.waiting import Selection
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,10 +29,10 @@ def data_folder() -> DataFolder:
     return DataFolder(root.expanduser().resolve())
 
 
-def look(*, keeps_days: bool = False) -> Look:
+def look(keeps: Keeps | None = None) -> Look:
     from punchlog.pipeline.look import Look
 
-    return Look(data_folder(), keeps_days=keeps_days)
+    return Look(data_folder(), keeps, warn)
 
 
 def day(text: str) -> str:

@@ -31,8 +31,10 @@ def punches(
     machine: str | None, first_day: str | None, last_day: str | None, form: str, as_json: bool
 ) -> None:
     """List recorded punches with their state."""
-    seen = look(keeps_days=True)
-    months = _months(seen.replicas(machine), selection(seen, machine, first_day, last_day))
+    from punchlog.pipeline.replica import Keeps
+
+    chosen = selection(look(), machine, first_day, last_day)
+    months = _months(look(Keeps(chosen)).replicas(machine), chosen)
     if as_json:
         say_json({"punches": [row for month in months for row in _json_rows(month)]})
     else:
@@ -124,12 +126,13 @@ def report(month: str | None, out: Path | None, machine: str | None, as_json: bo
     from msgspec import structs
 
     from punchlog.events.words import count
+    from punchlog.pipeline.replica import ALL_DAYS
     from punchlog.pipeline.sheets import as_workbook, month_sheet
 
     if out and out.suffix.lower() != ".xlsx":
         raise click.BadParameter("the name must end in .xlsx.", param_hint="--out")
     month = month or _month("")
-    replicas = look(keeps_days=True).replicas(machine)
+    replicas = look(ALL_DAYS).replicas(machine)
     sheet = month_sheet(replicas, month)
     if out:
         out.write_bytes(as_workbook(month, sheet))

@@ -11,7 +11,6 @@ import click
 
 from punchlog.pipeline.cli.common import (
     ask,
-    data_folder,
     day,
     day_options,
     json_option,
@@ -138,6 +137,7 @@ def replay(
 @click.command()
 @click.argument("staff")
 @click.option("--date", type=day, metavar="DATE", help="Only that day, in the office's time.")
+@click.option("--all", "every_day", is_flag=True, help="Every day, and not only the latest 31.")
 @machine_option()
 @click.option(
     "--path",
@@ -147,7 +147,12 @@ def replay(
 )
 @json_option
 def trace(
-    staff: str, date: str | None, machine: str | None, path: Path | None, as_json: bool
+    staff: str,
+    date: str | None,
+    every_day: bool,
+    machine: str | None,
+    path: Path | None,
+    as_json: bool,
 ) -> None:
     """Follow one person's punches from the machine to the destination.
 
@@ -155,6 +160,7 @@ def trace(
     """
     from punchlog.events.punch import is_staff_number
     from punchlog.pipeline import tracing
+    from punchlog.pipeline.replica import Keeps
     from punchlog.stages.views.tracer import Question
 
     if not is_staff_number(staff.strip()):
@@ -172,8 +178,9 @@ def trace(
             chosen = only_machine(sources, machine) if machine else sources
             view = tracing.trace_sources(question, chosen)
     else:
-        replicas = look(keeps_days=bool(date)).replicas(machine)
-        view = tracing.trace_own(question, data_folder(), replicas, datetime.now(UTC))
+        replicas = look(Keeps(index=True)).replicas(machine)
+        days_max = None if every_day else tracing.DAYS_SHOWN_MAX
+        view = tracing.trace_own(question, replicas, datetime.now(UTC), days_max)
     if as_json:
         say_json(view)
     else:

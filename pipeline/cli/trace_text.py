@@ -13,6 +13,8 @@ def trace_text(view: Json) -> str:
     staff, punches = view["staff"], view["punches"]
     who = " or ".join(f"{name} ({number})" for number, name in view["names"].items() if name)
     when = f" on {view['date']}" if view["date"] else ""
+    if left_out := view["left_out"]:
+        when = f" since {left_out['before']}"
     found = count(len(punches)) if punches else "no punch"
     parts = [f"{who or f'Staff number {staff}'} has {found}{when}."]
     if others := sorted({punch["staff"] for punch in punches} - {staff}):
@@ -24,9 +26,20 @@ def trace_text(view: Json) -> str:
     # With a date, a second punch may be the one that is missed.
     if view["date"] or not punches:
         parts += ["\n  ".join(_machine(machine)) for machine in view["machines"]]
+    if left_out:
+        parts.append(_left_out(staff, left_out))
     if not view["machines"]:
         parts.append("There are no machines yet.")
     return "\n\n".join(parts)
+
+
+def _left_out(staff: str, left_out: Json) -> str:
+    waiting = ", ".join(f"{number:,} {state}" for state, number in left_out["undelivered"].items())
+    fate = f"Not all of them were delivered: {waiting}" if waiting else "They were all delivered"
+    return (
+        f"Punches before {left_out['before']} are not shown. {fate}.\n"
+        f"`punchlog trace {staff} --date DATE` shows one day, and --all shows every day."
+    )
 
 
 def _punch(punch: Json) -> Iterator[str]:

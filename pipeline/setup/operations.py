@@ -26,6 +26,7 @@ from punchlog.pipeline.actions.submit import submit
 from punchlog.pipeline.doctor.requests import ApplyProxy, Diagnose
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.pairing.requests import CheckIn, Pair, Unpair
+from punchlog.pipeline.replica import ALL_DAYS
 from punchlog.pipeline.settings import find_machine, load_file
 from punchlog.pipeline.setup import choosing
 from punchlog.pipeline.setup.invitation import offered_platform
@@ -191,7 +192,7 @@ class Operations:
             month = sheets.month_meant(month)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        replicas = Look(self.folder, keeps_days=True).replicas(None)
+        replicas = Look(self.folder, ALL_DAYS).replicas(None)
         sheet, result = sheets.month_sheet(replicas, month), Result()
         if held := sum(replica.state.ledger.held.count for replica in replicas):
             result.warnings.append(f"This leaves out {count(held, 'held punch')}.")

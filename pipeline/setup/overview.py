@@ -15,6 +15,7 @@ from punchlog.events.failures import UsageError
 from punchlog.events.settings import AnyDestination, CsvFile, Machine, Platform
 from punchlog.events.words import fast_or_slow
 from punchlog.pipeline.look import Look
+from punchlog.pipeline.replica import ALL_DAYS
 from punchlog.pipeline.setup.choosing import chosen_table
 from punchlog.pipeline.setup.wording import Said, said
 from punchlog.stages.decisions.waiting import Selection
@@ -83,7 +84,7 @@ class Overview:
         days = [wall_text(office.now - back * DAY, state.profile.zone)[:10] for back in (1, 0)]
         mark = state.ledger.counts(), days, len(state.profile.names), office.name(serial)
         if state.ledger.recorded and self._latest.get(serial, (None,))[0] != mark:
-            replica = Look(self._folder, keeps_days=True).replica(serial)
+            replica = Look(self._folder, ALL_DAYS).replica(serial)
             recent = Selection(first_day=days[0], last_day=days[1])
             rows = [row for m in replica.months(recent) for row in replica.month_rows(m, recent)]
             shown = sorted(rows, key=lambda row: row[1].time)[-LATEST_MAX:]

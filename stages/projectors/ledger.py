@@ -14,6 +14,8 @@ from punchlog.events.spans import Spans
 from punchlog.stages.runs import Run, Runs
 
 STATES = ("queued", "delivered", "parked", "held", "dismissed")
+# The states in which the ledger keeps the punches themselves.
+UNDELIVERED = ("queued", "parked", "held", "dismissed")
 
 
 class Ledger(Struct):
@@ -67,7 +69,7 @@ class Ledger(Struct):
         spans.extend(self.received.setdefault(event.to, []), taken)
 
     def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
-        for run in self._take([(event.number, event.number)]):
+        for run in self._take(event.spans):
             self.parked.add(Run(run.first, run.punches, line.at, refusal=event))
 
     def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
@@ -83,11 +85,8 @@ class Ledger(Struct):
             restored = Run(run.first, run.punches, line.at, run.hold)
             (self.held if run.hold else self.queued).add(restored)
 
-    def on_punches_resent(
-        self, event: facts.PunchesResent | facts.PunchesShifted, line: Line
-    ) -> None:
-        run = Run(event.first, event.punches, line.at)
-        named = [(run.first, run.last)]
+    def on_punches_resent(self, event: facts.WithRows, line: Line) -> None:
+        run, named = Run(event.first, event.punches, line.at), event.spans
         still_delivered = spans.without(self.delivered, named)
         found = spans.size(self.delivered) - spans.size(still_delivered)
         found += sum(len(old.punches) for old in self._take(named))
@@ -98,7 +97,7 @@ class Ledger(Struct):
         self.next_number = max(self.next_number, run.last + 1)
 
     def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
-        spans.extend(self.shifted, [(event.first, event.first + len(event.punches) - 1)])
+        spans.extend(self.shifted, event.spans)
         self.on_punches_resent(event, line)
 
     def _take(self, named: Spans) -> list[Run]:

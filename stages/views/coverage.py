@@ -3,24 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from msgspec import Struct
-
-from punchlog.events.failures import Kind
+from punchlog.stages.projectors.index import Reads
 from punchlog.stages.projectors.profile import Profile
 
 # A full read of a large log takes a real machine up to ten minutes.
 _SLACK = timedelta(minutes=15)
-
-# When a read ended, and why it failed if it did.
-Attempt = tuple[datetime, Kind | None]
-
-
-class Stretch(Struct):
-    first: datetime
-    last: datetime
-    # 0 when nothing tried.
-    attempts: int = 0
-    failure: Kind | None = None
 
 
 def longest_wait(profile: Profile) -> timedelta:
@@ -30,23 +17,23 @@ def longest_wait(profile: Profile) -> timedelta:
 
 
 def stretches(
-    attempts: list[Attempt], first: datetime, last: datetime, wait: timedelta
-) -> Iterator[Stretch]:
+    reads: list[Reads], first: datetime, last: datetime, wait: timedelta
+) -> Iterator[Reads]:
     """They cover `first` to `last`, but for the ordinary waits between one and the next."""
-    current = Stretch(first, first)
-    for at, failure in sorted(attempts, key=lambda attempt: attempt[0]):
-        if not first <= at <= last:
+    current = Reads(first, first)
+    for each in sorted(reads, key=lambda each: each.first):
+        if each.last < first or each.first > last:
             continue
-        is_late = at - current.last > wait
-        if is_late or not current.attempts or failure != current.failure:
+        is_late = each.first - current.last > wait
+        if is_late or not current.attempts or each.failure != current.failure:
             if current.attempts:
                 yield current
             if is_late:
-                yield Stretch(current.last, at)
-            current = Stretch(at, at, failure=failure)
-        current.last = at
-        current.attempts += 1
+                yield Reads(current.last, each.first)
+            current = Reads(each.first, each.last, failure=each.failure)
+        current.last = max(current.last, each.last)
+        current.attempts += each.attempts
     if current.attempts:
         yield current
     if last - current.last > wait:
-        yield Stretch(current.last, last)
+        yield Reads(current.last, last)

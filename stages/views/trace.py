@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 
 from punchlog.events import facts
 from punchlog.events.brands import PUSHING_BRANDS
@@ -14,8 +14,9 @@ from punchlog.events.facts import type_name
 from punchlog.events.failures import PHRASES
 from punchlog.events.line import Line
 from punchlog.events.words import count, duration_text
+from punchlog.stages.projectors.index import Reads
 from punchlog.stages.state import State
-from punchlog.stages.views.coverage import Stretch, longest_wait, stretches
+from punchlog.stages.views.coverage import longest_wait, stretches
 from punchlog.stages.views.sentences import PATHS, because, clock_error, sentence, spaced, why_held
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.tracer import Question, Story, Tracer
@@ -24,7 +25,17 @@ from punchlog.stages.views.tracer import Question, Story, Tracer
 Traced = tuple[str, State, Tracer]
 
 
-def trace(question: Question, machines: list[Traced], now: datetime) -> Json:
+class LeftOut(Struct):
+    """The person's punches of earlier days, in a long history."""
+
+    before: str
+    # State -> how many of them are in it, but for those that were delivered.
+    undelivered: dict[str, int]
+
+
+def trace(
+    question: Question, machines: list[Traced], now: datetime, left_out: LeftOut | None = None
+) -> Json:
     punches = [
         _punch(serial, state, story)
         for serial, state, tracer in machines
@@ -42,6 +53,7 @@ def trace(question: Question, machines: list[Traced], now: datetime) -> Json:
         "date": question.day or None,
         "names": names,
         "punches": punches,
+        "left_out": to_builtins(left_out),
         "machines": [_machine(*each, now) for each in machines],
     }
 
@@ -121,7 +133,7 @@ def _other_day(story: Story) -> str:
 
 def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
     profile, day = state.profile, tracer.question.day
-    reading: list[Stretch] = []
+    reading: list[Reads] = []
     end = now
     if day:
         midnight = datetime.fromisoformat(day).replace(tzinfo=ZoneInfo(profile.zone))
@@ -130,7 +142,8 @@ def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
             first = max(midnight, state.watermarks.start or midnight)
             tried = filter(None, (state.health.last_read, state.health.failed_at))
             last = min(end, max(tried, default=first) if profile.removed else now)
-            reading = list(stretches(tracer.attempts, first, last, longest_wait(profile)))
+            reads = [each for each in tracer.times.reads if each.first < end]
+            reading = list(stretches(reads, first, last, longest_wait(profile)))
     return {
         "serial": serial,
         "name": profile.name,
@@ -139,7 +152,7 @@ def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
     }
 
 
-def _stretch(stretch: Stretch, state: State) -> Json:
+def _stretch(stretch: Reads, state: State) -> Json:
     is_pushing = state.profile.brand in PUSHING_BRANDS
     if stretch.failure:
         kind, text = "failing", f"could not be read: {PHRASES[stretch.failure]}"

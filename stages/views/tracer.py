@@ -1,6 +1,6 @@
 """Follows one person's punches through a log. It may be fed only the lines that concern them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
@@ -10,10 +10,11 @@ from punchlog.events import facts
 from punchlog.events.clock import shifted
 from punchlog.events.facts import Hold
 from punchlog.events.line import Line
-from punchlog.events.punch import Punch
+from punchlog.events.punch import Punch, without_zeros
 from punchlog.events.spans import Spans
-from punchlog.stages.projectors.ledger import Ledger
-from punchlog.stages.views.coverage import Attempt
+from punchlog.stages.projectors.index import ReadTimes
+from punchlog.stages.projectors.ledger import UNDELIVERED
+from punchlog.stages.state import State
 
 
 class Question(Struct, frozen=True):
@@ -22,8 +23,7 @@ class Question(Struct, frozen=True):
     day: str = ""
 
     def is_about(self, staff: str) -> bool:
-        """Machines, files and people all differ on whether 42 is written 0042."""
-        return staff.lstrip("0") == self.staff.lstrip("0")
+        return without_zeros(staff) == without_zeros(self.staff)
 
     def window(self) -> tuple[datetime, datetime]:
         """Holds the day, in whichever zone it is."""
@@ -43,50 +43,50 @@ class Story(Struct):
     probable_time: str = ""
 
     def suggested_time(self) -> str:
-        return suggested_time(self.punch, self.hold)
+        hold = self.hold
+        return shifted(self.punch.time, hold.shift) if hold and hold.reason == "clock" else ""
 
     def is_on(self, day: str) -> bool:
         times = (self.punch.time, self.punch.original_time, self.probable_time)
         return any(time.startswith(day) for time in times)
 
 
-def suggested_time(punch: Punch, hold: Hold | None) -> str:
-    return shifted(punch.time, hold.shift) if hold and hold.reason == "clock" else ""
-
-
 class Tracer:
     """A projector, whose methods `state.folder` finds by name."""
 
-    def __init__(self, question: Question, opening: Ledger) -> None:
+    def __init__(self, question: Question, opening: State) -> None:
         self.question = question
-        self.attempts: list[Attempt] = []
+        self.times = ReadTimes()
         # Whether the machine held records of the day at the first read.
         self.has_history = False
         self.has_gaps = False
         self._window = question.window() if question.day else None
-        self._clock: facts.ClockMeasured | None = None
+        self._clock = opening.clocks.measure
         self._stories: SortedDict[int, Story] = SortedDict()
         self._queued: dict[int, Story] = {}
+        self._flight_id = ""
         self._flight: list[Story] = []
         self._told_to_wait: set[int] = set()
-        for state in ("queued", "parked", "held", "dismissed"):
-            for run in getattr(opening, state):
-                self._begin(run.first, run.punches, state, run.hold)
+        for state in UNDELIVERED:
+            for run in getattr(opening.ledger, state):
+                shift = run.hold.shift if run.hold else 0
+                self._begin(run.first, run.punches, state, run.hold, shift)
 
     def stories(self) -> list[Story]:
         found = [story for story in self._stories.values() if story.is_on(self.question.day)]
         return sorted(found, key=lambda story: story.suggested_time() or story.punch.time)
 
-    def states(self) -> set[str]:
-        return {story.state for story in self._stories.values()}
+    def forget_all_but(self, numbers: Container[int]) -> None:
+        """For one that was fed only the lines about these, and knows the others only in part."""
+        self._stories = SortedDict({n: s for n, s in self._stories.items() if n in numbers})
 
     def _begin(
-        self, first: int, punches: list[Punch], state: str, hold: Hold | None, skew: int = 0
+        self, first: int, punches: list[Punch], state: str, hold: Hold | None, shift: int = 0
     ) -> None:
         for number, punch in enumerate(punches, first):
             if not self.question.is_about(punch.staff):
                 continue
-            probable = suggested_time(punch, hold) or (shifted(punch.time, -skew) if skew else "")
+            probable = shifted(punch.time, shift) if shift else ""
             story = Story(number, punch, state, hold, self._clock, [], probable)
             # A doubted punch may yet be moved to the day in question.
             is_wanted = hold or story.is_on(self.question.day)
@@ -105,22 +105,21 @@ class Tracer:
             if story.state in ("queued", "restored"):
                 story.state, story.hold = "queued", None
                 self._queued[story.number] = story
+            else:
+                self._told_to_wait.discard(story.number)
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         state = "held" if event.hold else "queued"
-        skew = self._clock.skew if self._clock and not event.older else 0
-        self._begin(event.first, event.punches, state, event.hold, skew)
-        self._move([(event.first, event.first + len(event.punches) - 1)], line, state)
+        shift = event.probable_shift(self._clock.skew if self._clock else 0)
+        self._begin(event.first, event.punches, state, event.hold, shift)
+        self._move(event.spans, line, state)
 
-    def on_punches_resent(
-        self, event: facts.PunchesResent | facts.PunchesShifted, line: Line
-    ) -> None:
-        spans = [(event.first, event.first + len(event.punches) - 1)]
+    def on_punches_resent(self, event: facts.WithRows, line: Line) -> None:
         self._begin(event.first, event.punches, "queued", None)
-        for story in self._named(spans):
+        for story in self._named(event.spans):
             story.punch = event.punches[story.number - event.first]
             story.probable_time = "" if story.punch.original_time else story.probable_time
-        self._move(spans, line, "queued")
+        self._move(event.spans, line, "queued")
 
     on_punches_shifted = on_punches_resent
 
@@ -137,25 +136,24 @@ class Tracer:
         self._move(event.spans, line, "restored")
 
     def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
-        self._move([(event.number, event.number)], line, "parked")
+        self._move(event.spans, line, "parked")
 
     def on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
-        self._flight = list(self._named(event.spans))
+        self._flight_id, self._flight = event.id, list(self._named(event.spans))
         self._move(event.spans, line, "queued")
 
     def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
-        self._flight = []
         self._move(event.spans, line, "delivered")
 
     def on_batch_refused(self, event: facts.BatchRefused, line: Line) -> None:
-        self._flight = []
         self._move(event.spans, line, "queued")
 
-    def on_batch_failed(self, event: facts.Event, line: Line) -> None:
+    def on_batch_failed(self, event: facts.BatchFailed | facts.SendingPaused, line: Line) -> None:
         """Each try of its own batch is told. Of the tries that it waits behind, only the first."""
-        behind = [self._queued[n] for n in self._queued.keys() - self._told_to_wait]
-        for story in {story.number: story for story in self._flight + behind}.values():
-            story.lines.append(line)
+        is_ours = isinstance(event, facts.BatchFailed) and event.id == self._flight_id
+        tried = {story.number for story in self._flight} if is_ours else set()
+        for number in self._queued.keys() - (self._told_to_wait - tried):
+            self._queued[number].lines.append(line)
         self._told_to_wait = set(self._queued)
 
     on_sending_paused = on_batch_failed
@@ -164,10 +162,10 @@ class Tracer:
         self._clock = event
 
     def on_history_noted(self, event: facts.HistoryNoted, line: Line) -> None:
-        self.has_history = self.question.day in event.days
+        self.has_history |= self.question.day in event.days
 
     def on_machine_read(self, event: facts.MachineRead | facts.ReadFailed, line: Line) -> None:
         if self._window and self._window[0] <= line.at <= self._window[1]:
-            self.attempts.append((line.at, getattr(event, "kind", None)))
+            self.times.add(line.at, getattr(event, "kind", None))
 
     on_read_failed = on_machine_read

@@ -44,23 +44,7 @@ READ_SECONDS = 1800
 WEBHOOK = {"kind": "webhook", "url": "http://127.0.0.1:9/punches", "secret": SECRET}
 # The hour of each of a day's punches, give or take one, and its status.
 HABITS = ((9, 0), (13, 2), (14, 3), (18, 1))
-NAMES = [
-    "Asha",
-    "Bala",
-    "Chitra",
-    "Dev",
-    "Esha",
-    "Farid",
-    "Gita",
-    "Hari",
-    "Indu",
-    "Jay",
-    "Kiran",
-    "Lata",
-    "Mohan",
-    "Nila",
-    "Om",
-]
+NAMES = ["Asha", "Bala", "Chitra", "Dev", "Esha", "Farid", "Gita", "Hari", "Indu", "Jay"]
 CLOCK_TEXTS = [f"T{s // 3600:02}:{s // 60 % 60:02}:{s % 60:02}" for s in range(86400)]
 
 

@@ -10,7 +10,8 @@ import anyio
 import tomlkit
 
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.machines.adms.protocol import Adms, Request
+from punchlog.adapters.machines.adms.messages import Request
+from punchlog.adapters.machines.adms.protocol import Adms
 from punchlog.adapters.machines.sintech.protocol import Sintech
 from punchlog.adapters.simulators import adms
 from punchlog.adapters.simulators.machine import SimulatedMachine
@@ -26,7 +27,7 @@ from tests.support.cli import SECRET
 
 WEBHOOK = {"kind": "webhook", "url": "https://payroll.test/punches", "secret": SECRET}
 # Small, so that segments roll over and snapshots are taken all the time.
-LIMITS = Limits(segment_bytes=20_000, snapshot_every_bytes=4000, uncached_entries_max=8)
+LIMITS = Limits(segment_bytes=20_000, snapshot_every_bytes=4000)
 
 
 class Pc:

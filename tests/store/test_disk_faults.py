@@ -15,7 +15,7 @@ from tests.simulation.pc import Pc
 from tests.simulation.virtual import run_virtually
 from tests.support.virtual import problems
 
-TINY = Limits(segment_bytes=1500, snapshot_every_bytes=1200, uncached_entries_max=2)
+TINY = Limits(segment_bytes=1500, snapshot_every_bytes=1200)
 
 
 async def job_with_a_fault(kind, destination, fault_step):

@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import anyio
@@ -6,8 +7,10 @@ import pytest
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.skim import Skim
 from punchlog.pipeline.actions.requests import Backfill, Move, Resend, Sync
+from punchlog.pipeline.cli.trace_text import trace_text
 from punchlog.pipeline.journal import Limits
 from punchlog.pipeline.look import Look
+from punchlog.pipeline.replica import Keeps
 from punchlog.pipeline.sources import open_logs
 from punchlog.pipeline.tracing import trace_own, trace_sources
 from punchlog.stages.decisions.waiting import Selection
@@ -58,12 +61,12 @@ def root(tmp_path_factory):
     return root
 
 
-def traced(root, staff, day="", now=datetime(2027, 4, 1, tzinfo=UTC)):
-    replicas = Look(DataFolder(root), keeps_days=True).replicas(None)
-    return trace_own(Question(staff, day), DataFolder(root), replicas, now)
+def traced(root, staff, day="", days_max=None):
+    replicas = Look(DataFolder(root), Keeps(index=True)).replicas(None)
+    return trace_own(Question(staff, day), replicas, datetime(2027, 4, 1, tzinfo=UTC), days_max)
 
 
-def test_skimming_finds_all_that_a_full_replay_does(root):
+def test_the_index_finds_all_that_a_full_replay_does(root):
     found = 0
     for staff in ("7", "42", "23", "118"):
         for day in ("", "2000-01-03", "2000-01-04", "2027-02-28", *DAYS[:-1]):
@@ -76,11 +79,31 @@ def test_skimming_finds_all_that_a_full_replay_does(root):
     assert found > 25
 
 
-def test_a_date_decodes_few_of_the_segments(root, monkeypatch):
-    decoded, lines = [], Skim.lines
-    monkeypatch.setattr(Skim, "lines", lambda *both: decoded.append(both[1]) or lines(*both))
+def test_a_date_reads_few_of_the_segments(root, monkeypatch):
+    read, data = [], Skim.data
+    monkeypatch.setattr(Skim, "data", lambda *both: read.append(both[1]) or data(*both))
     assert traced(root, "7", DAYS[7])["punches"]
-    assert len(decoded) < len(list(root.glob("logs/SIM*/*.jsonl"))) / 2
+    assert 0 < len(read) < len(list(root.glob("logs/SIM*/*.jsonl"))) / 8
+
+
+def test_a_long_history_is_cut_to_the_latest_days_and_says_what_is_left_out(root):
+    whole, latest = traced(root, "7"), traced(root, "7", days_max=4)
+    assert whole["left_out"] is None
+    assert traced(root, "7", days_max=31) == whole
+    before = latest["left_out"]["before"]
+    assert latest["punches"] == [p for p in whole["punches"] if p["time"] >= before]
+    assert 0 < len(latest["punches"]) < len(whole["punches"])
+    said = trace_text(latest)
+    assert f"Punches before {before} are not shown. They were all delivered." in said
+    assert "--all" in said
+
+
+@pytest.mark.parametrize("shelf", ["people", "leads-2027-03", "mentions-0", "reads-*", "lines"])
+def test_a_damaged_index_changes_no_answer(root, tmp_path, shelf):
+    shutil.copytree(root, tmp_path, dirs_exist_ok=True)
+    [path] = tmp_path.glob(f"cache/SIM*/{shelf}")
+    path.write_bytes(path.read_bytes().replace(b"2", b"3"))
+    assert traced(tmp_path, "42", DAYS[1]) == traced(root, "42", DAYS[1])
 
 
 def test_each_attempt_and_the_clock_s_error_are_told(root):
@@ -97,6 +120,11 @@ def test_a_punch_held_under_the_year_2000_is_found_on_the_day_it_was_made(root):
     [punch] = traced(root, "23", DAYS[8])["punches"]
     assert (punch["time"][:4], punch["state"]) == ("2000", "held")
     assert "probably made at 2027-03-09 09:3" in punch["why"]
+
+
+def test_a_punch_made_before_the_clock_was_reset_is_not_doubted(root):
+    [punch] = traced(root, "7", DAYS[2])["punches"]
+    assert "wrong clock" not in punch["why"]
 
 
 def test_with_no_punch_it_says_what_the_machine_was_doing(root):

@@ -1,0 +1,173 @@
+"""What is looked up in one log's history, and where in its cache each kind is kept.
+
+    Shelf             Label               Holds
+    seen-2026-03-1    A day of those ten  Its entries of seen keys
+    counts            A month             How many punches were recorded on its days
+    people            A month             Who has a lead in it, each once and without zeros
+    leads-2026-03     A day               Its leads
+    mentions-0        A block of numbers  The lines that may mention them
+    reads-2026-03     A day in UTC        The attempts to read the machine
+    lines             A kind of line      Their numbers
+    history           A day               Nothing: the machine held records of it at the first read
+
+Every look-up raises `CacheDamaged` rather than give less than the log holds.
+"""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from punchlog.adapters.store.cache import Cache
+from punchlog.events import facts
+from punchlog.events.clock import DAY
+from punchlog.events.punch import without_zeros
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.projectors.index import Index, Lead, Mention, Reads
+from punchlog.stages.projectors.seen import Entry, SeenKeys
+
+T = TypeVar("T")
+
+_BLOCK_NUMBERS = 1024
+_SHELF_BLOCKS = 64
+
+_encode = msgspec.json.Encoder().encode
+
+
+@cache
+def _decoder(item_type: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(list[item_type])
+
+
+def _seen_shelf(day: str) -> str:
+    return f"seen-{day[:9]}"
+
+
+def _mentions_shelf(block: int) -> str:
+    return f"mentions-{block // _SHELF_BLOCKS}"
+
+
+def _grouped(pairs: Iterable[tuple[Any, T]]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for key, item in pairs:
+        groups[key].append(item)
+    return groups
+
+
+class Shelves:
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+
+    def _put(self, shelf: str, label: str, items: list[Any]) -> None:
+        if items:
+            self.cache.add(shelf, label, _encode(items))
+
+    def _get(self, item_type: type[T], shelf: str, labels: Collection[str]) -> Iterator[T]:
+        for _, stored in self.cache.read(shelf, labels):
+            yield from _decoder(item_type).decode(stored)
+
+    # Seen keys
+
+    def put_seen(self, seen: SeenKeys, kept: Selection) -> None:
+        counts = []
+        for day, entries in seen.uncached.items():
+            if kept.has_day(day):
+                self._put(_seen_shelf(day), day, entries)
+            if rows := sum(len(e.punches) for e in entries if isinstance(e, facts.PunchesRecorded)):
+                counts.append((day[:7], (day, rows)))
+        for month, its_counts in _grouped(counts).items():
+            self._put("counts", month, its_counts)
+        seen.uncached.clear()
+
+    def months(self) -> set[str]:
+        shelves = self.cache.shelves()
+        return {name.removeprefix("seen-")[:7] for name in shelves if name.startswith("seen-")}
+
+    def entries(self, days: Iterable[str]) -> dict[str, list[Entry]]:
+        """A day that has none is left out."""
+        entries: dict[str, list[Entry]] = {}
+        for shelf, its_days in _grouped((_seen_shelf(day), day) for day in days).items():
+            for day, stored in self.cache.read(shelf, its_days):
+                entries.setdefault(day, []).extend(_decoder(Entry).decode(stored))
+        return entries
+
+    def counts(self, months: Collection[str]) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for day, rows in self._get(tuple[str, int], "counts", months):
+            counts[day] += rows
+        return counts
+
+    # The index
+
+    def put_index(self, index: Index) -> None:
+        self._put_people(index)
+        for day, leads in index.leads.items():
+            self._put(f"leads-{day[:7]}", day, leads)
+        in_blocks = (
+            (block, mention)
+            for mention in index.mentions
+            for block in range(mention[1] // _BLOCK_NUMBERS, mention[2] // _BLOCK_NUMBERS + 1)
+        )
+        for block, mentions in _grouped(in_blocks).items():
+            self._put(_mentions_shelf(block), str(block), mentions)
+        for date, reads in _grouped(
+            (each.first.date(), each) for each in index.times.reads
+        ).items():
+            self._put(f"reads-{str(date)[:7]}", str(date), reads)
+        self._put("lines", "measures", index.measures)
+        self._put("lines", "setbacks", index.setbacks)
+        for day in index.history_days:
+            self.cache.add("history", day, b"")
+        index.clear()
+
+    def _put_people(self, index: Index) -> None:
+        for month, days in _grouped((day[:7], day) for day in index.leads).items():
+            staff = set[str]().union(*(each for day in days for _, each in index.leads[day]))
+            new = set(map(without_zeros, staff)).difference(self._get(str, "people", [month]))
+            self._put("people", month, sorted(new))
+
+    def months_of(self, staff: str) -> set[str]:
+        bare = without_zeros(staff)
+        quoted = _encode(bare)
+        return {
+            month
+            for month, stored in self.cache.read("people")
+            if quoted in stored and bare in _decoder(str).decode(stored)
+        }
+
+    def numbers_of(self, staff: str, month: str, day: str = "") -> dict[str, set[int]]:
+        """By each day of the month that they may belong to, or only by the one given."""
+        bare, numbers = without_zeros(staff), defaultdict(set)
+        ending = _encode(bare)[1:]
+        for its_day, stored in self.cache.read(f"leads-{month}", [day] if day else None):
+            for first, people in _decoder(Lead).decode(stored) if ending in stored else ():
+                for number, each in enumerate(people, first):
+                    if without_zeros(each) == bare:
+                        numbers[its_day].add(number)
+        return numbers
+
+    def lines_about(self, numbers: Iterable[int]) -> set[int]:
+        """All the lines that mention these punches, and a few that mention their neighbours."""
+        wanted, lines = sorted(numbers), set()
+        blocks = {number // _BLOCK_NUMBERS for number in wanted}
+        for shelf, labels in _grouped((_mentions_shelf(b), str(b)) for b in blocks).items():
+            for line, lowest, highest in self._get(Mention, shelf, labels):
+                if (at := bisect_left(wanted, lowest)) < len(wanted) and wanted[at] <= highest:
+                    lines.add(line)
+        return lines
+
+    def lines(self, kind: Literal["measures", "setbacks"]) -> list[int]:
+        return list(self._get(int, "lines", [kind]))
+
+    def reads(self, first: datetime, last: datetime) -> list[Reads]:
+        """Of the days in UTC that lie at least partly between these."""
+        days = [str(first.date() + n * DAY) for n in range((last.date() - first.date()).days + 1)]
+        months = _grouped((day[:7], day) for day in days).items()
+        return [each for month, its in months for each in self._get(Reads, f"reads-{month}", its)]
+
+    def has_history(self, day: str) -> bool:
+        return any(self.cache.read("history", [day]))
