@@ -14,7 +14,7 @@ demo: .venv/ready
 	$(GUARDED) $(BIN)/punchlog demo
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto --ignore tests/system --ignore tests/windows
+	$(BIN)/pytest -q -n auto --dist worksteal --ignore tests/system --ignore tests/windows
 
 # Needs root, and the programs that .ci/run installs. CHROMIUM may name the browser.
 # `make test-system SYSTEM=tests/system/test_installer.py` runs one file.
@@ -46,9 +46,13 @@ format: .venv/ready
 	$(BIN)/ruff format .
 
 # `make bench ONLY=backfill` runs one benchmark.
-bench: .venv/ready
+bench: .venv/ready build/bench/node_modules/node-zklib
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(GUARDED) $(BIN)/python -m tests.bench $(ONLY)
+
+# The peer of `make bench ONLY=readers`. It needs Node.js.
+build/bench/node_modules/node-zklib:
+	npm install --prefix build/bench --ignore-scripts --no-audit --no-fund --no-save node-zklib@1.3.0
 
 # `make soak SOAK="--seed 7"` repeats one run.
 SOAK ?= --days 1000

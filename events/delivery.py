@@ -1,6 +1,6 @@
 """The interface that every destination shares."""
 
-from collections.abc import AsyncIterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from datetime import datetime
 from typing import Protocol, runtime_checkable
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from punchlog.events.clock import with_offsets
 from punchlog.events.punch import Punch, punch_ids
+from punchlog.events.spans import Spans
 
 # The one refusal that says nothing bad about the receiver.
 UNKNOWN_STAFF = "unknown_staff"
@@ -49,6 +50,8 @@ class Batch(Struct, frozen=True):
     punches: list[PublicPunch]
     # Status -> IN, OUT or nothing, for a destination that takes a direction.
     directions: dict[int, str] = {}
+    # The punches' numbers in the machine's log.
+    spans: Spans = []
 
 
 class Refusal(Struct, frozen=True):
@@ -97,8 +100,8 @@ class StoredPunch(Struct, frozen=True, gc=False):
 
 @runtime_checkable
 class ReadsBack(Protocol):
-    async def read_back(self) -> list[StoredPunch]:
-        """All that it holds, repeats too. Raises `Failure`."""
+    def read_back(self) -> AsyncIterator[list[StoredPunch]]:
+        """All that it holds, repeats too, a part at a time. Raises `Failure`."""
 
 
 @runtime_checkable
@@ -128,16 +131,19 @@ class KeepsShifts(Protocol):
     async def mark_shift(self, shift: str, through: str) -> None: ...
 
 
+# Serial -> the numbers of some of that machine's punches.
+Numbers = dict[str, Spans]
+Recall = Callable[[Numbers], AsyncGenerator[Batch]]
+
+
 @runtime_checkable
 class Mendable(Protocol):
     """A destination that is ours to keep whole, such as a file.
 
-    `totals` is, for each serial, how many delivered punches the log says that it has.
+    `delivered` is what the logs say that it has.
     """
 
-    async def is_whole(self, totals: Mapping[str, int]) -> bool: ...
+    async def is_whole(self, delivered: Numbers) -> bool: ...
 
-    async def mend(
-        self, totals: Mapping[str, int], delivered: AsyncIterable[Batch], unsettled: list[Batch]
-    ) -> int:
-        """Returns how many punches were put back."""
+    async def mend(self, delivered: Numbers, recall: Recall, unsettled: list[Batch]) -> int:
+        """Returns how many punches were put back. `recall` fetches any from the logs."""

@@ -46,6 +46,8 @@ class Disk(Protocol):
 
     def read(self, path: Path, size: int = -1) -> bytes: ...
 
+    def read_at(self, path: Path, offset: int, size: int) -> bytes: ...
+
     def write(self, path: Path, offset: int, data: bytes, *, sync: bool) -> None:
         """Make the file its first `offset` bytes followed by `data`, creating it if need be."""
 

@@ -25,7 +25,7 @@ from punchlog.events.ports import Clock, Disk, Network
 from punchlog.events.settings import Machine, Settings
 from punchlog.pipeline.journal import Journal, Limits
 from punchlog.pipeline.retrying import retry_raws
-from punchlog.pipeline.sender import Sender
+from punchlog.pipeline.sending.sender import Sender
 from punchlog.pipeline.settings import HUB_MARK, settings_stamp, settings_with
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions import configure
@@ -51,6 +51,8 @@ def real_world(folder: DataFolder) -> World:
 
 class App:
     expires_parked = True
+    # Whether the service holds each machine to its share of a tick, as a fleet of PCs must.
+    is_paced = True
 
     def __init__(self, folder: DataFolder, world: World) -> None:
         self.folder = folder

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable
 
-from punchlog.events.delivery import PublicPunch, StoredPunch
+from punchlog.events.delivery import Batch, PublicPunch, StoredPunch
 
 COLUMNS = ("id", "machine", "staff", "time", "status", "verify", "original_time")
 _FORMULA_STARTS = frozenset("=+-@")
@@ -33,14 +33,21 @@ def csv_text(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     return text.getvalue()
 
 
-def separator_of(header: str) -> str:
-    return max(",;\t", key=header.count)
+def separator_of(header: bytes) -> str:
+    """A spreadsheet may have saved our file again with another one."""
+    return chr(max(b",;\t", key=header.count))
 
 
-def stored_punches(data: bytes) -> list[StoredPunch]:
-    """The rows of our file, which a spreadsheet may have saved again with another separator."""
-    header, *lines = data.decode(errors="replace").replace("\r", "\n").split("\n")
-    rows = csv.reader(lines, delimiter=separator_of(header))
+def rows_not_in(present: set[str], batch: Batch, separator: str) -> tuple[bytes, int]:
+    """The batch's rows that the file lacks, and their count. The rest leave `present`."""
+    rows = [cells(batch.serial, punch) for punch in batch.punches if punch.id not in present]
+    if present:
+        present.difference_update(punch.id for punch in batch.punches)
+    return csv_text(rows, separator).encode(), len(rows)
+
+
+def stored_punches(lines: list[bytes], separator: str) -> list[StoredPunch]:
+    rows = csv.reader((line.decode(errors="replace") for line in lines), delimiter=separator)
     return [
         StoredPunch(row[0], _from_text(row[1]), _from_text(row[2]), row[3], row[4])
         for row in rows

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-THREADS_MAX = 8
+# Started only as needed. With too few, one log would wait for the slow fsyncs of others.
+THREADS_MAX = 128
 _WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 # On Windows, antivirus and indexers hold a file for a moment. These waits add up to 1.4 s.
 _BUSY_WAITS = [0.025 * step for step in range(1, 11)] if sys.platform == "win32" else []
@@ -39,7 +40,11 @@ class SystemDisk:
         return FileStat(stat.st_size, stat.st_mtime_ns)
 
     def read(self, path: Path, size: int = -1) -> bytes:
+        return self.read_at(path, 0, size)
+
+    def read_at(self, path: Path, offset: int, size: int) -> bytes:
         with when_free(lambda: open(path, "rb", opener=self._open)) as file:
+            file.seek(offset)
             return file.read(size)
 
     def write(self, path: Path, offset: int, data: bytes, *, sync: bool) -> None:

@@ -4,7 +4,8 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable
-from ipaddress import ip_address
+from difflib import get_close_matches
+from ipaddress import IPv4Address, ip_address
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -16,7 +17,6 @@ from punchlog.adapters.host.settings_values import (
     check_url,
     mistake,
     read_section,
-    suggest,
 )
 from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.events.failures import UsageError
@@ -82,16 +82,26 @@ def parse_machine(table: object, where: str) -> Machine:
         raise mistake(f"serial in {where}", "must be the machine's serial number")
     if machine.brand in PULLED_BRANDS and not machine.host:
         raise mistake(where, 'needs the key host, its address, such as host = "192.168.1.201"')
-    if not re.fullmatch(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*)?", machine.host, re.ASCII):
-        raise mistake(
-            f"host in {where}", 'must be only an address, such as "192.168.1.201"; port is a key'
-        )
+    host = _host(machine.host, where)
     is_comm_key = re.fullmatch(r"\d{0,9}", machine.password.strip(), re.ASCII)
     if brand.sign_in == "comm key" and not is_comm_key:
         raise mistake(f"password in {where}", "must be the comm key: digits only, or 0 for none")
     if machine.zone:
         _check_zone(machine.zone, where)
-    return msgspec.structs.replace(machine, serial=serial, name=machine.name or serial)
+    return msgspec.structs.replace(machine, serial=serial, name=machine.name or serial, host=host)
+
+
+def _host(text: str, where: str) -> str:
+    key, example = f"host in {where}", 'such as "192.168.1.201"'
+    if re.fullmatch(r"[0-9.]+", text):
+        try:
+            # Machines show 192.168.001.010, whose zeros the resolver would take for octal.
+            return str(IPv4Address(re.sub(r"\b0+(?=[0-9])", "", text)))
+        except ValueError:
+            raise mistake(key, f"must be four numbers up to 255, {example}") from None
+    if not re.fullmatch(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*)?", text, re.ASCII):
+        raise mistake(key, f"must be only an address, {example}; port is a key")
+    return text
 
 
 def _mac(text: str, where: str) -> str:
@@ -105,9 +115,12 @@ def _check_zone(zone: str, where: str) -> None:
     try:
         ZoneInfo(zone)
     except (LookupError, ValueError, OSError):
-        # The nearest to an abbreviation such as IST is another one, half a world away.
-        places = [name for name in available_timezones() if "/" in name]
-        advice = suggest(zone, places, 'Write it like "Asia/Kolkata"')
+        # A loose guess would offer Indian/Mahe for India, and another abbreviation for IST.
+        places = {name.lower(): name for name in sorted(available_timezones()) if "/" in name}
+        typed = zone.lower().replace(" ", "_")
+        close = [place for place in places if place.endswith(f"/{typed}")]
+        close = close or get_close_matches(typed, places, 1, cutoff=0.8)
+        advice = f"You may mean {places[close[0]]}" if close else 'Write it like "Asia/Kolkata"'
         raise mistake(f"zone in {where}", f"is not a time zone. {advice}") from None
 
 

@@ -24,7 +24,7 @@ def mistake(where: str, problem: str) -> UsageError:
     return UsageError(f"punchlog.toml: {where} {problem}.")
 
 
-def suggest(typed: str, choices: Iterable[str], otherwise: str) -> str:
+def _suggest(typed: str, choices: Iterable[str], otherwise: str) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(typed.lower(), by_lower, 1)
     return f"You may mean {by_lower[close[0]]}" if close else otherwise
@@ -32,7 +32,7 @@ def suggest(typed: str, choices: Iterable[str], otherwise: str) -> str:
 
 def check_keys(table: dict[str, Any], keys: Iterable[str], where: str) -> None:
     for key in table.keys() - set(keys):
-        advice = suggest(key, keys, f"The keys there are {', '.join(keys)}")
+        advice = _suggest(key, keys, f"The keys there are {', '.join(keys)}")
         raise mistake(f"{key!r} in {where}", f"is not a setting. {advice}")
 
 

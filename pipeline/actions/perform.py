@@ -6,7 +6,7 @@ from typing import Any
 
 from punchlog.events.failures import Failure, UsageError
 from punchlog.pipeline.actions import importing, machines, moving, reconciling, requests, syncing
-from punchlog.pipeline.actions.requests import Actions, Progress, Request, Result
+from punchlog.pipeline.actions.requests import Actions, Progress, Request, Result, unwatched
 from punchlog.pipeline.app import App
 from punchlog.pipeline.doctor import actions as doctor
 from punchlog.pipeline.handover import actions as handover
@@ -34,9 +34,7 @@ _ACTIONS: Actions = {
 AnyRequest: Any = reduce(or_, _ACTIONS)
 
 
-async def perform(
-    app: App, request: Request, progress: Progress = lambda doing, done, total: None
-) -> Result:
+async def perform(app: App, request: Request, progress: Progress = unwatched) -> Result:
     try:
         return await _ACTIONS[type(request)](app, request, progress)
     except UsageError as error:

@@ -11,6 +11,10 @@ from punchlog.stages.decisions.waiting import Selection
 Progress = Callable[[str, int, int], None]
 
 
+def unwatched(doing: str, done: int, total: int) -> None:
+    """The `Progress` of work that nobody watches."""
+
+
 class Request(Struct, frozen=True, kw_only=True, tag=True):
     # Who asked.
     by: str = ""

@@ -72,7 +72,8 @@ async def backfill(app: App, request: Backfill, progress: Progress) -> Result:
     await app.sender.ask_time()
     last_day = request.last_day or wall_text(app.time.utc(), machine.zone)[:10]
     if request.first_day > last_day:
-        raise UsageError(f"--from {request.first_day} is after {last_day}.")
+        end = f"--to {last_day}" if request.last_day else f"today, {last_day}"
+        raise UsageError(f"--from {request.first_day} is after {end}. A date is year, month, day.")
     journal = await app.journal_of(machine)
     # The asking is logged first, so after an interruption any later read finishes the job.
     days = (request.first_day, last_day)

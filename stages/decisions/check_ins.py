@@ -11,6 +11,7 @@ from punchlog.events.delivery import Refusal
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.frappe import Frappe
+from punchlog.events.settings import BATCH_PUNCHES
 from punchlog.events.spans import extend, has, spans_of
 from punchlog.stages.decisions import send
 from punchlog.stages.decisions.double_taps import Numbered, days_around, double_taps
@@ -27,7 +28,7 @@ def _next(site: Frappe, after: int, state: State) -> Numbered:
     ledger = state.ledger
     # A batch keeps its directions, so settings that have never worked get a batch of one.
     is_tried = after or site.label in ledger.received or ledger.parked.count
-    return list(numbered(ledger.queued.after(after, send.BATCH_PUNCHES_MAX if is_tried else 1)))
+    return list(numbered(ledger.queued.after(after, BATCH_PUNCHES if is_tried else 1)))
 
 
 def days_needed(site: Frappe, serial: str, after: int, state: State) -> set[str]:

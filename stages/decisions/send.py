@@ -4,7 +4,7 @@ A refusal may be about one punch or about the whole request, and an empty upload
 If that is accepted, the batch is halved until the refused punches stand alone, and are parked.
 """
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import compress
 
 from punchlog.events import facts
@@ -12,11 +12,11 @@ from punchlog.events.clock import Now, seconds_left, wall_text
 from punchlog.events.delivery import UNKNOWN_STAFF, Batch, Refusal, public_punches
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
+from punchlog.events.settings import BATCH_PUNCHES
 from punchlog.events.spans import Spans, numbers_in, size, spans_of
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
-BATCH_PUNCHES_MAX = 200
 HISTORICAL_AFTER = timedelta(hours=20)
 PAUSE_SECONDS = 1800
 PEOPLE_REFUSED_MAX = 20
@@ -39,18 +39,24 @@ def unsettled(state: State) -> facts.BatchStarted | None:
     return flight if flight and _is_whole(state, flight.spans) else None
 
 
+def due(state: State, to: str) -> facts.BatchStarted | None:
+    """The unsettled batch goes as it is, unless it is a large one that was made for another."""
+    flight = unsettled(state)
+    return flight if flight and (flight.to == to or size(flight.spans) <= BATCH_PUNCHES) else None
+
+
 def needs_probe(state: State) -> bool:
     refused = state.uploads.refused
     return refused is not None and _is_whole(state, refused.spans)
 
 
 def start_batch(
-    state: State, batch_id: str, to: str, now: Now, *, after: int = 0
+    state: State, batch_id: str, to: str, now: Now, *, after: int = 0, most: int = BATCH_PUNCHES
 ) -> list[facts.BatchStarted]:
     """The next batch, if there is one, from the punches numbered above `after`."""
     queued, profile, suspects = state.ledger.queued, state.profile, state.uploads.suspects
     is_suspect = bool(suspects) and _is_whole(state, suspects[-1])
-    runs = queued.find(suspects[-1]) if is_suspect else queued.after(after, BATCH_PUNCHES_MAX)
+    runs = queued.find(suspects[-1]) if is_suspect else queued.after(after, most)
     if not runs:
         return []
     cutoff = wall_text(now.utc - HISTORICAL_AFTER, profile.zone)
@@ -63,10 +69,13 @@ def start_batch(
     ]
 
 
-def batch_of(state: State, serial: str, started: facts.BatchStarted, at: datetime) -> Batch:
+def batch_of(state: State, serial: str, started: facts.BatchStarted) -> Batch:
+    at = state.uploads.flight_at
+    assert at
     rows = [punch for run in state.ledger.queued.find(started.spans) for punch in run.punches]
     punches, directions = public_punches(serial, started.zone, rows), dict(started.directions)
-    return Batch(started.id, at, serial, started.name, started.historical, punches, directions)
+    name, historical = started.name, started.historical
+    return Batch(started.id, at, serial, name, historical, punches, directions, started.spans)
 
 
 def settle(

@@ -42,11 +42,11 @@ class Scene:
         self.as_users(path)
 
     def mend(self):
-        async def nothing():
+        async def nothing(numbers):
             return
             yield
 
-        anyio.run(self.destination.mend, {}, nothing(), [])
+        anyio.run(self.destination.mend, {}, nothing, [])
 
     def send(self):
         punches = public_punches("A", "UTC", [Punch("7", "2027-01-04T09:00:00", 0, 1)])

@@ -8,7 +8,7 @@ import pytest
 
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.pipeline.actions.requests import Sync
-from punchlog.pipeline.sender import Sender
+from punchlog.pipeline.sending.sender import Sender
 from punchlog.pipeline.service import service
 from tests.simulation.virtual import Site
 from tests.support.cli import SECRET

@@ -77,6 +77,9 @@ class FakeDisk:
             raise FileNotFoundError(errno.ENOENT, "No such file or directory")
         return bytes(file.data if size < 0 else file.data[:size])
 
+    def read_at(self, path, offset, size):
+        return self.read(path, offset + size)[offset:]
+
     def write(self, path, offset, data, *, sync):
         if path.parent not in self.folders:
             raise FileNotFoundError(errno.ENOENT, "No such file or directory")

@@ -8,7 +8,8 @@ import pytest
 
 from punchlog.adapters.machines.zkteco import tail
 from punchlog.events import facts
-from punchlog.pipeline.sender import Sender
+from punchlog.pipeline.sending.sender import Sender
+from punchlog.pipeline.sending.turn import Turn
 from tests.simulation.disk import FakeDisk
 from tests.simulation.model import Broken
 from tests.simulation.office import Office
@@ -71,14 +72,14 @@ def skipping_on_an_unchanged_count(monkeypatch):
 
 
 def an_acknowledgement_before_the_reply(monkeypatch):
-    upload = Sender._upload
+    upload = Turn._upload
 
-    async def planted(sender, journal, destination, batch):
-        if flight := journal.state.uploads.flight:
-            await journal.commit(facts.BatchDelivered(flight.id, flight.spans, flight.to))
-        return await upload(sender, journal, destination, batch)
+    async def planted(turn, batch):
+        if flight := turn._journal.state.uploads.flight:
+            await turn._journal.commit(facts.BatchDelivered(flight.id, flight.spans, flight.to))
+        return await upload(turn, batch)
 
-    monkeypatch.setattr(Sender, "_upload", planted)
+    monkeypatch.setattr(Turn, "_upload", planted)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""The way out. `sender` gives each machine a `turn`, in which its `outbox` logs what happens."""

@@ -1,0 +1,63 @@
+"""Before each pass, brings a destination that is ours to keep, a file, in line with the logs."""
+
+import logging
+from collections.abc import AsyncGenerator
+from datetime import datetime
+
+from punchlog.events.delivery import Batch, Mendable, Numbers, public_punches
+from punchlog.events.failures import Failure
+from punchlog.events.spans import Spans, has, size
+from punchlog.events.words import count
+from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.sending.outbox import Outbox
+from punchlog.stages.decisions import send
+from punchlog.stages.decisions.waiting import Selection
+
+log = logging.getLogger(__name__)
+
+
+async def keep_whole(file: Mendable, to: str, outboxes: list[Outbox], now: datetime) -> None:
+    """Raises `Failure`, after logging it for each machine that has punches waiting."""
+    journals = {outbox.journal.serial: outbox.journal for outbox in outboxes}
+    delivered = {
+        serial: spans
+        for serial, journal in journals.items()
+        if (spans := journal.state.ledger.delivered_to(to))
+    }
+
+    async def recall(wanted: Numbers) -> AsyncGenerator[Batch]:
+        for serial, spans in wanted.items():
+            # Less than all is what came since a crash, which the latest month usually has.
+            async for batch in _recalled(journals[serial], spans, spans != delivered[serial], now):
+                yield batch
+
+    try:
+        if not await file.is_whole(delivered):
+            unsettled = [
+                send.batch_of(journal.state, serial, flight)
+                for serial, journal in journals.items()
+                if (flight := send.unsettled(journal.state))
+            ]
+            if restored := await file.mend(delivered, recall, unsettled):
+                log.info("Put %s back in the file", count(restored))
+    except Failure as failure:
+        for outbox in outboxes:
+            if outbox.journal.state.ledger.queued.count:
+                await outbox.note_failure("", failure)
+        raise
+
+
+async def _recalled(
+    journal: Journal, spans: Spans, latest_first: bool, now: datetime
+) -> AsyncGenerator[Batch]:
+    serial, profile, left = journal.serial, journal.state.profile, size(spans)
+    for month in sorted(journal.months(Selection()), reverse=latest_first):
+        if not left:
+            break
+        async for rows in journal.recorded(
+            Selection(first_day=f"{month}-01", last_day=f"{month}-31")
+        ):
+            punches = [punch for number, punch, _ in rows if has(spans, number)]
+            left -= len(punches)
+            public = public_punches(serial, profile.zone, punches)
+            yield Batch("", now, serial, profile.name, True, public)

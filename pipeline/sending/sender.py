@@ -1,0 +1,172 @@
+"""Sends the queues to the destination, one upload at a time, giving the machines turns."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+
+from punchlog.adapters.destinations.registry import open_destination
+from punchlog.events.delivery import Destination, Mendable, TellsTime
+from punchlog.events.failures import Failure, StorageError
+from punchlog.events.frappe import Frappe
+from punchlog.pipeline.remote import Remote
+from punchlog.pipeline.sending.check_in_turn import CheckInTurn
+from punchlog.pipeline.sending.mending import keep_whole
+from punchlog.pipeline.sending.outbox import Outbox
+from punchlog.pipeline.sending.turn import Route, Turn
+from punchlog.pipeline.shifts.advancing import advance_shifts
+from punchlog.stages.decisions.check_ins import check_halt
+from punchlog.stages.decisions.waiting import expire, expired_parked
+
+if TYPE_CHECKING:
+    from punchlog.pipeline.app import App
+
+# A burst of pushes goes in one batch, and does not wait behind the sending of its first punch.
+GATHER_SECONDS = 0.1
+# Well within what the service takes for a stall.
+PASS_SECONDS = 300
+
+
+class Sender:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._lock = anyio.Lock()
+        self._woken = anyio.Event()
+        self._route: Route | None = None
+        self._outboxes: dict[str, Outbox] = {}
+        self.remote = Remote(app.world.clock, app.world.random)
+        # Why the last pass could not go on.
+        self.failure: Failure | None = None
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def wait_until_woken(self) -> None:
+        await self._woken.wait()
+        await anyio.sleep(GATHER_SECONDS)
+        # An upload that was under way may have passed this machine already.
+        async with self._lock:
+            self._woken = anyio.Event()
+
+    async def tick(self, *, is_new_tick: bool) -> None:
+        """The service's pass. A second caller returns at once."""
+        if self._lock.locked():
+            return
+        is_hurried = not self._app.is_paced
+        async with self._lock:
+            if is_new_tick or is_hurried:
+                self._renew_shares()
+            if await self._pass(is_hurried=is_hurried) and is_hurried:
+                self.wake()
+            if is_new_tick:
+                await self._expire_parked()
+
+    async def drain(self, on_progress: Callable[[], None] = lambda: None) -> None:
+        """As fast as the destination accepts, for a person who is waiting."""
+        async with self._lock:
+            is_first = True
+            while True:
+                self._renew_shares()
+                if not await self._pass(is_hurried=True, insists=is_first):
+                    break
+                is_first = False
+                on_progress()
+            await self._expire_parked()
+        if not self.failure:
+            await advance_shifts(self._app)
+
+    async def _pass(self, *, is_hurried: bool, insists: bool = False) -> bool:
+        """Gives one turn to each machine that has a queue. Returns whether anything was sent."""
+        app, route = self._app, await self._open()
+        if self.remote.seconds_left() or self.is_held_back():
+            return False
+        for outbox in self._open_outboxes():
+            with suppress(StorageError):
+                await outbox.save_answer()
+        turn = CheckInTurn if isinstance(route.settings, Frappe) else Turn
+        waiting, to = self._waiting(), route.settings.label
+        self.failure, has_sent = None, False
+        ends = anyio.current_time() + PASS_SECONDS
+        try:
+            for outbox in waiting:
+                check_halt(outbox.journal.state, outbox.answer, to)
+            if isinstance(route.destination, Mendable):
+                await keep_whole(route.destination, to, self._open_outboxes(), app.time.utc())
+            for outbox in waiting:
+                with suppress(StorageError):
+                    its_turn = turn(app, route, outbox, is_hurried=is_hurried)
+                    has_sent |= await its_turn.take(insists=insists)
+                if anyio.current_time() > ends:
+                    self.wake()
+                    break
+        except Failure as failure:
+            self.failure, has_sent = failure, False
+        return has_sent
+
+    def _open_outboxes(self) -> list[Outbox]:
+        for serial, journal in self._app.journals.items():
+            if serial not in self._outboxes:
+                self._outboxes[serial] = Outbox(journal)
+        return [outbox for outbox in self._outboxes.values() if outbox.journal.is_open]
+
+    def _waiting(self) -> list[Outbox]:
+        waiting = (
+            outbox
+            for outbox in self._open_outboxes()
+            # A platform would refuse a machine that it does not list yet, and so pause it.
+            if outbox.journal.state.ledger.queued.count
+            and outbox.journal.serial not in self._app.unlisted
+        )
+        # A batch that the destination chokes on must not keep the other machines waiting.
+        return sorted(waiting, key=lambda outbox: outbox.stepped_back_at)
+
+    def _renew_shares(self) -> None:
+        for outbox in self._outboxes.values():
+            outbox.sent_this_tick = 0
+
+    async def _expire_parked(self) -> None:
+        app = self._app
+        states = {serial: j.state for serial, j in app.journals.items() if j.is_open}
+        # While nothing may be sent, a person could not have retried them either.
+        if self.remote.seconds_left() or self.is_held_back() or not app.expires_parked:
+            return
+        if any(state.ledger.parked.count for state in states.values()):
+            for serial, spans in expired_parked(states, app.time.now()).items():
+                with suppress(StorageError):
+                    await app.journals[serial].decide(partial(expire, spans))
+
+    def is_held_back(self) -> bool:
+        """Whether an old agent may still be writing to the destination."""
+        pc, settings = self._app.pc, self._app.settings.destination
+        is_unknown = isinstance(settings, Frappe) and not pc.is_open
+        return is_unknown or pc.state.handover.holds_back(settings.label)
+
+    @asynccontextmanager
+    async def borrowed(self) -> AsyncIterator[Destination]:
+        """The destination, between uploads."""
+        async with self._lock:
+            yield (await self._open()).destination
+
+    async def ask_time(self) -> None:
+        if not self._app.time.now().trusted and not self._lock.locked():
+            async with self.borrowed() as destination:
+                if isinstance(destination, TellsTime) and not self.remote.seconds_left():
+                    await destination.ask_time()
+
+    async def close(self) -> None:
+        if self._route:
+            await self._route.destination.close()
+
+    async def _open(self) -> Route:
+        app, world, settings = self._app, self._app.world, self._app.settings.destination
+        if self._route is None or settings != self._route.settings:
+            await self.close()
+            opened = open_destination(settings, app.folder, world.disk, world.network, app.time)
+            # A new address or secret deserves a fresh try.
+            self.remote = Remote(world.clock, world.random)
+            self._route = Route(settings, opened, self.remote)
+        return self._route

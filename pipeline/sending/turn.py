@@ -1,0 +1,133 @@
+"""One machine's turn at the destination: log a batch, send it, log the answer, and again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from punchlog.events.clock import Now
+from punchlog.events.delivery import Batch, Destination, Refusal
+from punchlog.events.facts import BatchStarted, Event
+from punchlog.events.failures import Failure
+from punchlog.events.settings import BATCH_PUNCHES, AnyDestination
+from punchlog.events.spans import size
+from punchlog.pipeline.remote import Remote
+from punchlog.pipeline.sending.outbox import Outbox
+from punchlog.stages.decisions import send
+from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.state import State
+
+if TYPE_CHECKING:
+    from punchlog.pipeline.app import App
+
+BATCHES_PER_TURN = 5
+
+
+class Route(NamedTuple):
+    """A destination that is open, and the cool-down of its callers."""
+
+    settings: AnyDestination
+    destination: Destination
+    remote: Remote
+
+
+class Turn:
+    def __init__(self, app: App, route: Route, outbox: Outbox, *, is_hurried: bool) -> None:
+        self._app, self._route, self._outbox = app, route, outbox
+        self._journal, self._to = outbox.journal, route.settings.label
+        self._most = route.settings.hurried_batch_punches if is_hurried else BATCH_PUNCHES
+        self._batches = 0
+
+    async def take(self, *, insists: bool) -> bool:
+        """Returns whether the queue moved. Raises `Failure`."""
+        journal, outbox = self._journal, self._outbox
+        await outbox.save_answer()
+        # Asking again about a refused machine parks nothing, so a person may cut that wait short.
+        pause = journal.state.uploads.pause
+        waived = pause if insists and pause and pause.reason == "machine_refused" else None
+        has_moved = False
+        while journal.state.uploads.pause is waived or not send.is_paused(
+            journal.state, self._to, self._app.time.now()
+        ):
+            if self._needs_probe():
+                await self._probe()
+            elif flight := send.due(journal.state, self._to):
+                has_moved = True
+                if not await self._send(flight):
+                    break
+            elif await self._start(after=0):
+                has_moved = True
+            else:
+                break
+        return has_moved
+
+    async def _start(self, after: int) -> bool:
+        """Logs any answer, and the next batch if the machine's share allows. False if neither."""
+        outbox = self._outbox
+        share = BATCHES_PER_TURN * self._most
+        is_spent = self._batches >= BATCHES_PER_TURN or outbox.sent_this_tick >= share
+
+        def start(state: State, days: Days, now: Now) -> Sequence[Event]:
+            if is_spent and not state.uploads.suspects:
+                return []
+            outbox.batch_at_rest = self._app.new_id()
+            return self._next_batch(outbox.batch_at_rest, after, state, days, now)
+
+        return bool(await outbox.save_answer_and(self._days_needed(after), start))
+
+    def _days_needed(self, after: int) -> Collection[str]:
+        return ()
+
+    def _next_batch(
+        self, batch_id: str, after: int, state: State, days: Days, now: Now
+    ) -> Sequence[Event]:
+        return send.start_batch(state, batch_id, self._to, now, after=after, most=self._most)
+
+    async def _send(self, flight: BatchStarted) -> bool:
+        """Returns whether the turn goes on."""
+        journal = self._journal
+        refusal = await self._upload(send.batch_of(journal.state, journal.serial, flight))
+        self._outbox.answer = send.settle(journal.state, flight, refusal, self._to)
+        await self._end(flight, may_follow=not (refusal or flight.suspect))
+        return True
+
+    async def _upload(self, batch: Batch) -> Refusal | None:
+        try:
+            return await self._call(batch)
+        except Failure as failure:
+            await self._outbox.note_failure(batch.id, failure)
+            raise
+
+    async def _call(self, batch: Batch) -> Refusal | None:
+        try:
+            return await self._route.remote.call(partial(self._route.destination.send, batch))
+        except Failure:
+            self._step_back()
+            raise
+
+    async def _end(self, flight: BatchStarted, *, may_follow: bool) -> None:
+        if not flight.suspect:
+            self._batches += 1
+            self._outbox.sent_this_tick += size(flight.spans)
+        if may_follow:
+            await self._start(after=flight.spans[-1][1])
+        else:
+            await self._outbox.save_answer()
+
+    def _step_back(self) -> None:
+        self._outbox.stepped_back_at = self._app.world.clock.monotonic()
+
+    def _needs_probe(self) -> bool:
+        return send.needs_probe(self._journal.state)
+
+    async def _probe(self) -> None:
+        """An empty batch tells whether a refusal was about a punch or about the whole machine."""
+        app, journal = self._app, self._journal
+        refused, name = journal.state.uploads.refused, journal.state.profile.name
+        assert refused
+        empty = Batch(app.new_id(), app.time.utc(), journal.serial, name, False, [])
+        refusal = await self._upload(empty)
+        await journal.decide(
+            lambda state, now: send.settle_probe(state, refused, refusal, self._to)
+        )

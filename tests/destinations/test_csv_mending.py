@@ -1,0 +1,90 @@
+"""Mending the CSV file from an old seal gives what reading all of it would, with less work."""
+
+from random import Random
+
+import pytest
+
+from punchlog.adapters.destinations import csv_mending
+from punchlog.pipeline.actions.requests import Backfill, Resend, Sync
+from punchlog.pipeline.sending import mending
+from punchlog.stages.decisions.waiting import Selection
+from tests.destinations.test_csv import delivering, staff_in
+from tests.simulation.pc import WEBHOOK
+from tests.support.virtual import on_a_pc, received
+
+
+def spoilt(data, random):
+    lines = data.splitlines(keepends=True)
+    row = random.randrange(1, len(lines))
+    return random.choice(
+        [
+            data,
+            data[: -random.randrange(1, 40)],
+            data + bytes(300),
+            data + lines[row],
+            b"".join(lines[:row]),
+            b"".join(lines[:row] + lines[row + 1 :]),
+            b"".join(lines[:-1]) + lines[row],
+            data.replace(b"\r\n", b"\n"),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+@on_a_pc
+async def test_any_old_seal_and_any_edit_leave_each_punch_once(pc, seed, monkeypatch):
+    random, seals = Random(seed), []
+    monkeypatch.setattr(csv_mending, "PART_BYTES", random.randrange(60, 400))
+    machine, path = await delivering(pc, "0")
+    seal = pc.folder.cache / "csv.seal"
+    for staff in range(1, 25):
+        seals.append(pc.disk.read(seal))
+        if random.random() < 0.1:
+            await pc.ask(Resend(Selection()))
+        pc.disk.put(seal, random.choice(seals))
+        pc.disk.put(path, spoilt(pc.disk.read(path), random))
+        machine.punch(str(staff))
+        await pc.ask(Sync())
+        assert sorted(map(int, staff_in(pc, path))) == list(range(staff + 1))
+
+
+async def with_history(pc, punches):
+    del pc.settings["destination"]
+    machine = pc.install()
+    for number in range(punches):
+        machine.punch(str(number), pc.ago(days=100 + number % 200))
+    return machine, Backfill(machine.serial, "2000-01-01", ""), pc.folder.root / "punches.csv"
+
+
+@on_a_pc
+async def test_after_a_crash_only_what_came_since_the_seal_is_compared(pc, monkeypatch):
+    machine, backfill, path = await with_history(pc, 300)
+    await pc.ask(backfill)
+    seal = pc.folder.cache / "csv.seal"
+    before = pc.disk.read(seal)
+    machine.punch("late")
+    await pc.ask(Sync())
+    whole, recalled, public = pc.disk.read(path), [], mending.public_punches
+    monkeypatch.setattr(mending, "public_punches", lambda *a: recalled.append(a[2]) or public(*a))
+    pc.disk.put(seal, before)
+    pc.disk.put(path, whole[:-20])
+    await pc.ask(Sync())
+    assert pc.disk.read(path) == whole
+    assert [[punch.staff for punch in month] for month in recalled] == [["late"]]
+
+
+@on_a_pc
+async def test_a_large_batch_for_the_file_is_cut_to_size_for_the_next_destination(pc):
+    _, backfill, path = await with_history(pc, 450)
+
+    def full(step, target):
+        if target == path and pc.app.journals[backfill.serial].state.uploads.flight:
+            raise OSError(28, "No space left on device")
+
+    pc.disk.fault = full
+    assert (await pc.ask(backfill)).data["queued"] == 450
+    pc.settings["destination"] = dict(WEBHOOK)
+    pc.save_settings()
+    await pc.ask(Sync())
+    assert [len(call.punches) for call in pc.payroll.receiver.calls] == [200, 200, 50]
+    assert len(set(received(pc))) == 450
