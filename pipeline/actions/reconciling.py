@@ -122,7 +122,7 @@ async def _read_back(
     destination = open_destination(settings, app.folder, world.disk, world.network, app.time)
     try:
         if isinstance(destination, ReadsBack):
-            return by_id(await destination.read_back())
+            return by_id([row async for part in destination.read_back() for row in part])
         if isinstance(destination, LooksUp):
             wanted = [await _as_batch(app, journal, chosen) for journal in journals]
             return by_id(await destination.look_up(wanted))
