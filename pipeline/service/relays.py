@@ -1,10 +1,11 @@
 """Keeps a relay listening while a machine needs it."""
 
 import logging
-from pkgutil import resolve_name
 
 import anyio
 
+from punchlog.adapters.machines.registry import code_named
+from punchlog.events.brands import BRANDS
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.pushing import Inbox
 from punchlog.events.settings import Relays
@@ -23,7 +24,7 @@ def address_for(brand: str, relays: Relays) -> tuple[str, int]:
 
 async def keep_listening(app: App, inbox: Inbox, brand: str, bind: str, port: int) -> None:
     subject = f"the {brand} relay"
-    serve = resolve_name(f"punchlog.adapters.machines.{brand}.relay:serve")
+    serve = code_named(BRANDS[brand].relay)
     try:
         while True:
             try:

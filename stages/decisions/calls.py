@@ -15,8 +15,8 @@ from punchlog.stages.state import State
 # A machine polls every few seconds, and one line a minute says as much.
 CALL_NOTED_EVERY = timedelta(minutes=1)
 CALLER_NOTED_EVERY = timedelta(hours=1)
-# An ADMS machine polls. A Sintech machine sends nothing but punches, so a long weekend is quiet.
-SILENT_AFTER = {"adms": SILENCE, "sintech": 4 * DAY}
+# An ADMS machine polls. Others send nothing but punches, so a long weekend is quiet.
+QUIET_MAX = 4 * DAY
 
 
 def note_call(state: State, now: Now) -> list[Event]:
@@ -30,7 +30,8 @@ def note_silence(listening_since: datetime, state: State, now: Now) -> list[Even
     """Only the time in which we were listening counts against the machine."""
     marks = state.watermarks
     since = max(marks.last_call or marks.start or listening_since, listening_since)
-    if state.health.kind or now.utc - since < SILENT_AFTER[state.profile.brand]:
+    quiet_max = SILENCE if state.profile.brand == "adms" else QUIET_MAX
+    if state.health.kind or now.utc - since < quiet_max:
         return []
     quiet = roughly((now.utc - since).total_seconds())
     message = (

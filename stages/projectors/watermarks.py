@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from punchlog.events import facts
+from punchlog.events.brands import BRANDS
 from punchlog.events.clock import DAY, EARLIEST, is_near
 from punchlog.events.company import MachineVouched
 from punchlog.events.handover import WatermarkCarried
@@ -49,7 +50,7 @@ class Watermarks(Struct):
     can_be_asked: bool = True
 
     def on_machine_configured(self, event: facts.MachineConfigured, line: Line) -> None:
-        self.can_be_asked = event.brand not in ("sintech", "file")
+        self.can_be_asked = event.brand not in BRANDS or bool(BRANDS[event.brand].reader)
         self._note_start(line)
 
     def on_read_failed(self, event: facts.ReadFailed, line: Line) -> None:

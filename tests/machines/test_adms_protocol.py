@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from punchlog.adapters.machines.adms import commands, protocol, records
-from punchlog.adapters.machines.adms.protocol import Adms, Request
+from punchlog.adapters.machines.adms.messages import Request
+from punchlog.adapters.machines.adms.protocol import Adms
 from punchlog.adapters.machines.relaying.gate import SENDER_NOTICES_A_MINUTE_MAX
 from punchlog.adapters.simulators import adms as simulator
 from punchlog.adapters.simulators.machine import SimulatedMachine

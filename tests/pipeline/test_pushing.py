@@ -11,7 +11,7 @@ from punchlog.pipeline.actions.requests import Backfill, Sync
 from punchlog.pipeline.service.inbox import LogInbox
 from tests.support.virtual import on_a_pc, problems, received, states, watch_reads
 
-HOUR, DAY = 3600, 86400
+HOUR = 3600
 
 
 async def pushing(pc, device, seconds):

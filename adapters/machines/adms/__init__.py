@@ -1,1 +1,5 @@
-"""ZKTeco ADMS push: `protocol` answers requests, and `relay` serves it on TCP."""
+"""ZKTeco ADMS push.
+
+A request comes by `relay` (a port of its own) or `asgi` (the hub's web server). `bodies` reads as
+much of it as is safe, `protocol` answers it, and `records` decodes its lines.
+"""

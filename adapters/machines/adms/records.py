@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from punchlog.events.punch import STATUS_NONE, Punch, RawRecord, is_staff_number
+from punchlog.adapters.machines.zkteco.times import time_text
+from punchlog.events.punch import RAW_BYTES_MAX, STATUS_NONE, Punch, RawRecord, is_staff_number
 from punchlog.events.reading import User
 
-RAW_BYTES_MAX = 200
 ATTLOG = "adms-attlog"
 EVENT = "adms-event"
 # What is left of a line that was too long, or that might have held a secret.
@@ -67,7 +67,8 @@ def decode_event(line: bytes) -> Decoded:
             return None
         if event not in _LET_IN:
             raise ValueError(f"unknown event {event}")
-        time = fields.get(b"time") or _unpack_time(_number(fields.get(b"time_second", b""), "time"))
+        packed = fields.get(b"time_second", b"")
+        time = fields.get(b"time") or time_text(_number(packed, "time")).encode()
         way = _number(fields.get(b"inoutstatus", fields.get(b"inoutstate", b"")), "direction")
         verify = _method(fields.get(b"verifytype") or fields.get(b"verified") or b"0")
         staff = _staff(fields.get(b"pin", b""))
@@ -80,7 +81,7 @@ def decode_event(line: bytes) -> Decoded:
         return RawRecord(kept[:RAW_BYTES_MAX].hex(), form, str(error))
 
 
-def decode_raw(raw: RawRecord) -> Punch | None:
+def decode_raw(raw: RawRecord, swap_status: bool = False) -> Punch | None:
     decode = {ATTLOG: decode_attlog, EVENT: decode_event}.get(raw.form)
     punch = decode(bytes.fromhex(raw.data)) if decode else None
     if not isinstance(punch, Punch):
@@ -101,18 +102,6 @@ def decode_users(lines: list[bytes], encoding: str) -> list[User]:
                 continue
             users.append(User(staff, "".join(c if c.isprintable() else " " for c in name).strip()))
     return users
-
-
-def pack_time(time: datetime) -> int:
-    """ZKTeco's count of seconds, in which every month has 31 days."""
-    days = ((time.year - 2000) * 12 + time.month - 1) * 31 + time.day - 1
-    return days * 86400 + time.hour * 3600 + time.minute * 60 + time.second
-
-
-def _unpack_time(packed: int) -> bytes:
-    days, second = divmod(packed, 86400)
-    day = f"{2000 + days // 372}-{days // 31 % 12 + 1:02}-{days % 31 + 1:02}"
-    return f"{day} {second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}".encode()
 
 
 def _fields(line: bytes) -> dict[bytes, bytes]:

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from punchlog.adapters.machines.dahua import replies
 from punchlog.adapters.machines.dahua.replies import Fields
-from punchlog.adapters.machines.digest_http import Declined, DigestSession, bad_reply
+from punchlog.adapters.machines.digest_http import DigestSession
+from punchlog.adapters.machines.http_failures import Declined, bad_reply
 from punchlog.adapters.machines.numbered.rows import wall_time
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.ports import Network

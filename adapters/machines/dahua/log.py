@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from punchlog.adapters.machines.dahua import replies
 from punchlog.adapters.machines.dahua.cgi import Cgi
 from punchlog.adapters.machines.dahua.zones import Rule, ask_rule, face_digits
-from punchlog.adapters.machines.digest_http import Declined, bad_reply
+from punchlog.adapters.machines.http_failures import Declined, bad_reply
 from punchlog.adapters.machines.numbered.cursor import Cursor
 from punchlog.adapters.machines.numbered.log import MARGIN, NumberedLog
 from punchlog.adapters.machines.numbered.paging import ROWS_MAX, Page, page_through
@@ -22,6 +22,8 @@ PAGE_ROWS = 300
 HEAD_ROWS = 4
 # How far back a second look goes, when the first missed the row.
 SECOND_LOOK_ROWS = 50
+# A search by time halves each full page, and asks for both sides again.
+FETCHES_A_ROW_BY_TIME = 3
 
 
 class DahuaCursor(Cursor, omit_defaults=True, kw_only=True):
@@ -74,9 +76,10 @@ class DahuaLog(NumberedLog[DahuaCursor]):
         return (await self._by_time(first, last))[0]
 
     async def between(self, first: int, last: int) -> list[Row]:
-        rows, is_whole = await self._by_time(first, last)
-        if is_whole:
-            return rows
+        if not await self._is_much_of_the_log(first, last):
+            rows, is_whole = await self._by_time(first, last)
+            if is_whole:
+                return rows
         return [row for row in await self.everything() if first <= row.stamp <= last]
 
     async def everything(self) -> list[Row]:
@@ -109,6 +112,14 @@ class DahuaLog(NumberedLog[DahuaCursor]):
             return Row(row.number, row.stamp, replace(row.found, time=time))
 
         return [localise(row) for row in rows]
+
+    async def _is_much_of_the_log(self, first: int, last: int) -> bool:
+        """Whether paging through all of it is likely to be quicker than a search by time."""
+        size = await self.count()
+        if size <= PAGE_ROWS or not self._head or not (tail := await self._from_position(size - 1)):
+            return False
+        begins, ends = self._head[0].stamp, tail[-1].stamp
+        return FETCHES_A_ROW_BY_TIME * (min(last, ends) - max(first, begins)) > abs(ends - begins)
 
     async def _count_once(self) -> None:
         if not self._is_counted:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from punchlog.adapters.machines.dahua.cgi import Cgi
 from punchlog.adapters.machines.dahua.log import LOG, DahuaCursor, DahuaLog
-from punchlog.adapters.machines.digest_http import Declined, bad_reply
+from punchlog.adapters.machines.http_failures import Declined, bad_reply
 from punchlog.adapters.machines.numbered.checks import machine_info, require_clock_set
 from punchlog.adapters.machines.numbered.paging import Page, page_through
 from punchlog.adapters.machines.numbered.rows import is_legible, whole_number

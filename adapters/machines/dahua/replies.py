@@ -1,23 +1,25 @@
 """Decodes the `key=value` replies of Dahua's CGI. Nothing here does I/O."""
 
 import re
+from collections import defaultdict
 
-from punchlog.adapters.machines.digest_http import Declined, bad_reply, require_success
+from punchlog.adapters.machines.http_failures import Declined, bad_reply, require_success
 from punchlog.adapters.machines.numbered.rows import (
-    VERIFY_UNKNOWN,
     Row,
     digits_of,
     is_legible,
+    punch_in,
     raw_record,
     stamp_of,
     wall_time,
     whole_number,
 )
-from punchlog.events.punch import STATUS_NONE, Punch
+from punchlog.events.punch import STATUS_NONE, VERIFY_UNKNOWN, Punch, RawRecord
 
 Fields = dict[str, str]
 
-_RECORD_KEY = re.compile(r"records\[([0-9]{1,6})\]\.(.+)", re.IGNORECASE)
+_RECORD_LINE = re.compile(r"^[ \t\r]*records\[([0-9]{1,6})\]\.([^=\n]+)=(.*)", re.I | re.MULTILINE)
+_FOUND_LINE = re.compile(r"^[ \t\r]*found *=(.*)", re.MULTILINE)
 # By `Method` and by `AttendanceState`.
 _VERIFY = {"0": 0, "1": 2, "6": 1, "15": 15}
 _STATUS = {"1": 0, "4": 1, "2": 2, "3": 3, "5": 4, "6": 5}
@@ -46,14 +48,15 @@ def fields_of(text: str) -> Fields:
 
 
 def records_of(text: str) -> list[Fields]:
-    fields = fields_of(text)
-    by_index: dict[int, Fields] = {}
-    for key, value in fields.items():
-        if match := _RECORD_KEY.fullmatch(key):
-            by_index.setdefault(int(match[1]), {})[match[2]] = value
-    if whole_number(fields.get("found")) != len(by_index):
+    lines = _RECORD_LINE.findall(text)
+    by_index: dict[str, Fields] = defaultdict(dict)
+    for index, key, value in lines:
+        by_index[index][key.rstrip()] = value.strip()
+    records = [by_index[index] for index in sorted(by_index, key=int)]
+    if sum(map(len, records)) < len(lines):
+        raise bad_reply("it gives a value twice")
+    if [whole_number(found.strip()) for found in _FOUND_LINE.findall(text)] != [len(records)]:
         raise bad_reply("a page does not hold the records that it announces")
-    records = [by_index[index] for index in sorted(by_index)]
     # Cut short, staff number 042 would read as 04, or as nobody.
     if records and (not text.endswith("\n") or _is_unfinished(records[-1])):
         raise bad_reply("a page is cut short")
@@ -88,3 +91,7 @@ def row(record: Fields) -> Row:
         return Row(number, stamp, punch, is_utc=bool(utc))
     kept = (*_RAW_FIELDS, "AttendanceState")
     return Row(number, stamp, raw_record(dict(record), kept, "dahua-cgi", why))
+
+
+def decode_raw(raw: RawRecord, swap_status: bool = False) -> Punch | None:
+    return punch_in(raw, row)

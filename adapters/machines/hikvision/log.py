@@ -3,10 +3,10 @@
 from datetime import datetime
 from operator import attrgetter
 
-from punchlog.adapters.machines.digest_http import Declined, bad_reply
 from punchlog.adapters.machines.hikvision import replies
 from punchlog.adapters.machines.hikvision.isapi import PLAIN_PAGE_ROWS, Isapi, Search
 from punchlog.adapters.machines.hikvision.replies import ACCESS_EVENTS, Fields, section
+from punchlog.adapters.machines.http_failures import Declined, bad_reply
 from punchlog.adapters.machines.numbered.cursor import Cursor
 from punchlog.adapters.machines.numbered.log import NumberedLog, rows_from
 from punchlog.adapters.machines.numbered.paging import Page, page_through

@@ -4,10 +4,10 @@ from contextlib import suppress
 from datetime import datetime
 from html import escape
 
-from punchlog.adapters.machines.digest_http import Declined
 from punchlog.adapters.machines.hikvision import replies
 from punchlog.adapters.machines.hikvision.isapi import PLAIN_PAGE_ROWS, Isapi
 from punchlog.adapters.machines.hikvision.log import read_log
+from punchlog.adapters.machines.http_failures import Declined
 from punchlog.adapters.machines.numbered.checks import machine_info, require_clock_set
 from punchlog.adapters.machines.numbered.paging import Page, page_through
 from punchlog.adapters.machines.numbered.rows import is_legible, whole_number

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import ParseError
 import orjson
 from defusedxml.ElementTree import fromstring
 
-from punchlog.adapters.machines.digest_http import (
+from punchlog.adapters.machines.http_failures import (
     PAUSE_SECONDS,
     Declined,
     bad_reply,
@@ -17,16 +17,16 @@ from punchlog.adapters.machines.digest_http import (
 )
 from punchlog.adapters.machines.numbered.rows import (
     DAY,
-    VERIFY_UNKNOWN,
     Row,
     is_legible,
+    punch_in,
     raw_record,
     stamp_of,
     wall_time,
     whole_number,
 )
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.punch import STATUS_NONE, Punch
+from punchlog.events.punch import STATUS_NONE, VERIFY_UNKNOWN, Punch, RawRecord
 from punchlog.events.reading import User
 
 Fields = dict[str, Any]
@@ -188,6 +188,10 @@ def row(event: Fields) -> Row:
         status = _STATUS.get(code, STATUS_NONE)
         return Row(number, stamp, Punch(staff, wall.isoformat(), status, _VERIFY[minor], code))
     return Row(number, stamp, raw_record(event, ("major", *_RAW_FIELDS), "hikvision-json", why))
+
+
+def decode_raw(raw: RawRecord, swap_status: bool = False) -> Punch | None:
+    return punch_in(raw, row)
 
 
 def user(entry: Fields) -> User:

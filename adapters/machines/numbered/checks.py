@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from punchlog.adapters.machines.digest_http import bad_reply
+from punchlog.adapters.machines.http_failures import bad_reply
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.reading import MachineInfo
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
-from punchlog.adapters.machines.digest_http import bad_reply
+from punchlog.adapters.machines.http_failures import bad_reply
 
 T = TypeVar("T", bound=Hashable)
 

@@ -1,7 +1,9 @@
 """One record of a machine's log, whether or not it is a punch."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Any
 from zlib import crc32
 
 import orjson
@@ -13,8 +15,8 @@ HOUR = 3600
 DAY = 24 * HOUR
 # The last second of 2037: machines take no later time in a search.
 STAMP_MAX = 2_145_916_799
-VERIFY_UNKNOWN = 255
 
+_DIGITS_MAX = 11
 _EPOCH = datetime(1970, 1, 1)
 _WALL_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)
 
@@ -58,8 +60,11 @@ def wall_time(text: object) -> datetime | None:
 
 def whole_number(value: object) -> int | None:
     """Firmware writes numbers with or without quotes."""
-    text = str(value) if isinstance(value, int | str) else ""
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 11 else None
+    if type(value) is int:
+        return value if 0 <= value < 10**_DIGITS_MAX else None
+    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) <= _DIGITS_MAX:
+        return int(value)
+    return None
 
 
 def is_legible(staff: str) -> bool:
@@ -76,3 +81,10 @@ def raw_record(fields: dict[str, object], kept: tuple[str, ...], form: str, why:
         if isinstance(value, str | int | float)
     }
     return RawRecord(orjson.dumps(plain).hex(), form, why)
+
+
+def punch_in(raw: RawRecord, row_of: Callable[[dict[str, Any]], Row]) -> Punch | None:
+    """Tries the fields that `raw_record` kept again."""
+    row = row_of(orjson.loads(bytes.fromhex(raw.data)))
+    # Only the machine can say what its face showed at a time in UTC.
+    return row.found if isinstance(row.found, Punch) and not row.is_utc else None

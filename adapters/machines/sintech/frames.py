@@ -58,7 +58,7 @@ def decode(frame: bytes) -> Punch | RawRecord | None:
     return Punch(str(staff), time, _STATUSES[code], bits(16, 4), str(code))
 
 
-def decode_raw(raw: RawRecord) -> Punch | None:
+def decode_raw(raw: RawRecord, swap_status: bool = False) -> Punch | None:
     punch = decode(bytes.fromhex(raw.data)) if raw.form in (REALAND, FOREIGN) else None
     if not isinstance(punch, Punch):
         return None

@@ -5,9 +5,8 @@ import re
 from itertools import pairwise
 
 from punchlog.adapters.machines.usb.times import has_time_of_day
-from punchlog.events.punch import STATUS_NONE, is_staff_number
+from punchlog.events.punch import STATUS_NONE, VERIFY_UNKNOWN, is_staff_number
 
-VERIFY_UNKNOWN = 255
 LINE_LENGTH_MAX = 4096
 _ROW_LINES_MAX = 4
 

@@ -95,15 +95,14 @@ class Session(ZK):  # type: ignore[misc]
 
     def deadline_for(self, size: int) -> float:
         """When a transfer of so many bytes, begun now, has gone on for too long."""
-        answer_seconds, bytes_per_second = self._limits
-        return monotonic() + 3 * answer_seconds + size / bytes_per_second
+        limits = self._limits
+        return monotonic() + 3 * limits.answer_seconds + size / limits.bytes_per_second_min
 
     def chunk(self, offset: int, size: int) -> bytes:
         """Exactly these bytes of the prepared table."""
-        silence, bytes_per_second = self._limits
-        return self._try(
-            lambda: self._chunk(offset, size), silence, silence + size / bytes_per_second
-        )
+        silence = self._limits.answer_seconds
+        total = silence + size / self._limits.bytes_per_second_min
+        return self._try(lambda: self._chunk(offset, size), silence, total)
 
     def _chunk(self, offset: int, size: int) -> bytes:
         code, body = self._send(READ_CHUNK, struct.pack("<II", offset, size))

@@ -14,13 +14,13 @@ from punchlog.adapters.machines.zkteco.session import (
     Session,
 )
 from punchlog.adapters.network.failures import network_failure
+from punchlog.events.brands import BRANDS
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.ports import Network
 from punchlog.events.settings import Machine
 
 T = TypeVar("T")
 
-DEFAULT_PORT = 4370
 # Shares of the time for an answer. A machine that is off uses up both, one after the other.
 DIAL_SHARE = 0.5
 FALLBACK_SHARE = 0.3
@@ -34,7 +34,7 @@ class Visit:
         self._machine = machine
         self._network = network
         self._limits = limits
-        self._port = machine.port or DEFAULT_PORT
+        self._port = machine.port or BRANDS[machine.brand].port
         self.where = f"{machine.host}:{self._port}"
         self._link: Link | None = None
         self._session: Session | None = None

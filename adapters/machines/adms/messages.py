@@ -1,0 +1,50 @@
+"""What a machine sends, and what it is answered. Pure."""
+
+from urllib.parse import parse_qsl
+
+from msgspec import Struct
+
+_PAGES = {"cdata", "getrequest", "devicecmd", "ping", "fdata"}
+_ACCESS_PAGES = {"registry", "push", "querydata", "rtdata"}
+_ACCESS_TABLES = {"rtlog", "rtstate", "tabledata"}
+
+
+class Request(Struct, frozen=True):
+    method: str
+    # The path and the query: /iclock/cdata?SN=...
+    target: str
+    # An IP address.
+    sender: str
+    # None when it could not be read whole.
+    body: bytes | None = b""
+
+
+class Reply(Struct, frozen=True):
+    status: int
+    body: bytes
+    # The `Date` header, by which the machine sets its clock. Empty: send none.
+    date: str
+
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        """Spelt as the vendor spells them, since firmware may search for the exact text."""
+        headers = [(b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(self.body))]
+        return [(b"Date", self.date.encode()), *headers] if self.date else headers
+
+
+class Call:
+    """What a request's target says."""
+
+    def __init__(self, request: Request) -> None:
+        path, _, query = request.target.partition("?")
+        self.sender = request.sender
+        self.page = path.lower().partition("/iclock/")[2].rstrip("/").removesuffix(".aspx")
+        self.query = {key.lower(): value for key, value in parse_qsl(query)}
+        self.serial = self.query.get("sn", "").strip()
+        self.table = (self.query.get("tablename") or self.query.get("table", "")).lower()
+        self.is_known_page = self.page in _PAGES or self.page in _ACCESS_PAGES
+        self.is_upload = request.method == "POST" and self.page in ("cdata", "querydata")
+        self.is_access = (
+            self.page in _ACCESS_PAGES
+            or self.query.get("table", "").lower() in _ACCESS_TABLES
+            or self.query.get("devicetype", "").lower() == "acc"
+        )
