@@ -118,6 +118,8 @@ class _Server:
         client.sendall(data)
         if "split_frames" in self._machine.faults:
             self._stopping.wait(SPLIT_SECONDS)
+        elif self._terminal.frame_seconds:
+            self._stopping.wait(self._terminal.frame_seconds)
 
     def _answer_datagram(self) -> None:
         data, address = self._udp.recvfrom(4096)

@@ -66,6 +66,8 @@ class Terminal:
         self.slots: dict[str, int] = {}
         # The pause between the parts of a `slow` answer.
         self.drip_seconds = 0.2
+        # The pause after each TCP frame, for clients that lose frames which arrive together.
+        self.frame_seconds = 0.0
 
         self.bytes_moved = 0
         self.commands: Counter[int] = Counter()
