@@ -11,7 +11,7 @@ from punchlog.pipeline.cli.common import data_folder, who
 from punchlog.pipeline.cli.output import say, warn
 
 if TYPE_CHECKING:
-    from punchlog.pipeline.setup.operations import Operations
+    from punchlog.pipeline.setup.window import Window
 
 _AFTERWARDS = {
     "service": "punchlog goes on reading punches in the background.",
@@ -44,28 +44,28 @@ def _run(url: str, way: str) -> None:
     from punchlog.adapters.host.folder import protect
     from punchlog.adapters.host.services import system_services
     from punchlog.pipeline.setup.keeper import Keeper
-    from punchlog.pipeline.setup.operations import Operations
     from punchlog.pipeline.setup.terminal import Terminal
+    from punchlog.pipeline.setup.window import Window
 
     folder = data_folder()
     protect(folder, SystemDisk())
     # The service that stands in would talk over the questions.
     logging.disable(logging.INFO)
     keeper = Keeper(folder, system_services())
-    operations = Operations(folder, keeper, who(), url)
+    window = Window(folder, keeper, who(), url)
     with closing(keeper), suppress(KeyboardInterrupt, click.Abort):
-        if way == "terminal" or not _show_page(operations, way):
+        if way == "terminal" or not _show_page(window, way):
             keeper.stand_in()
-            Terminal(operations).run()
+            Terminal(window).run()
     warn(_AFTERWARDS.get(keeper.reader(), _NOT_READ))
 
 
-def _show_page(operations: Operations, way: str) -> bool:
+def _show_page(window: Window, way: str) -> bool:
     from punchlog.adapters.host import desktop
     from punchlog.pipeline.setup import showing
     from punchlog.pipeline.setup.server import serving
 
-    with serving(operations) as door:
+    with serving(window) as door:
         if way == "link":
             say(door.new_address())
             showing.wait_until_gone(door)

@@ -106,8 +106,7 @@ class Keeper:
             self._thread.join(STOP_SECONDS)
 
     def _is_installed(self) -> bool:
-        service = self._services.installed()
-        return service is not None and service.data.resolve() == self._folder.root
+        return self._services.is_installed_for(self._folder.root)
 
     def _may_retire_an_old_agent(self) -> bool:
         """We would turn it off and then go ourselves, and leave nobody to read."""

@@ -1,9 +1,9 @@
 """All that the window shows unasked. It holds no secret: no password, key or webhook path."""
 
 import platform
+from collections import Counter
 from datetime import timedelta
 from os.path import expanduser
-from typing import Any
 from urllib.parse import urlsplit
 
 from punchlog.adapters.host.clock import SystemClock
@@ -13,34 +13,32 @@ from punchlog.adapters.host.identity import KEY_FILE, read_key
 from punchlog.events.clock import DAY, wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.settings import AnyDestination, CsvFile, Machine, Platform
-from punchlog.events.words import fast_or_slow
+from punchlog.events.words import count, fast_or_slow
 from punchlog.pipeline.look import Look
-from punchlog.pipeline.replica import ALL_DAYS
-from punchlog.pipeline.setup.choosing import chosen_table
-from punchlog.pipeline.setup.wording import Said, said
+from punchlog.pipeline.setup.operations.destination import chosen_table
+from punchlog.pipeline.setup.watching import Loaded, LookAgain
+from punchlog.pipeline.setup.wording import Said, advised
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.decisions.whereabouts import located
 from punchlog.stages.state import State
 from punchlog.stages.views.doctor import PC_SKEW_SECONDS_MAX
 from punchlog.stages.views.office import Office
-from punchlog.stages.views.status import status
-
-Json = dict[str, Any]
+from punchlog.stages.views.status import Json, status
 
 LATEST_MAX = 5
 # The page has a place of its own for each of these.
 _SHOWN_APART = ("stopped", "parked", "held", "unconfirmed")
-_MENDED_BY_A_CHANGE = ("wrong_password", "wrong_zone")
 
 
 class Overview:
     def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
+        self._loaded: Loaded = {}
         # Serial -> the counts that they were found at, and its latest punches.
         self._latest: dict[str, tuple[object, list[Json]]] = {}
 
     def __call__(self) -> Json:
-        seen = Look(self._folder)
+        seen = LookAgain(self._folder, self._loaded)
         office = seen.office()
         view = status(office)
         machines = [each | _more_of(office, each["serial"]) for each in view["machines"]]
@@ -50,14 +48,15 @@ class Overview:
             # The mistake is among the problems.
             destination = {"kind": "unknown", "where": "", "is_chosen": True}
         standing = office.pc.pairing.standing if destination["kind"] == "platform" else ""
-        latest = [punch for serial in office.shown() for punch in self._latest_of(office, serial)]
+        latest = [punch for each in office.shown() for punch in self._latest_of(seen, office, each)]
+        problems = _one_for_each_cause(office, view["problems"])
         return {
             "step": _step(destination, standing, machines),
             "destination": destination | {"last_delivery": view["destination"]["last_delivery"]},
             "standing": standing,
             "identity": self._identity() if standing == "unconfirmed" else None,
             "machines": machines,
-            "problems": _pc_clock(office) + _findings(view["problems"], bool(standing)),
+            "problems": _pc_clock(office) + _findings(problems, bool(standing)),
             "notes": _findings(view["notes"], bool(standing)),
             "activity": view["activity"][::-1],
             "latest": sorted(latest, key=lambda punch: punch["time"], reverse=True)[:LATEST_MAX],
@@ -67,9 +66,9 @@ class Overview:
         if isinstance(chosen, CsvFile):
             where = str(self._folder.root / expanduser(chosen.path))  # noqa: PTH111
         else:
-            where = urlsplit(chosen.url).netloc
+            where = urlsplit(getattr(chosen, "url", "")).netloc or chosen.label
         is_chosen = isinstance(chosen, Platform) or bool(chosen_table(self._folder))
-        return {"kind": chosen.__struct_config__.tag, "where": where, "is_chosen": is_chosen}
+        return {"kind": chosen.kind, "where": where, "is_chosen": is_chosen}
 
     def _identity(self) -> Json:
         """What the person who confirms this PC compares."""
@@ -79,12 +78,12 @@ class Overview:
         key = key_fingerprint(read_key(self._folder, SystemDisk()).public_key()) if has_key else ""
         return {"name": platform.node(), "key": key[:16]}
 
-    def _latest_of(self, office: Office, serial: str) -> list[Json]:
+    def _latest_of(self, seen: Look, office: Office, serial: str) -> list[Json]:
         state = office.machines[serial]
         days = [wall_text(office.now - back * DAY, state.profile.zone)[:10] for back in (1, 0)]
         mark = state.ledger.counts(), days, len(state.profile.names), office.name(serial)
         if state.ledger.recorded and self._latest.get(serial, (None,))[0] != mark:
-            replica = Look(self._folder, ALL_DAYS).replica(serial)
+            replica = seen.replica(serial)
             recent = Selection(first_day=days[0], last_day=days[1])
             rows = [row for m in replica.months(recent) for row in replica.month_rows(m, recent)]
             shown = sorted(rows, key=lambda row: row[1].time)[-LATEST_MAX:]
@@ -125,14 +124,23 @@ def _oldest_parked(state: State) -> str | None:
     return min((punch.time for run in state.ledger.parked for punch in run.punches), default=None)
 
 
+def _one_for_each_cause(office: Office, problems: list[Json]) -> list[Json]:
+    """A destination that is down holds up every machine's punches, and is one thing to mend."""
+    others, queued = [], Counter[str]()
+    for each in problems:
+        state = office.machines.get(each["machine"])
+        failure = state.uploads.failure if state else None
+        if state and failure and failure.message and each["message"].endswith(failure.message):
+            queued[failure.message] += state.ledger.queued.count
+        else:
+            others.append(each)
+    messages = (f"{count(number)} cannot be sent yet. {why}" for why, number in queued.items())
+    return [{"kind": "not_sent", "machine": None, "message": each} for each in messages] + others
+
+
 def _findings(found: list[Json], is_paired: bool) -> list[Said]:
-    shown = []
-    for each in found:
-        if each["kind"] not in _SHOWN_APART:
-            shown.append(said(each["message"], each["machine"]))
-            if each["kind"] in _MENDED_BY_A_CHANGE and not is_paired:
-                shown[-1].buttons.append(("change", "Change"))
-    return shown
+    shown = (each for each in found if each["kind"] not in _SHOWN_APART)
+    return [advised(each, is_paired=is_paired) for each in shown]
 
 
 def _pc_clock(office: Office) -> list[Said]:

@@ -1,6 +1,7 @@
 """Serves the page and its operations on loopback, on a thread, while the window is open."""
 
 import inspect
+import json
 import logging
 import socket
 import threading
@@ -23,10 +24,12 @@ from starlette.routing import Route
 from punchlog.events import VERSION
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.setup import forms, operations  # noqa: F401 (it fills OFFERED)
 from punchlog.pipeline.setup.door import LOOPBACK, Door
-from punchlog.pipeline.setup.operations import OFFERED, Operations
-from punchlog.pipeline.setup.overview import Json, Overview
+from punchlog.pipeline.setup.overview import Overview
+from punchlog.pipeline.setup.window import OFFERED, Window
 from punchlog.pipeline.setup.wording import about_a_form, said
+from punchlog.stages.views.status import Json
 
 LOOK_SECONDS = 1
 # A USB file of 64 MB, in base64.
@@ -47,11 +50,11 @@ log = logging.getLogger(__name__)
 
 
 class _Site:
-    def __init__(self, operations: Operations, door: Door) -> None:
-        self._operations, self._door = operations, door
-        self._overview, self._looking = Overview(operations.folder), threading.Lock()
+    def __init__(self, window: Window, door: Door) -> None:
+        self._window, self._door = window, door
+        self._overview, self._looking = Overview(window.folder), threading.Lock()
         self._progress: tuple[str, int, int] | None = None
-        operations.progress = self._note_progress
+        window.progress = self._note_progress
         self.is_closing = False
 
     def application(self) -> Starlette:
@@ -61,9 +64,11 @@ class _Site:
             Route(at, Response(p.read_bytes(), media_type=_TYPES[p.suffix]))
             for at, p in files.items()
         ]
+        script = _TYPES[".js"]
         return Starlette(
             routes=[
                 *routes,
+                Route("/forms.js", Response(_as_module(forms.for_the_page()), media_type=script)),
                 Route("/enter", self._enter, methods=["POST"]),
                 Route("/api/watch", self._watch),
                 Route("/api/{name}", self._operate, methods=["POST"]),
@@ -105,7 +110,7 @@ class _Site:
     def _answer(self, operation: Callable[..., Result], body: bytes) -> bytes:
         try:
             arguments = msgspec.json.decode(body, type=_arguments_of(operation))
-            result = operation(self._operations, **msgspec.structs.asdict(arguments))
+            result = operation(self._window, **msgspec.structs.asdict(arguments))
         except Exception as error:
             result = Result(problems=[about_a_form(_explained(error))])
         self._progress = None
@@ -120,7 +125,7 @@ class _Site:
 
     def _look(self) -> tuple[float, Json]:
         """With the time, so that the page can drop a view that a newer one has overtaken."""
-        keeper = self._operations.keeper
+        keeper = self._window.keeper
         with self._looking:
             taken = time.monotonic()
             try:
@@ -135,6 +140,10 @@ class _Site:
                 "progress": self._progress,
                 "version": VERSION,
             }
+
+
+def _as_module(values: Json) -> str:
+    return "".join(f"export const {name} = {json.dumps(each)};\n" for name, each in values.items())
 
 
 def _size(request: Request) -> float:
@@ -159,13 +168,14 @@ def _explained(error: BaseException) -> str:
     if isinstance(error, msgspec.DecodeError):
         return "Something in the form is missing or mistyped. Check it, and try again."
     if isinstance(error, OSError):
-        return f"Cannot use {error.filename or 'a file'}: {error.strerror}."
+        fix = "Check that it exists, that you may use it, and that the disk has room."
+        return f"Cannot use {error.filename or 'a file'}: {error.strerror}. {fix}"
     log.error("The window met a fault", exc_info=error)
     return f"punchlog met a fault ({type(error).__name__}). Please tell support."
 
 
 @contextmanager
-def serving(operations: Operations) -> Iterator[Door]:
+def serving(window: Window) -> Iterator[Door]:
     with socket.socket() as listener:
         # Or another program on Windows could bind the same port, and take our callers.
         if exclusive := getattr(socket, "SO_EXCLUSIVEADDRUSE", None):
@@ -174,7 +184,7 @@ def serving(operations: Operations) -> Iterator[Door]:
         listener.bind((LOOPBACK, 0))
         listener.listen()
         door = Door(listener.getsockname()[1])
-        site = _Site(operations, door)
+        site = _Site(window, door)
         settings = uvicorn.Config(
             door.guarding(site.application()),
             lifespan="off",

@@ -3,72 +3,58 @@
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from itertools import chain, repeat
 
 import click
 
-from punchlog.events.brands import PULLED_BRANDS
+from punchlog.adapters.destinations.registry import all_kinds
+from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.cli.output import safe, say, warn
-from punchlog.pipeline.setup.choosing import FIELDS
-from punchlog.pipeline.setup.operations import Operations
-from punchlog.pipeline.setup.overview import Json, Overview
+from punchlog.pipeline.setup.forms import asks_of, brand_label
+from punchlog.pipeline.setup.operations import destination, helping, machines, punches
+from punchlog.pipeline.setup.overview import Overview
+from punchlog.pipeline.setup.window import Window
 from punchlog.pipeline.setup.wording import about_a_form
+from punchlog.stages.views.status import Json
 
-LOOK_SECONDS = 3
-
-_WAYS = {
-    "code": "I have a 6-digit code",
-    "csv": "A file on this PC (CSV)",
-    "frappe": "Frappe HR or ERPNext",
-    "webhook": "Another system (webhook)",
-}
-_BRANDS = {
-    "zkteco": "ZKTeco, eSSL and similar",
-    "hikvision": "Hikvision",
-    "dahua": "Dahua",
-    "adms": "One that sends to this PC (ADMS)",
-    "sintech": "Sintech",
-}
-_LABELS = {
-    "path": "The file",
-    "url": "Its address",
-    "secret": "Its secret",
-    "api_key": "The API key",
-    "api_secret": "The API secret",
-}
+# Someone is watching at first. Later, the machines and the platform are asked less often.
+LOOK_SECONDS = (0.3, 1, 3)
 
 
 class Terminal:
-    def __init__(self, operations: Operations) -> None:
-        self._do, self._look = operations, Overview(operations.folder)
+    def __init__(self, window: Window) -> None:
+        self._window, self._look = window, Overview(window.folder)
 
     def run(self) -> None:
         while self._look()["step"] == "start":
             self._choose_destination()
         if self._look()["step"] == "confirm":
             say("Waiting for that. Ctrl-C ends this; `punchlog setup` carries on later.")
-            self._wait(self._do.check_in, lambda view: view["standing"] != "unconfirmed")
+            self._wait(destination.check_in, lambda view: view["standing"] != "unconfirmed")
         self._add_machines()
         if self._look()["step"] == "punch":
             say("\nNow punch on a machine. Ctrl-C ends this.")
-            self._wait(self._do.look_for_punches, lambda view: view["step"] == "home")
+            self._wait(punches.look_for_punches, lambda view: view["step"] == "home")
             self._tell_first_punch()
         self._offer_service()
         say("`punchlog status` shows how things stand.")
 
     def _choose_destination(self) -> None:
-        way, suggested = _pick("Where should punches go?", _WAYS), self._do.suggestions().data
+        kinds = {name: kind.title for name, kind in all_kinds().items()}
+        way = _pick("Where should punches go?", {"code": "I have a 6-digit code"} | kinds)
+        suggested = destination.suggestions(self._window).data
         if way == "code":
             url = _type("The platform's address", suggested["url"])
-            _attempt(partial(self._do.pair, url, _type("The code")))
+            self._attempt(destination.pair, url, _type("The code"))
             return
+        defaults = {"path": suggested["path"]}
         typed = {
-            key: _type(_LABELS[key], suggested["path"] * (key == "path"), "secret" in key)
-            for key in FIELDS[way]
+            ask.key: _type(ask.label, defaults.get(ask.key, ""), ask.is_secret)
+            for ask in asks_of(way)
         }
-        _attempt(partial(self._do.choose, way, typed))  # type: ignore[arg-type]
+        self._attempt(destination.choose, way, typed)
 
     def _add_machines(self) -> None:
         while True:
@@ -81,51 +67,62 @@ class Terminal:
             if way == "done":
                 return
             if way == "address":
-                self._add({"brand": _pick("Which brand?", _BRANDS)})
+                self._add({"brand": _pick("Which brand?", {b: brand_label(b) for b in BRANDS})})
                 continue
-            for each in _attempt(self._do.search).data.get("found", []):
+            for each in self._attempt(machines.search).data.get("found", []):
                 what = " ".join(filter(None, (each["brand"], each["model"], "at", each["host"])))
                 if not each["known"] and click.confirm(safe(f"Add the {what}?"), True):
                     self._add({"brand": each["brand"], "host": f"{each['host']}:{each['port']}"})
 
     def _add(self, typed: dict[str, str]) -> None:
-        brand = typed["brand"]
-        if brand not in PULLED_BRANDS:
-            typed["serial"] = _type("Its MAC" if brand == "sintech" else "Its serial number")
+        brand, is_pulled = BRANDS[typed["brand"]], typed["brand"] in PULLED_BRANDS
+        if not is_pulled:
+            typed["serial"] = _type("Its MAC" if brand.is_known_by_mac else "Its serial number")
         elif "host" not in typed:
             typed["host"] = _type("Its address, such as 192.168.1.201")
-        if brand == "zkteco":
+        if is_pulled and brand.sign_in == "comm key":
             typed["password"] = _type("Its comm key, if it has one", is_secret=True)
-        elif brand in PULLED_BRANDS:
+        elif is_pulled and brand.sign_in:
             typed["username"] = _type("Its user name", "admin")
             typed["password"] = _type("Its password", is_secret=True)
         typed["name"] = _type("A name for it, such as Front door")
-        _attempt(partial(self._do.add_machine, typed))
+        self._attempt(machines.add_machine, typed)
 
-    def _wait(self, nudge: Callable[[], Result], is_over: Callable[[Json], bool]) -> None:
+    def _wait(self, nudge: Callable[[Window], Result], is_over: Callable[[Json], bool]) -> None:
         told: set[str] = set()
-        while True:
-            nudge()
+        for seconds in chain(LOOK_SECONDS, repeat(LOOK_SECONDS[-1])):
+            nudge(self._window)
             if is_over(view := self._look()):
                 return
             for text in {each.text for each in view["problems"]} - told:
                 warn(text)
                 told.add(text)
-            time.sleep(LOOK_SECONDS)
+            time.sleep(seconds)
 
     def _tell_first_punch(self) -> None:
         for punch in self._look()["latest"][:1]:
             who = punch["name"] or f"Staff number {punch['staff']}"
             say(f"{who} punched at {punch['time'][11:16]} on {punch['machine']}.")
-        problems = self._do.read_all().problems
+        problems = punches.read_all(self._window).problems
         say("\n".join(problems) or "Nothing waits to be sent.")
 
     def _offer_service(self) -> None:
-        keeper = self._do.keeper
+        keeper = self._window.keeper
         question = "\nKeep punchlog running, and start it with this PC?"
         is_open = keeper.reader() in ("window", "nobody")
         if is_open and keeper.can_keep_running() and click.confirm(question, None):
-            _attempt(self._do.keep_running)
+            self._attempt(helping.keep_running)
+
+    def _attempt(self, operation: Callable[..., Result], *arguments: object) -> Result:
+        try:
+            result = operation(self._window, *arguments)
+        except PunchlogError as error:
+            result = Result(problems=[about_a_form(str(error))])
+        for line in result.lines:
+            say(line)
+        for line in (*result.warnings, *result.problems):
+            warn(line)
+        return result
 
 
 def _pick(question: str, choices: dict[str, str]) -> str:
@@ -137,15 +134,3 @@ def _pick(question: str, choices: dict[str, str]) -> str:
 def _type(label: str, default: str = "", is_secret: bool = False) -> str:
     hidden = is_secret and sys.stdin.isatty()
     return str(click.prompt(label, safe(default), hide_input=hidden, show_default=bool(default)))
-
-
-def _attempt(operation: Callable[[], Result]) -> Result:
-    try:
-        result = operation()
-    except PunchlogError as error:
-        result = Result(problems=[about_a_form(str(error))])
-    for line in result.lines:
-        say(line)
-    for line in (*result.warnings, *result.problems):
-        warn(line)
-    return result

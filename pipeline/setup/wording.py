@@ -1,6 +1,8 @@
 """Messages are written for the command line. Where the window has a button, this names that."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec import Struct
 
@@ -42,6 +44,7 @@ _PHRASES = [
         r" Start it with `punchlog run`\.": "",
         r"Away from its network, run `punchlog proxy direct`": "Away from its network, turn it off",
         r"Add --day-first or --month-first": "Choose the order of its dates",
+        r"(Compare it with a phone's\.) It says .* UTC\.": r"\1",
         r"; --json lists them all": "",
         r"Set `password` to": "Enter",
         r"`host`": "the address",
@@ -58,6 +61,13 @@ _PHRASES = [
         r" \([a-z]+(?:_[a-z]+)+\)$": "",
     }.items()
 ]
+_MENDED_BY_A_CHANGE = ("wrong_password", "wrong_zone")
+# In a form nothing has been saved, so nothing waits, and nothing is tried again unasked.
+_OF_A_TRIAL = {
+    "It will be tried again": "Try again",
+    "; punches wait till then": "",
+    "Move it away, and punchlog writes a new one with every punch": "Choose another name",
+}
 _FIELDS = {"url": "address", "host": "address", "api_key": "API key", "api_secret": "API secret"}
 _FIELD = re.compile(
     r"(?:punchlog\.toml: )?\b(\w+) in (?:\[destination]|the new machine|machine '.*')"
@@ -86,8 +96,26 @@ def said(message: str, machine: str | None = None) -> Said:
     )
 
 
+def advised(finding: Mapping[str, Any], *, is_paired: bool) -> Said:
+    """A finding of `status` or `doctor`. Where its fix is in the settings, it gets a button too."""
+    shown = said(finding["message"], finding["machine"])
+    if finding["kind"] in _MENDED_BY_A_CHANGE and not is_paired:
+        shown.buttons.append(("change", "Change"))
+    if "choose another file" in shown.text:
+        shown.buttons.append(BUTTONS["unpair"])
+    return shown
+
+
+def about_a_trial(message: str) -> str:
+    for phrase, plain in _OF_A_TRIAL.items():
+        message = message.replace(phrase, plain)
+    return message
+
+
 def about_a_form(message: str) -> str:
     """A mistake in what was typed is told of its field, and not of punchlog.toml."""
+    if "must be the comm key" in message:
+        return "The comm key is digits only. Leave it empty if there is none."
     if found := _FIELD.match(message):
         rest = message[found.end() :].replace("; port is a key", "")
         return f"The {_FIELDS.get(found[1], found[1])}{rest}"

@@ -5,8 +5,8 @@ import pytest
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.services import Services, State
 from punchlog.pipeline.setup.keeper import Keeper
-from punchlog.pipeline.setup.operations import Operations
 from punchlog.pipeline.setup.server import serving
+from punchlog.pipeline.setup.window import Window
 from tests.cli.conftest import door as door
 from tests.cli.conftest import payroll as payroll
 from tests.cli.conftest import punchlog as punchlog
@@ -36,15 +36,15 @@ def services():
 
 
 @pytest.fixture
-def operations(punchlog, services):
+def window(punchlog, services):
     folder = DataFolder(punchlog.root)
     with closing(Keeper(folder, services)) as keeper:
-        yield Operations(folder, keeper, "desk")
+        yield Window(folder, keeper, "desk")
 
 
 @pytest.fixture
-def entrance(operations):
-    with serving(operations) as made:
+def entrance(window):
+    with serving(window) as made:
         yield made
 
 

@@ -11,8 +11,9 @@ import psutil
 import pytest
 
 from punchlog.pipeline.setup import showing
+from punchlog.pipeline.setup.server import serving
 from tests.support.cli import until
-from tests.support.window import a_window, calling
+from tests.support.window import calling
 
 _ENTER = """
 import http.client, os, sys
@@ -60,12 +61,12 @@ def test_another_user_who_has_seen_the_ticket_cannot_use_it(entrance):
         call.ok("proxy")
 
 
-def test_it_listens_on_loopback_until_the_page_has_gone(punchlog):
-    with a_window(punchlog) as window:
-        with calling(window.address):
-            sockets = psutil.Process(window.pid).net_connections()
-            [place] = (each.laddr for each in sockets if each.status == "LISTEN")
-        assert (place.ip, window.wait(30)) == ("127.0.0.1", 0)
+def test_it_listens_on_loopback_and_no_longer_than_it_is_open(window):
+    with serving(window) as door:
+        port = httpx.URL(door.new_address()).port
+        sockets = psutil.Process().net_connections()
+        [place] = (each.laddr for each in sockets if each.laddr.port == port)
+    assert place.ip == "127.0.0.1"
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(place)
 

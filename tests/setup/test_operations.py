@@ -14,6 +14,8 @@ from punchlog.adapters.network.proxy import load_proxy
 from punchlog.adapters.simulators import frappe
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.installer import control
+from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.setup.operations import destination, helping, machines, punches, waiting
 from punchlog.pipeline.setup.overview import Overview
 from punchlog.pipeline.setup.wording import said
 from tests.support.cli import SECRET, until, webhook
@@ -23,7 +25,7 @@ def saved(punchlog):
     return tomllib.loads((punchlog.root / "punchlog.toml").read_text())
 
 
-def test_no_secret_is_sent_back(call, door, payroll, operations):
+def test_no_secret_is_sent_back(call, door, payroll, window):
     door.password = "918273"
     call.ok("choose", kind="webhook", typed={"url": f"{payroll.url}/t0ken", "secret": SECRET})
     typed = {"brand": "zkteco", "host": f" 127.0.0.1:{door.port} ", "password": door.password}
@@ -35,7 +37,7 @@ def test_no_secret_is_sent_back(call, door, payroll, operations):
     for secret in (SECRET, "t0ken", door.password, "hunter2"):
         assert secret not in call.heard
     call.ok("set_proxy", address="127.0.0.1:10", username="desk", password="")
-    assert load_proxy(operations.folder, SystemDisk()).proxy.password == ""
+    assert load_proxy(window.folder, SystemDisk()).proxy.password == ""
 
 
 def test_a_destination_is_tried_before_it_is_saved(call, punchlog, tmp_path):
@@ -44,7 +46,7 @@ def test_a_destination_is_tried_before_it_is_saved(call, punchlog, tmp_path):
         ("csv", {"path": "punches.csv"}, "whole path"),
         ("csv", {"path": f"{tmp_path}/a.xlsx"}, "end in .csv"),
         ("csv", {"path": f"{tmp_path}/none/a.csv"}, "Create its folder, or choose another file."),
-        ("csv", {"path": f"{tmp_path}/salaries.csv"}, "is not punchlog's file"),
+        ("csv", {"path": f"{tmp_path}/salaries.csv"}, "Choose another name."),
         ("webhook", {"url": "http://hr.test", "secret": SECRET}, "The address must begin with"),
         ("webhook", {"url": "hr.test", "secret": "!"}, "The secret must be whsec_"),
     ]:
@@ -54,41 +56,41 @@ def test_a_destination_is_tried_before_it_is_saved(call, punchlog, tmp_path):
     assert saved(punchlog)["destination"] == {"kind": "csv", "path": f"{tmp_path}/punches.csv"}
 
 
-def test_new_keys_for_frappe_keep_its_rules(punchlog, door, operations):
+def test_new_keys_for_frappe_keep_its_rules(punchlog, door, window):
     with frappe.serve(frappe.FrappeSite()) as site:
         rules = {"machines": {"Front door": {"direction": "in"}}}
         punchlog.configure(door.table, destination=site.destination(**rules) | {"api_secret": "a"})
         with pytest.raises(PunchlogError):
-            operations.choose("frappe", site.destination() | {"api_secret": "wrong"})
-        operations.choose("frappe", site.destination())
+            destination.choose(window, "frappe", site.destination() | {"api_secret": "wrong"})
+        destination.choose(window, "frappe", site.destination())
         assert saved(punchlog)["destination"] == site.destination(**rules)
 
 
-def test_a_machine_is_changed_replaced_and_removed(punchlog, door, operations):
+def test_a_machine_is_changed_replaced_and_removed(punchlog, door, window):
     punchlog.configure(door.table)
     door.password = "77"
-    assert operations.read_all().problems
-    assert not operations.change_machine(door.serial, "", "77", "").problems
+    assert punches.read_all(window).problems
+    assert not machines.change_machine(window, door.serial, password="77").problems
     old, door.serial = door.serial, "DOOR0002"
-    [problem] = operations.read_all().problems
+    [problem] = punches.read_all(window).problems
     assert said(problem).buttons == [("replace", "Use the new machine")]
-    operations.replace_machine(old)
+    machines.replace_machine(window, old)
     assert [each["serial"] for each in saved(punchlog)["machine"]] == ["DOOR0002"]
-    operations.remove_machine("DOOR0002")
+    machines.remove_machine(window, "DOOR0002")
     assert "machine" not in saved(punchlog)
 
 
-def test_each_spell_of_a_wrong_clock_is_decided_apart(punchlog, door, operations):
+def test_each_spell_of_a_wrong_clock_is_decided_apart(punchlog, door, window):
     punchlog.configure(door.table | {"set_clock": False})
-    operations.read_all()
+    punches.read_all(window)
     for year in (2000, 2010):
         door.set_clock(datetime(year, 1, 1, 9))
         door.punch("7")
-        operations.read_all()
-    first, second = operations.waiting().data["held"]
-    operations.dismiss(first["selection"])
-    operations.release(second["selection"], f"{second['rows'][0]['suggested_shift_seconds']}s")
-    [machine] = Overview(operations.folder)()["machines"]
+        punches.read_all(window)
+    first, second = waiting.review(window).data["held"]
+    waiting.dismiss(window, first["selection"])
+    waiting.release(window, second["selection"], f"{second['rows'][0]['suggested_shift_seconds']}s")
+    [machine] = Overview(window.folder)()["machines"]
     assert (machine["held"], machine["dismissed"], machine["delivered"]) == (0, 1, 1)
 
 
@@ -102,56 +104,56 @@ def test_a_file_with_doubtful_dates_asks_for_their_order(call):
 
 
 @pytest.mark.parametrize(("ahead", "told"), [(110, []), (-300, ["This PC's clock is 5 min fast"])])
-def test_a_pc_clock_that_is_over_two_minutes_off_is_told(punchlog, operations, ahead, told):
-    operations.folder.run.mkdir(parents=True)
-    presence.announce(operations.folder, 0, ahead, {})
-    problems = Overview(operations.folder)()["problems"]
+def test_a_pc_clock_that_is_over_two_minutes_off_is_told(punchlog, window, ahead, told):
+    window.folder.run.mkdir(parents=True)
+    presence.announce(window.folder, 0, ahead, {})
+    problems = Overview(window.folder)()["problems"]
     assert [each.text.partition(".")[0] for each in problems] == told
 
 
-def test_broken_settings_are_told_and_left_alone(punchlog, operations):
+def test_broken_settings_are_told_and_left_alone(punchlog, window):
     punchlog.configure()
     (punchlog.root / "punchlog.toml").write_text("[destination\n")
     with pytest.raises(PunchlogError, match=r"punchlog\.toml"):
-        operations.choose("csv", {"path": str(punchlog.root.parent)})
+        destination.choose(window, "csv", {"path": str(punchlog.root.parent)})
     assert (punchlog.root / "punchlog.toml").read_text() == "[destination\n"
 
 
-def test_the_window_lets_go_of_the_folder_for_the_service(operations, monkeypatch):
-    keeper, seen = operations.keeper, []
+def test_the_window_lets_go_of_the_folder_for_the_service(window, monkeypatch):
+    keeper, seen = window.keeper, []
     monkeypatch.setattr(control, "require_administrator", lambda: None)
     monkeypatch.setattr(control, "install", lambda _, root: seen.append((root, keeper.reader())))
     keeper.stand_in()
     until(lambda: keeper.reader() == "window")
-    operations.keep_running()
-    assert seen == [(operations.folder.root, "nobody")]
+    helping.keep_running(window)
+    assert seen == [(window.folder.root, "nobody")]
 
 
 def test_a_stopped_service_is_started_and_another_folders_is_left(
-    punchlog, door, payroll, operations, services, monkeypatch
+    punchlog, door, payroll, window, services, monkeypatch
 ):
-    keeper, started = operations.keeper, []
+    keeper, started = window.keeper, []
     monkeypatch.setattr(control, "require_administrator", lambda: None)
     monkeypatch.setattr(control, "start", started.append)
     punchlog.configure(door.table, destination=webhook(payroll))
     services.definition = Definition(Path("python"), punchlog.root)
     keeper.stand_in()
     assert keeper.reader() == "nobody"
-    operations.look_for_punches()
+    punches.look_for_punches(window)
     door.punch("7")
-    operations.look_for_punches()
+    punches.look_for_punches(window)
     assert len(payroll.punches()) == 1
-    operations.keep_running()
+    helping.keep_running(window)
     assert started == [services]
     services.definition = Definition(Path("python"), Path("/elsewhere"))
     assert not keeper.can_keep_running()
 
 
-def test_the_window_does_not_stand_in_where_it_might_turn_an_old_agent_off(punchlog, operations):
+def test_the_window_does_not_stand_in_where_it_might_turn_an_old_agent_off(punchlog, window):
     (agent := punchlog.root.parent / "agent.json").write_text("{}")
     punchlog.configure(handover={"file": str(agent)})
-    operations.keeper.stand_in()
-    assert operations.keeper.reader() == "nobody"
+    window.keeper.stand_in()
+    assert window.keeper.reader() == "nobody"
 
 
 @pytest.mark.parametrize(
@@ -175,21 +177,21 @@ def test_advice_names_a_button_where_there_is_one(message, text, buttons):
     )
 
 
-def test_a_saved_password_goes_to_no_newly_typed_address(punchlog, door, operations):
+def test_a_saved_password_goes_to_no_newly_typed_address(punchlog, door, window):
     door.password = "77"
     punchlog.configure(door.table | {"host": "localhost", "password": "77"})
     with pytest.raises(PunchlogError, match="Type its comm key again"):
-        operations.change_machine(door.serial, "127.0.0.1", "", "")
-    assert not operations.change_machine(door.serial, "localhost", "", "UTC").problems
-    assert not operations.change_machine(door.serial, "127.0.0.1", "77", "").problems
+        machines.change_machine(window, door.serial, host="127.0.0.1")
+    assert not machines.change_machine(window, door.serial, host="localhost", zone="UTC").problems
+    assert not machines.change_machine(window, door.serial, "", "127.0.0.1", "77").problems
     assert saved(punchlog)["machine"][0]["host"] == "127.0.0.1"
 
 
-def test_the_file_is_not_put_where_only_punchlog_can_open_it(punchlog, operations):
+def test_the_file_is_not_put_where_only_punchlog_can_open_it(punchlog, window):
     punchlog.configure()
     for path in (punchlog.root, punchlog.root / "cache" / "a.csv"):
         with pytest.raises(PunchlogError, match="punchlog's own folder"):
-            operations.choose("csv", {"path": str(path)})
+            destination.choose(window, "csv", {"path": str(path)})
 
 
 def test_a_service_manager_that_fails_is_told_and_does_not_end_the_page(call, services):
@@ -199,3 +201,47 @@ def test_a_service_manager_that_fails_is_told_and_does_not_end_the_page(call, se
     call.ok("proxy")
     services.installed = refuse
     assert "Cannot use punchlog.service" in call.ok("proxy")["view"]["fault"]["text"]
+
+
+def test_a_machine_is_renamed_unless_a_frappe_rule_would_lose_it(punchlog, door, window):
+    punchlog.configure(door.table)
+    assert machines.change_machine(window, door.serial, " Gate ").lines == ["Saved Gate."]
+    assert saved(punchlog)["machine"] == [door.table | {"name": "Gate"}]
+    site = {"kind": "frappe", "url": "http://127.0.0.1:9", "api_key": "a", "api_secret": "b"}
+    rules = {"machines": {"Front door": {"direction": "in"}}}
+    punchlog.configure(door.table, destination=site | rules)
+    with pytest.raises(PunchlogError, match="Front door"):
+        machines.change_machine(window, door.serial, "Gate")
+    assert saved(punchlog)["machine"] == [door.table]
+
+
+def test_a_lost_folder_is_one_problem_for_all_machines_with_a_way_out(punchlog, window, tmp_path):
+    files = [{"brand": "file", "serial": serial} for serial in ("A", "B")]
+    punchlog.configure(*files, destination={"kind": "csv", "path": f"{tmp_path}/gone/a.csv"})
+    data = b"7\t2025-04-03 09:00:00\t1\t0\t1\t0\r\n"
+    for serial in "AB":
+        punches.import_file(window, serial, "a.dat", data, None)
+    [problem] = Overview(window.folder)()["problems"]
+    assert problem.text.startswith("2 punches cannot be sent yet. Cannot write")
+    assert problem.buttons == [("destination", "Change destination")]
+
+
+def test_the_doctor_offers_to_change_a_wrong_key(punchlog, door, window):
+    punchlog.configure(door.table)
+    door.password = "77"
+    [problem] = helping.diagnose(window).data["problem"]
+    assert (problem.machine, problem.buttons) == (door.serial, [("change", "Change")])
+
+
+def test_a_look_loads_only_the_logs_that_have_changed(punchlog, door, window, monkeypatch):
+    punchlog.configure(door.table, {"brand": "file", "serial": "USB1"})
+    assert punches.read_all(window).lines == ["There are no new punches."]
+    look = Overview(window.folder)
+    look()
+    door.punch("7")
+    assert punches.read_all(window).lines == ["Read 1 new punch.", "Sent 1 punch."]
+    load, loaded = Replica.load, []
+    monkeypatch.setattr(Replica, "load", lambda self: (loaded.append(self.serial), load(self)))
+    for _ in range(2):
+        assert [punch["staff"] for punch in look()["latest"]] == ["7"]
+    assert loaded == [door.serial]

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.pages.hurry import HURRY
+
 _NO_CALLS_HOME = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -13,11 +15,6 @@ _NO_CALLS_HOME = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     "--no-proxy-server",
 ]
-# The pages ask again every few seconds. Here they wait a fifth as long.
-_HURRY = """{
-  const wait = setTimeout;
-  window.setTimeout = (work, ms = 0) => wait(work, ms / 5);
-}"""
 
 
 @pytest.fixture(scope="session")
@@ -31,5 +28,5 @@ def browser():
 @pytest.fixture
 def page(browser):
     with browser.new_context() as context:
-        context.add_init_script(_HURRY)
+        context.add_init_script(HURRY)
         yield context.new_page()

@@ -13,7 +13,6 @@ from playwright.sync_api import expect
 
 from punchlog.adapters.simulators import adms, receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
-from tests.pages.hurry import HURRY
 from tests.support.cli import SECRET, Punchlog, until, webhook
 from tests.support.hub import RealHub
 from tests.support.namespaces import office as office
@@ -49,7 +48,6 @@ def door():
 def page(page):
     """It loads nothing from outside, and meets no fault."""
     faults, asked = [], []
-    page.add_init_script(HURRY)
     page.set_viewport_size({"width": 980, "height": 740})
     page.set_default_timeout(45_000)
     page.on("pageerror", lambda error: faults.append(error.message))
@@ -90,7 +88,7 @@ def test_standalone_from_first_start_to_first_punch_by_keyboard_alone(page, punc
         page.goto(window.address)
         sees(page, "Where should the punches go?")
         shoot(page, "1-start")
-        tab_to(page, "A file on this PC")
+        tab_to(page, "A CSV file")
         expect(page.get_by_label("Save punches in")).to_have_value(str(window.csv))
         shoot(page, "2-file")
         keys.press("Enter")
@@ -166,7 +164,7 @@ def test_paired_from_first_start_to_first_punch(page, punchlog, door, tmp_path):
             shoot(page, "8-paired")
 
             press(page, "Change destination")
-            page.get_by_role("button", name="A file on this PC").click()
+            page.get_by_role("button", name="A CSV file").click()
             sees(page, "This PC will stop sending to")
             press(page, "Save")
             sees(page, "The destination is saved.")
@@ -314,7 +312,7 @@ def test_a_changed_key_is_mended_and_punches_follow_a_new_destination(page, punc
         sees(page, "Working, for now")
 
         press(page, "Change destination")
-        page.get_by_role("button", name="Another system").click()
+        page.get_by_role("button", name="A webhook").click()
         page.get_by_label("Webhook address").fill(payroll.url)
         page.get_by_label("Secret").fill(SECRET)
         press(page, "Save")

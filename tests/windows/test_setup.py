@@ -9,8 +9,8 @@ from punchlog.adapters.host.services import system_services
 from punchlog.adapters.simulators import zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.pipeline.setup.keeper import Keeper
-from punchlog.pipeline.setup.operations import Operations
 from punchlog.pipeline.setup.server import serving
+from punchlog.pipeline.setup.window import Window
 from tests.support.window import calling
 
 
@@ -20,7 +20,7 @@ def test_from_first_start_to_a_punch_in_the_csv_file(tmp_path):
     with (
         zkteco.serve(machine) as port,
         closing(Keeper(folder, system_services())) as keeper,
-        serving(Operations(folder, keeper, "desk")) as door,
+        serving(Window(folder, keeper, "desk")) as door,
         calling(door.new_address()) as call,
     ):
         call.ok("choose", kind="csv", typed={"path": str(tmp_path)})

@@ -73,6 +73,11 @@ class Services(ABC):
     def uninstall(self) -> None:
         """Remove our own service, which has stopped."""
 
+    def is_installed_for(self, root: Path) -> bool:
+        """Whether our own service runs on that data folder."""
+        service = self.installed()
+        return service is not None and service.data.resolve() == root
+
     def start(self, name: str, seconds: float = START_SECONDS) -> None:
         """Returns once it runs."""
         deadline = time.monotonic() + seconds

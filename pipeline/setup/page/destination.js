@@ -2,13 +2,9 @@
 
 import { call, state } from "./api.js";
 import { button, field, h, secret } from "./dom.js";
+import { KINDS } from "./forms.js";
 import { actions, ask, closeDialogs, closing, dialog, form, tell } from "./parts.js";
 
-export const KINDS = {
-  csv: ["A file on this PC", "Opens in Excel. Choose this if you are not sure."],
-  frappe: ["Frappe HR or ERPNext", "You need the site's address and an API key."],
-  webhook: ["Another system", "You need its webhook address and secret."],
-};
 const required = true;
 
 function pairing({ url }) {
@@ -32,21 +28,13 @@ export async function enterCode() {
 async function choose(kind) {
   const now = state.view.destination;
   const path = now.kind === "csv" && now.is_chosen ? now.where : (await call("suggestions")).data.path;
-  const fields = {
-    csv: [field("Save punches in", "path", { required, value: path, hint: "Each new punch is added to this file." })],
-    frappe: [
-      field("Site's address", "url", { required, placeholder: "https://hr.example.com" }),
-      field("API key", "api_key", { required, hint: "In Frappe: User, Settings, API Access, Generate Keys." }),
-      secret("API secret", "api_secret", { required }),
-    ],
-    webhook: [
-      field("Webhook address", "url", { required, placeholder: "https://hr.example.com/punches" }),
-      secret("Secret", "secret", { required, hint: "It begins with whsec_." }),
-    ],
-  }[kind];
+  const fields = KINDS[kind].asks.map(({ key, label, hint, example, is_secret }) =>
+    key === "path"
+      ? field(label, key, { required, value: path, hint: hint || "Each new punch is added to this file." })
+      : (is_secret ? secret : field)(label, key, { required, hint, placeholder: example }));
   const isFirst = state.view.step === "start";
   const leaving = now.kind === "platform" && h("p.notice", `This PC will stop sending to ${now.where}.`);
-  ask(KINDS[kind][0], {
+  ask(KINDS[kind].title, {
     label: "Save",
     doing: "Trying it…",
     submit: (typed) => call("choose", { kind, typed }),
@@ -58,14 +46,14 @@ async function choose(kind) {
   }, leaving, fields);
 }
 
-const choice = ([label, hint], onclick) => button([h("b", label), h("small", hint)], onclick, ".choice");
+const choice = ({ title, hint }, onclick) => button([h("b", title), h("small", hint)], onclick, ".choice");
 
 export const choices = () =>
   h(".stack.tight", Object.keys(KINDS).map((kind) => choice(KINDS[kind], () => choose(kind))));
 
 export function changeDestination() {
   dialog("Where should punches go?", (close) => [
-    h(".stack.tight", choice(["A platform", "You need its 6-digit code."], enterCode), choices()),
+    h(".stack.tight", choice({ title: "A platform", hint: "You need its 6-digit code." }, enterCode), choices()),
     closing(close),
   ]);
 }

@@ -1,7 +1,8 @@
 // How things stand, once the PC is set up.
 
-import { KINDS, changeDestination } from "./destination.js";
+import { changeDestination } from "./destination.js";
 import { button, count, day, h, when } from "./dom.js";
+import { KINDS } from "./forms.js";
 import { afterwards, doctor, proxy, supportFile } from "./help.js";
 import { addMachine, machineList } from "./machines.js";
 import { live, notice, run } from "./parts.js";
@@ -52,7 +53,7 @@ function headline(view) {
 
 function destination({ kind, where, last_delivery }) {
   return [
-    h("b", KINDS[kind]?.[0] ?? (kind === "platform" ? "The platform" : "Not known")),
+    h("b", KINDS[kind]?.title ?? (kind === "platform" ? "The platform" : "Not known")),
     h("p.small", where),
     h("p.quiet.small", last_delivery ? `Last sent ${when(last_delivery)}` : "Nothing sent yet"),
   ];

@@ -2,16 +2,9 @@
 
 import { call, state } from "./api.js";
 import { button, count, field, fill, h, secret, when } from "./dom.js";
+import { BRANDS } from "./forms.js";
 import { ask, busy, closeDialogs, closing, dialog, live, notice, notices, run, tell } from "./parts.js";
 
-const BRANDS = {
-  zkteco: "ZKTeco, eSSL and similar",
-  hikvision: "Hikvision",
-  dahua: "Dahua",
-  adms: "One that sends to this PC (ADMS)",
-  sintech: "Sintech",
-  file: "One with no network (USB files)",
-};
 const required = true;
 
 export const activeMachines = () => state.view.machines.filter((each) => each.active);
@@ -28,28 +21,35 @@ export function withMachine(serial, then) {
 }
 
 function fieldsFor(brand, found, relays) {
-  const host = found
-    ? h("input", { type: "hidden", name: "host", value: `${found.host}:${found.port}` })
-    : field("Address", "host", { required, hint: "In the machine's menu, under Network. Such as 192.168.1.201." });
-  const login = [field("User name", "username", { value: "admin" }), secret("Password", "password", { required })];
-  const https = !found && field("Connection", "https", { options: [["", "Usual"], ["true", "Secure (HTTPS)"]] });
-  const server = h("p.notice.note",
-    `In the machine's menu, set the server to ${relays?.hosts?.join(" or ") || "this PC's address"}, `,
-    `port ${relays?.[brand]}.`);
-  const serial = field("Serial number", "serial", { required, hint: "It is on the machine's label." });
-  return {
-    zkteco: [host, !found?.serial && secret("Comm key", "password", { hint: "Leave it empty if there is none." })],
-    hikvision: [host, login, https],
-    dahua: [host, login, https],
-    adms: [serial, server],
-    sintech: [field("MAC address", "serial", { required, hint: "Such as 02:00:00:11:22:33." }), server],
-    file: [serial],
-  }[brand];
+  const { is_pulled, is_pushing, is_known_by_mac, sign_in } = BRANDS[brand];
+  if (!is_pulled) {
+    return [
+      is_known_by_mac
+        ? field("MAC address", "serial", { required, hint: "Such as 02:00:00:11:22:33." })
+        : field("Serial number", "serial", { required, hint: "It is on the machine's label." }),
+      is_pushing && h("p.notice.note",
+        `In the machine's menu, set the server to ${relays?.hosts?.join(" or ") || "this PC's address"}, `,
+        `port ${relays?.[brand]}.`),
+    ];
+  }
+  return [
+    found
+      ? h("input", { type: "hidden", name: "host", value: `${found.host}:${found.port}` })
+      : field("Address", "host", { required, hint: "In the machine's menu, under Network. Such as 192.168.1.201." }),
+    // One that has told a search its serial has no comm key.
+    sign_in === "comm key" && !found?.serial && secret("Comm key", "password", { hint: "Leave it empty if there is none." }),
+    sign_in === "password" && [
+      field("User name", "username", { value: "admin" }),
+      secret("Password", "password", { required }),
+      !found && field("Connection", "https", { options: [["", "Usual"], ["true", "Secure (HTTPS)"]] }),
+    ],
+  ];
 }
 
 async function add(found, onAdded) {
   const relays = !found && (await call("relays")).data;
-  const rest = h(".part", fieldsFor(found?.brand ?? "zkteco", found, relays));
+  const options = Object.entries(BRANDS).map(([name, { label }]) => [name, label]);
+  const rest = h(".part", fieldsFor(found?.brand ?? options[0][0], found, relays));
   const onchange = (event) => fill(rest, fieldsFor(event.target.value, found, relays));
   ask(found ? `Add the machine at ${found.host}` : "Add a machine", {
     label: "Add",
@@ -63,7 +63,7 @@ async function add(found, onAdded) {
     },
   },
   field("Name", "name", { required, hint: "Where it hangs, such as Front door." }),
-  !found && field("Brand", "brand", { options: Object.entries(BRANDS), onchange }),
+  !found && field("Brand", "brand", { options, onchange }),
   rest);
 }
 
@@ -77,7 +77,7 @@ export function finder(onAdded) {
     const offer = found.known
       ? h("span.tag", "Added")
       : button("Add", onclick, "", { "aria-label": `Add the machine at ${found.host}` });
-    const what = `${BRANDS[found.brand].split(",")[0]} ${found.model}`;
+    const what = `${BRANDS[found.brand].title} ${found.model}`;
     const where = [found.host, found.serial].filter(Boolean).join(" · ");
     return h("li.row", h(".grow", h("b", what), h("p.quiet.small", where)), offer);
   };
@@ -89,7 +89,7 @@ export function finder(onAdded) {
     fill(results,
       found.length ? h("ul.list.card", found.map(row)) : result.lines.map(({ text }) => notice({ text })),
       notices(result),
-      !further && h("p", button("Search further", () => search(true), ".link")));
+      !further && !result.problems.length && h("p", button("Search further", () => search(true), ".link")));
     results.querySelector("li button")?.focus();
   }
   return h(".stack",
@@ -141,12 +141,13 @@ function more({ name, serial, host, zone, is_read }) {
 export function change(machine) {
   const { name, host, zone, is_read, brand } = named(machine);
   const zones = new Set([zone, ...(Intl.supportedValuesOf?.("timeZone") ?? [])]);
-  const label = ["zkteco", "adms"].includes(brand) ? "Comm key" : "Password";
+  const label = BRANDS[brand].sign_in === "comm key" ? "Comm key" : "Password";
   ask(`Change ${name}`, {
     label: "Save",
     doing: "Trying it…",
-    submit: (typed) => call("change_machine", { machine, host: "", password: "", ...typed }),
+    submit: (typed) => call("change_machine", { machine, ...typed }),
   },
+  field("Name", "name", { required, value: name }),
   is_read && [field("Address", "host", { value: host }), secret(label, "password", { hint: "Leave it empty to keep it, unless the address changes." })],
   field("Time zone", "zone", { value: zone, options: [...zones].map((each) => [each, each]) }));
 }
@@ -165,5 +166,5 @@ export const setClock = confirming("set_clock", (name) => `Set the clock of ${na
 
 export function findMachine(machine) {
   closeDialogs();
-  run("find_machine", { machine }, "Looking for it…");
+  run("follow_machine", { machine }, "Looking for it…");
 }

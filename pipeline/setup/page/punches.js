@@ -120,7 +120,7 @@ function parkedGroup(people, done) {
 }
 
 export async function review() {
-  const result = await call("waiting");
+  const result = await call("review");
   const { held = [], parked = [] } = result.data;
   dialog("Punches that wait for you", (close) => {
     const done = (outcome) => (close(), tell(outcome));

@@ -1,0 +1,37 @@
+"""What the page and the terminal ask about each brand and destination, from their registries."""
+
+from typing import Any
+
+from punchlog.adapters.destinations.kind import Ask
+from punchlog.adapters.destinations.registry import all_kinds, kind_named
+from punchlog.events.brands import BRANDS, PULLED_BRANDS
+
+# Where the title alone would not tell a receptionist that it is theirs.
+_PLAINER = {
+    "zkteco": "ZKTeco, eSSL and similar",
+    "adms": "One that sends to this PC (ADMS)",
+    "file": "One with no network (USB files)",
+}
+
+
+def brand_label(name: str) -> str:
+    return _PLAINER.get(name, BRANDS[name].title)
+
+
+def asks_of(kind: str) -> list[Ask]:
+    """What has a default is left to punchlog.toml, but for a file's place, which must be known."""
+    return [ask for ask in kind_named(kind).asks if not ask.default or ask.key == "path"]
+
+
+def for_the_page() -> dict[str, Any]:
+    brands = {
+        name: {"title": brand.title, "label": brand_label(name), "sign_in": brand.sign_in}
+        | {"is_pulled": name in PULLED_BRANDS, "is_pushing": bool(brand.relay)}
+        | {"is_known_by_mac": brand.is_known_by_mac}
+        for name, brand in BRANDS.items()
+    }
+    kinds = {
+        name: {"title": kind.title, "hint": kind.hint, "asks": [a._asdict() for a in asks_of(name)]}
+        for name, kind in all_kinds().items()
+    }
+    return {"BRANDS": brands, "KINDS": kinds}

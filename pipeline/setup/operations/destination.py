@@ -1,0 +1,107 @@
+"""Where the punches go: to a platform, or to a destination that is tried before it is saved."""
+
+import tomllib
+from os.path import expanduser
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from punchlog.adapters.destinations.registry import open_destination, parse_destination
+from punchlog.adapters.host import desktop, settings_editor
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.host.settings_file import decode_settings
+from punchlog.adapters.platform.bond import load_bond
+from punchlog.events.failures import Failure, Kind, UsageError
+from punchlog.events.settings import Chosen, CsvFile
+from punchlog.pipeline.actions.requests import ApplySettings, Result
+from punchlog.pipeline.app import real_world
+from punchlog.pipeline.pairing.requests import CheckIn, Pair, Unpair
+from punchlog.pipeline.settings import load_file
+from punchlog.pipeline.setup.forms import asks_of
+from punchlog.pipeline.setup.invitation import offered_platform
+from punchlog.pipeline.setup.window import Window, offered
+from punchlog.pipeline.setup.wording import about_a_trial
+from punchlog.pipeline.timekeeper import Timekeeper
+
+_FILE_NAME = CsvFile().path
+
+
+@offered
+def suggestions(window: Window) -> Result:
+    bond = load_bond(window.folder, SystemDisk())
+    url = window.url or (bond.url if bond else offered_platform(window.folder))
+    return Result(data={"url": url, "path": str(desktop.documents() / _FILE_NAME)})
+
+
+@offered
+def pair(window: Window, url: str, code: str) -> Result:
+    return window.ask(Pair(url, code))
+
+
+@offered
+def check_in(window: Window) -> Result:
+    return window.ask(CheckIn())
+
+
+@offered
+def choose(window: Window, kind: str, typed: dict[str, str]) -> Result:
+    """A paired PC leaves its platform only once its punches have another place to go."""
+    folder, disk = window.folder, SystemDisk()
+    machines = load_file(folder, disk).machines
+    table = _table(folder, kind, typed)
+    protect(folder, disk)
+    warnings = anyio.run(_try, folder, parse_destination(table, machines))
+    settings_editor.set_section(folder, disk, "destination", table)
+    result = window.ask(Unpair() if window.is_paired else ApplySettings())
+    return Result(["The destination is saved."], result.problems, warnings + result.warnings)
+
+
+def chosen_table(folder: DataFolder) -> dict[str, Any]:
+    """[destination] as it is written. The settings must be known to be sound."""
+    text = decode_settings(folder.settings.read_bytes()) if folder.settings.exists() else ""
+    return dict(tomllib.loads(text).get("destination", {}))
+
+
+def _table(folder: DataFolder, kind: str, typed: dict[str, str]) -> dict[str, Any]:
+    table = {"kind": kind} | {ask.key: typed.get(ask.key, "").strip() for ask in asks_of(kind)}
+    if kind == "csv":
+        table["path"] = _file(table["path"], folder)
+    elif table.get("url") and "://" not in table["url"]:
+        table["url"] = f"https://{table['url']}"
+    before = chosen_table(folder)
+    is_same_kind = str(before.get("kind", "csv")).strip().lower() == kind
+    # Such as the rules for Frappe's machines and shifts, for which the window has no fields.
+    return before | table if is_same_kind else table
+
+
+def _file(typed: str, folder: DataFolder) -> str:
+    # Explorer's "Copy as path" adds quotes. And ~ would be another place for the service.
+    path = Path(expanduser(typed.strip('"')))  # noqa: PTH111
+    if not path.is_absolute():
+        example = desktop.documents() / _FILE_NAME
+        raise UsageError(f"Give the file's whole path, with its folder, such as {example}.")
+    path = path / _FILE_NAME if path.is_dir() else path
+    if path.suffix.lower() != ".csv":
+        raise UsageError("The file's name must end in .csv. Excel opens such a file.")
+    if path.is_relative_to(folder.root):
+        raise UsageError("That is punchlog's own folder. Choose one of yours, such as Documents.")
+    return str(path)
+
+
+async def _try(folder: DataFolder, chosen: Chosen) -> list[str]:
+    """Returns warnings."""
+    world = real_world(folder)
+    time = Timekeeper(world.clock)
+    destination = open_destination(chosen, folder, world.disk, world.network, time)
+    try:
+        await destination.check_access()
+    except Failure as failure:
+        # A receiver may know only its own machines, and there is none yet to name.
+        if chosen.kind == "webhook" and failure.kind == Kind.REFUSED:
+            return [str(failure)]
+        raise Failure(failure.kind, about_a_trial(str(failure))) from None
+    finally:
+        await destination.close()
+    return []

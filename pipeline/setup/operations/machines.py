@@ -1,0 +1,90 @@
+"""Finding, adding and looking after machines."""
+
+from socket import AF_INET
+
+import psutil
+from msgspec.structs import asdict, replace
+
+from punchlog.adapters.host import settings_editor
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.events.brands import BRANDS, PUSHING_BRANDS
+from punchlog.events.failures import UsageError
+from punchlog.events.lan import is_private
+from punchlog.pipeline.actions import enrolling
+from punchlog.pipeline.actions.requests import Result, SetClock, Welcome
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.pairing.requests import CheckIn
+from punchlog.pipeline.settings import find_machine, load_file
+from punchlog.pipeline.setup.window import Window, offered
+from punchlog.pipeline.whereabouts.requests import Find, Search
+from punchlog.stages.decisions.whereabouts import located
+
+
+@offered
+def search(window: Window, further: bool = False) -> Result:
+    return window.ask(Search(further))
+
+
+@offered
+def relays(window: Window) -> Result:
+    """What to type into a machine that sends to this PC."""
+    from punchlog.pipeline.service.relays import address_for
+
+    cards = psutil.net_if_addrs().values()
+    hosts = [each.address for card in cards for each in card if each.family == AF_INET]
+    settings = Look(window.folder).settings.relays
+    ports = {brand: address_for(brand, settings)[1] for brand in PUSHING_BRANDS}
+    return Result(data=ports | {"hosts": list(filter(is_private, hosts))})
+
+
+@offered
+def add_machine(window: Window, typed: dict[str, str]) -> Result:
+    result = enrolling.add(window.folder, _stripped(typed), window.ask)
+    # Its punches wait until the platform lists it, and someone is watching for the first.
+    if window.is_paired:
+        window.ask(CheckIn())
+    return result
+
+
+@offered
+def change_machine(
+    window: Window, machine: str, name: str = "", host: str = "", password: str = "", zone: str = ""
+) -> Result:
+    """What is left empty stays as it is."""
+    folder, disk = window.folder, SystemDisk()
+    if window.is_paired:
+        raise UsageError("This PC is paired. Change the machine on the platform.")
+    old = find_machine(machine, load_file(folder, disk))
+    typed = _stripped({"name": name, "host": host, "password": password, "zone": zone})
+    changes = {key: text for key, text in typed.items() if text}
+    new = enrolling.checked(asdict(old) | changes)
+    in_use = located(old, Look(folder).replica(old.serial).state).host
+    if old.password and not password and new.host not in (old.host, in_use):
+        secret = BRANDS[old.brand].sign_in
+        raise UsageError(f"Type its {secret} again. The saved one goes to no new address.")
+    settings_editor.change_machine(folder, disk, old.serial, changes)
+    return replace(window.ask(Welcome(old.serial)), lines=[f"Saved {new.name}."])
+
+
+@offered
+def remove_machine(window: Window, machine: str) -> Result:
+    return enrolling.remove(window.folder, machine, window.ask)
+
+
+@offered
+def replace_machine(window: Window, machine: str) -> Result:
+    return enrolling.succeed(window.folder, machine, {}, window.ask)
+
+
+@offered
+def follow_machine(window: Window, machine: str) -> Result:
+    return window.ask(Find(machine))
+
+
+@offered
+def set_clock(window: Window, machine: str) -> Result:
+    return window.ask(SetClock(machine))
+
+
+def _stripped(typed: dict[str, str]) -> dict[str, str]:
+    return {key: text if key == "password" else text.strip() for key, text in typed.items()}

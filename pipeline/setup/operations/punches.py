@@ -1,0 +1,69 @@
+"""Reading now, older punches, USB files and the report."""
+
+from datetime import date
+
+from punchlog.events.failures import UsageError
+from punchlog.events.words import count
+from punchlog.pipeline import sheets
+from punchlog.pipeline.actions.requests import Backfill, Import, Resend, Result, Sync
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.replica import Keeps
+from punchlog.pipeline.setup.window import Window, offered, to_save
+from punchlog.stages.decisions.waiting import Selection
+
+REPORT_ROWS_MAX = 2000
+
+
+@offered
+def read_all(window: Window) -> Result:
+    """One line for all the machines, as the page has a row for each."""
+    result = window.ask(Sync())
+    read, sent = result.data.get("recorded", 0), result.data.get("delivered", 0)
+    result.lines = [f"Read {count(read, 'new punch')}."] if read else []
+    result.lines += [f"Sent {count(sent)}."] if sent else []
+    if not (result.lines or result.problems):
+        result.lines = ["There are no new punches."]
+    return result
+
+
+@offered
+def look_for_punches(window: Window) -> Result:
+    """For someone who stands at the machine, and should not wait a minute for its turn."""
+    return window.ask(Sync(leaves_sending=window.keeper.reader() != "nobody"))
+
+
+@offered
+def bring_older(window: Window, machine: str, first: date, last: date) -> Result:
+    return window.ask(Backfill(machine, first.isoformat(), last.isoformat()))
+
+
+@offered
+def resend(window: Window, first: date) -> Result:
+    return window.ask_and_send(Resend(Selection(first_day=first.isoformat()), only_missing=True))
+
+
+@offered
+def import_file(
+    window: Window, machine: str, name: str, data: bytes, day_first: bool | None
+) -> Result:
+    return window.ask_and_send(Import(machine, name, data, day_first, False))
+
+
+@offered
+def report(window: Window, month: str, as_file: bool = False) -> Result:
+    try:
+        month = sheets.month_meant(month)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    days = Selection(first_day=f"{month}-01", last_day=f"{month}-31")
+    replicas = Look(window.folder, Keeps(days)).replicas(None)
+    sheet, result = sheets.month_sheet(replicas, month), Result()
+    if held := sum(replica.state.ledger.held.count for replica in replicas):
+        result.warnings.append(f"This leaves out {count(held, 'held punch')}.")
+    if as_file:
+        result.data = to_save(f"attendance-{month}.xlsx", sheets.as_workbook(month, sheet))
+        return result
+    if len(sheet) > REPORT_ROWS_MAX:
+        result.warnings.append(f"These are the first rows. Excel gets all {len(sheet):,}.")
+    result.data = {"days": sheet[:REPORT_ROWS_MAX]}
+    return result

@@ -1,0 +1,42 @@
+"""A look that is taken each second, and so loads only the logs that have been written to."""
+
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from punchlog.adapters.host.clock import SystemClock
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.host.presence import running_service
+from punchlog.adapters.store.scan import segment_path, segments_in
+from punchlog.events.clock import DAY
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.stages.decisions.waiting import Selection
+
+# Serial -> where its log ended, and what was loaded from it then.
+Loaded = dict[str | None, tuple[object, Replica]]
+
+
+class LookAgain(Look):
+    """It can list the punches of yesterday and today, in any zone."""
+
+    def __init__(self, folder: DataFolder, loaded: Loaded) -> None:
+        service = running_service(folder)
+        now = SystemClock().utc() + timedelta(seconds=service.ahead_seconds if service else 0)
+        super().__init__(folder, Keeps(Selection(first_day=f"{now - 2 * DAY:%Y-%m-%d}")))
+        self._log_of, self._loaded = folder.log_of, loaded
+
+    def replica(self, serial: str | None) -> Replica:
+        end = _end_of(self._log_of(serial))
+        if end is None or self._loaded.get(serial, (None,))[0] != end:
+            self._loaded[serial] = end, super().replica(serial)
+        return self._loaded[serial][1]
+
+
+def _end_of(log: Path) -> object:
+    """None if the log cannot be looked at, which loading it then reports."""
+    disk = SystemDisk()
+    with suppress(OSError):
+        return [(last, disk.stat(segment_path(log, last))) for last in segments_in(disk, log)[-1:]]
+    return None
