@@ -27,8 +27,8 @@ class SystemClock:
         return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
 
     def is_synchronised(self) -> bool:
-        # Windows is never taken at its word: it goes on reporting its last good sync after a
-        # person has changed the time by hand.
+        # Windows has no call that says so. Its time service only tells of its last good sync, and
+        # goes on doing that after a person has changed the time by hand.
         if sys.platform == "win32":
             is_synchronised = False
         else:

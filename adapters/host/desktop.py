@@ -56,9 +56,9 @@ if sys.platform == "win32":
 
     def open_in_browser(url: str) -> bool:
         """A browser of ours would have an administrator's rights, so the desktop starts it."""
-        import ctypes
+        from punchlog.adapters.host.trust import is_administrator
 
-        if not ctypes.windll.shell32.IsUserAnAdmin():
+        if not is_administrator():
             return webbrowser.open(url)
         import pythoncom
         import pywintypes

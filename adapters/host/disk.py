@@ -109,10 +109,14 @@ class SystemDisk:
         return ThreadPoolExecutor(THREADS_MAX, "disk")
 
 
-def save_whole(disk: Disk, path: Path, data: bytes) -> None:
+def save_whole(disk: Disk, path: Path, data: bytes, *, is_secret: bool = False) -> None:
     """A power cut leaves the old file or the new one. When this returns, it is the new one."""
     draft = path.with_suffix(".new")
     disk.make_folder(path.parent)
+    if is_secret:
+        # Made anew, as one that a crash left behind may be open to others.
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600, exist_ok=False)
     disk.write(draft, 0, data, sync=True)
     disk.replace(draft, path)
     disk.sync_folder(path.parent)

@@ -50,9 +50,9 @@ def set_rules(policy: Any, new_rule: Callable[[], Any], relays: Relays) -> None:
         "sintech": (_UDP, relays.sintech_port),
         "search": (_UDP, _SEARCH_PORTS),
     }
-    for brand, (protocol, port) in ports.items():
+    for purpose, (protocol, port) in ports.items():
         rule = new_rule()
-        rule.Name, rule.Grouping = _NAMES[brand], "punchlog"
+        rule.Name, rule.Grouping = _NAMES[purpose], "punchlog"
         rule.Description = "Attendance machines that call this PC."
         # In a virtual environment, sys.executable only starts the program that listens.
         rule.ApplicationName = getattr(sys, "_base_executable", sys.executable)
@@ -62,7 +62,7 @@ def set_rules(policy: Any, new_rule: Callable[[], Any], relays: Relays) -> None:
         rule.RemoteAddresses, rule.Profiles = _CALLERS, _DOMAIN | _PRIVATE
         rule.Direction, rule.Action, rule.Enabled = _INBOUND, _ALLOW, True
         # Adding would keep both.
-        policy.Rules.Remove(_NAMES[brand])
+        policy.Rules.Remove(_NAMES[purpose])
         policy.Rules.Add(rule)
 
 

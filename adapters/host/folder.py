@@ -1,6 +1,7 @@
 """The data folder: what lies where, and who may write to it."""
 
 import os
+import re
 import shlex
 import stat
 import sys
@@ -15,6 +16,8 @@ from punchlog.events.ports import Disk
 
 # The name of the PC's own log. No serial is spelt like this, as `_log_name` escapes it.
 PC_LOG = "_pc"
+# Windows takes these for devices, in any folder and whatever their ending.
+WINDOWS_DEVICE = re.compile(r"(?i)(CON|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]|CONIN\$|CONOUT\$) *(\..*)?")
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,10 @@ class DataFolder:
 
     def log_of(self, serial: str | None) -> Path:
         """None is the PC's own."""
-        return self.logs / _log_name(serial)
+        return self.logs / self._log_name(serial)
 
     def cache_of(self, serial: str | None) -> Path:
-        return self.cache / _log_name(serial)
+        return self.cache / self._log_name(serial)
 
     def serials(self, disk: Disk, known: Iterable[str] = ()) -> list[str]:
         """Where names ignore case, the log of a `known` serial is listed under that spelling."""
@@ -58,6 +61,15 @@ class DataFolder:
         }
         return [same.get(serial.casefold(), serial) for serial in found]
 
+    def _log_name(self, serial: str | None) -> str:
+        """The same on every system, so that a folder or an export can be taken to any other."""
+        if serial is None:
+            return PC_LOG
+        name = quote(serial, safe="").replace(".", "%2E")
+        # A log that is already under a device's name stays there.
+        is_device = WINDOWS_DEVICE.fullmatch(name) and not os.path.isdir(self.logs / name)  # noqa: PTH112
+        return f"%{ord(name[0]):02X}{name[1:]}" if is_device or name.startswith("_") else name
+
 
 def _is_log(disk: Disk, folder: Path) -> bool:
     try:
@@ -65,13 +77,6 @@ def _is_log(disk: Disk, folder: Path) -> bool:
     except OSError:
         # Opening it will fail too, and be reported for this machine alone.
         return True
-
-
-def _log_name(serial: str | None) -> str:
-    if serial is None:
-        return PC_LOG
-    name = quote(serial, safe="").replace(".", "%2E")
-    return "%5F" + name[1:] if name.startswith("_") else name
 
 
 def own_root() -> Path:

@@ -1,6 +1,5 @@
 """The PC's Ed25519 key. It is made when first needed, and never replaced by punchlog."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.disk import SystemDisk, save_whole
 from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.events.failures import PunchlogError
 from punchlog.events.ports import Disk
@@ -52,12 +51,7 @@ def _make(folder: DataFolder, path: Path) -> None:
             serialization.PrivateFormat.PKCS8,
             serialization.NoEncryption(),
         )
-        draft = path.with_suffix(".new")
-        draft.unlink(missing_ok=True)
-        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        disk.write(draft, 0, _seal(pem), sync=True)
-        disk.replace(draft, path)
-        disk.sync_folder(folder.root)
+        save_whole(disk, path, _seal(pem), is_secret=True)
 
 
 if sys.platform == "win32":

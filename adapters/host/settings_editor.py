@@ -7,6 +7,7 @@ import tomlkit
 from filelock import FileLock
 from tomlkit.items import AoT
 
+from punchlog.adapters.host.disk import save_whole
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.rule_tables import keep_rules
 from punchlog.adapters.host.settings_file import decode_settings, parse_settings
@@ -62,10 +63,5 @@ def _rewrite(
         change(document, settings)
         after = (tomlkit.dumps(document).strip() or _HEADING).rstrip() + "\n"
         parse_settings(after)
-        # The draft holds secrets, so it is made in a folder that only we can read.
-        draft = folder.run / "punchlog.toml.new"
-        draft.touch(0o600)
         newline = "\r\n" if "\r\n" in before else "\n"
-        disk.write(draft, 0, after.replace("\n", newline).encode(), sync=True)
-        disk.replace(draft, folder.settings)
-        disk.sync_folder(folder.root)
+        save_whole(disk, folder.settings, after.replace("\n", newline).encode(), is_secret=True)

@@ -8,9 +8,17 @@ from pathlib import Path
 
 from punchlog.adapters.host.descriptor import Act, owner, strangers
 
-_LINKS_MAX = 16
+LINKS_MAX = 16
 # On macOS, wheel and admin are the administrators. Elsewhere no group is.
 _ADMIN_GROUPS = (0, 80) if sys.platform == "darwin" else ()
+
+
+def is_administrator() -> bool:
+    if sys.platform == "win32":
+        import ctypes
+
+        return bool(ctypes.windll.shell32.IsUserAnAdmin())
+    return os.geteuid() == 0
 
 
 def distrust(path: Path, *, or_us: bool = False) -> str:
@@ -21,7 +29,7 @@ def distrust(path: Path, *, or_us: bool = False) -> str:
     as, which for the service is no addition, and the members of Windows' Administrators group.
     """
     try:
-        return _walk(path.absolute(), Act.WRITE, or_us, _LINKS_MAX)
+        return _walk(path.absolute(), Act.WRITE, or_us, LINKS_MAX)
     except OSError as error:
         return _unchecked(error, path)
 

@@ -6,12 +6,13 @@ import sys
 import sysconfig
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 import msgspec
 
 from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import WINDOWS_DEVICE
 from punchlog.adapters.updates.install import digest_of
 from punchlog.events.updates import Refused, Version
 
@@ -86,7 +87,7 @@ def _check(entries: list[ZipInfo]) -> None:
     seen = set()
     for name in (entry.orig_filename for entry in entries):
         is_plain = all(
-            _NAME_PART.fullmatch(part) and not PureWindowsPath(part).is_reserved()
+            _NAME_PART.fullmatch(part) and not WINDOWS_DEVICE.fullmatch(part)
             for part in name.split("/")
         )
         if not is_plain or name.casefold() in seen:

@@ -19,7 +19,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.disk import SystemDisk, save_whole
 from punchlog.adapters.host.trust import distrust, distrust_tree
 from punchlog.events import VERSION
 
@@ -96,10 +96,7 @@ class Install:
         return attempt.version if attempt.outcome in ("kept", "stranded") else attempt.previous
 
     def save(self, attempt: Attempt) -> None:
-        disk, draft = SystemDisk(), self.state.with_suffix(".new")
-        disk.write(draft, 0, json.dumps(asdict(attempt), indent=1).encode(), sync=True)
-        disk.replace(draft, self.state)
-        disk.sync_folder(self.versions)
+        save_whole(SystemDisk(), self.state, json.dumps(asdict(attempt), indent=1).encode())
 
     def blame(self, fault: Fault) -> None:
         if (trial := self.trial()) and trial.fault != fault:

@@ -18,7 +18,7 @@ from punchlog.adapters.host.service_folder import (
 )
 from punchlog.adapters.host.services import SERVICE_NAME, Definition, ServiceError, Services, State
 from punchlog.adapters.host.services.base import START_SECONDS
-from punchlog.adapters.host.trust import distrust
+from punchlog.adapters.host.trust import distrust, is_administrator
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Result
@@ -28,13 +28,7 @@ from punchlog.pipeline.settings import load_settings
 
 
 def require_administrator() -> None:
-    if sys.platform == "win32":
-        import ctypes
-
-        is_administrator = ctypes.windll.shell32.IsUserAnAdmin()
-    else:
-        is_administrator = os.geteuid() == 0
-    if not is_administrator:
+    if not is_administrator():
         raise UsageError(f"Only an administrator can do that. {AS_ADMINISTRATOR}")
 
 

@@ -12,8 +12,6 @@ from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events.ports import Disk
 
-LINKS_MAX = 16
-
 
 def disk_for(path: Path, folder: DataFolder, disk: Disk) -> Disk:
     """Only a real disk has links, and nobody else can write to the data folder."""

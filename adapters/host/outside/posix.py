@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from punchlog.adapters.host.descriptor import Act
 from punchlog.adapters.host.disk import SystemDisk
-from punchlog.adapters.host.outside import LINKS_MAX, link_refused
-from punchlog.adapters.host.trust import distrust_mode
+from punchlog.adapters.host.outside import link_refused
+from punchlog.adapters.host.trust import LINKS_MAX, distrust_mode
 from punchlog.events.ports import FileStat
 
 assert sys.platform != "win32"

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from punchlog.adapters.host import windows_security
 from punchlog.adapters.host.disk import SystemDisk, when_free
-from punchlog.adapters.host.outside import LINKS_MAX, link_refused
-from punchlog.adapters.host.trust import distrust
+from punchlog.adapters.host.outside import link_refused
+from punchlog.adapters.host.trust import LINKS_MAX, distrust, is_administrator
 from punchlog.events.ports import FileStat
 
 assert sys.platform == "win32"
@@ -60,7 +60,7 @@ class _Rename(ctypes.Structure):
 def is_at_risk(path: Path) -> bool:
     """A plain user can be led nowhere that they could not go. A share is its server's to guard."""
     is_remote = _kernel.GetDriveTypeW(path.absolute().anchor) == _REMOTE_DRIVE
-    return bool(ctypes.windll.shell32.IsUserAnAdmin()) and not is_remote
+    return is_administrator() and not is_remote
 
 
 class OutsideDisk(SystemDisk):

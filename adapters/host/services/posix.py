@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.disk import SystemDisk, save_whole
 from punchlog.adapters.host.services.base import ServiceError
 
 _ANSWER_SECONDS = 60
@@ -33,8 +33,5 @@ def control(*command: str, harmless: tuple[int, ...] = ()) -> str:
 
 def write_definition(path: Path, data: bytes) -> None:
     """Whole or not at all. All may read it, as it says where the data folder is."""
-    disk, draft = SystemDisk(), path.with_suffix(".new")
-    disk.write(draft, 0, data, sync=True)
-    draft.chmod(0o644)
-    disk.replace(draft, path)
-    disk.sync_folder(path.parent)
+    save_whole(SystemDisk(), path, data)
+    path.chmod(0o644)
