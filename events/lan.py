@@ -4,6 +4,7 @@ from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
 from msgspec import Struct
 
+HTTP_PORT, HTTPS_PORT = 80, 443
 # Narrower than `ipaddress`'s idea of private, which takes in loopback and much else.
 _PRIVATE = tuple(map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")))
 

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from punchlog.pipeline.tuning import tune_process
 from tests.guard.switch import guard
 
 settings.register_profile(
@@ -17,9 +20,16 @@ _REFUSALS = pytest.StashKey()
 
 
 def pytest_configure(config):
+    tune_process()
     guarding = guard()
     config.stash[_REFUSALS] = guarding.__enter__()
     config.add_cleanup(lambda: guarding.__exit__(None, None, None))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as many tests wait for another process."""
+    return os.cpu_count() + 1
 
 
 @pytest.hookimpl(wrapper=True)

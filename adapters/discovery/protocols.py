@@ -9,6 +9,9 @@ import msgspec
 from defusedxml import ElementTree
 from msgspec import Struct
 
+from punchlog.events.brands import BRANDS
+
+ZKTECO_PORT = BRANDS["zkteco"].port
 REPLY_BYTES_MAX = 16 * 1024
 TEXT_LENGTH_MAX = 64
 BROADCAST = "255.255.255.255"
@@ -110,7 +113,8 @@ def _from_zkteco(data: bytes) -> Answer | None:
     payload = data[5 : 5 + int.from_bytes(data[3:5], "little")].decode("ascii", "replace")
     fields = dict(pair.partition("=")[::2] for pair in payload.rstrip("\0").split(","))
     model = fields.get("Device", "")
-    return Answer(fields["SN"], model, fields.get("IP", ""), 4370, not _ZKTECO_OTHERS.match(model))
+    is_terminal = not _ZKTECO_OTHERS.match(model)
+    return Answer(fields["SN"], model, fields.get("IP", ""), ZKTECO_PORT, is_terminal)
 
 
 HIKVISION = Call(

@@ -12,12 +12,12 @@ from punchlog.adapters.discovery.calling import Reply
 from punchlog.adapters.discovery.interfaces import source_for, system
 from punchlog.adapters.discovery.knocking import ANSWER_SECONDS, Knocker, Outcome, Via
 from punchlog.adapters.discovery.lan import Swept
+from punchlog.adapters.discovery.protocols import ZKTECO_PORT
 from punchlog.adapters.discovery.ranges import own_hosts
-from punchlog.events.lan import Heard, Plan, Sighting, bare, is_private
+from punchlog.events.lan import HTTP_PORT, HTTPS_PORT, Heard, Plan, Sighting, bare, is_private
 from punchlog.events.ports import Network
 
-ZKTECO_PORT = 4370
-PORTS = {ZKTECO_PORT: "zkteco", 80: "", 443: ""}
+PORTS = {ZKTECO_PORT: "zkteco", HTTP_PORT: "", HTTPS_PORT: ""}
 # A host that is known to be there answers at once, or never.
 NEIGHBOUR_SECONDS = 0.5
 GREETINGS_AT_ONCE = 32

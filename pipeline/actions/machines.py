@@ -8,7 +8,7 @@ from punchlog.events.failures import UsageError
 from punchlog.events.frappe import Frappe
 from punchlog.events.reading import HasClock, User
 from punchlog.events.words import count, fast_or_slow
-from punchlog.pipeline import reading
+from punchlog.pipeline import reading, visiting
 from punchlog.pipeline.actions.requests import (
     ApplySettings,
     ListUsers,
@@ -50,7 +50,7 @@ async def welcome(app: App, request: Welcome, progress: Progress) -> Result:
 async def apply_settings(app: App, request: ApplySettings, progress: Progress) -> Result:
     """The settings are loaded before every request, so it only remains to say what is left."""
     async with routes.lan_lock(app):
-        await routes.tidy(app, is_patient=False)
+        await routes.drop_second_addresses(app, is_patient=False)
     result = Result()
     for journal in app.journals.values():
         state = journal.state
@@ -70,8 +70,8 @@ async def apply_settings(app: App, request: ApplySettings, progress: Progress) -
 async def list_users(app: App, request: ListUsers, progress: Progress) -> Result:
     machine = find_machine(request.serial, app.settings)
     if machine.is_read:
-        async with reading.visit(app, machine) as (journal, reader):
-            users = await reading.list_users(app, journal, reader)
+        async with visiting.visit(app, machine) as (journal, reader):
+            users = await visiting.list_users(app, journal, reader)
     else:
         users = [User(*each) for each in app.journals[machine.serial].state.profile.names.items()]
     return Result(data={"users": [{"staff": user.staff, "name": user.name} for user in users]})
@@ -91,10 +91,10 @@ async def set_clock(app: App, request: SetClock, progress: Progress) -> Result:
         raise UsageError("This PC's date is wrong. Set it first, or the machine would copy it.")
     # The punches that the old time stamped are judged while its error can still be measured.
     await reading.read_machine(app, machine)
-    async with reading.visit(app, machine) as (journal, reader):
+    async with visiting.visit(app, machine) as (journal, reader):
         assert isinstance(reader, HasClock)
         skew = measure(journal.state, await reader.clock(), app.time.now()).skew
-        await reading.set_clock(app, journal, reader, skew, request.by)
+        await visiting.set_clock(app, journal, reader, skew, request.by)
     now = app.time.now()
     face = wall_text(now.utc, machine.zone).replace("T", " ")
     result = Result([f"Set {machine.name}'s clock to {face}. It was {fast_or_slow(skew)}."])

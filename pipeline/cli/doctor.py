@@ -1,18 +1,12 @@
-"""`doctor` and `proxy`."""
-
-from __future__ import annotations
+"""`doctor`."""
 
 import os
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
-from punchlog.pipeline.cli.common import ask, data_folder, json_option, who
-from punchlog.pipeline.cli.output import say, say_json, warn
-
-if TYPE_CHECKING:
-    from punchlog.adapters.network.proxy import Proxy
+from punchlog.pipeline.cli.common import data_folder, json_option, who
+from punchlog.pipeline.cli.output import say, say_json
 
 
 @click.command()
@@ -60,87 +54,4 @@ def _leave(status: int) -> None:
     sys.exit(status)
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def proxy(context: click.Context, as_json: bool) -> None:
-    """Show or change the proxy for remote services. Machines never use it."""
-    if context.invoked_subcommand is None:
-        context.invoke(show, as_json=as_json)
-
-
-@proxy.command()
-@json_option
-def show(as_json: bool) -> None:
-    """Show the proxy, without its password."""
-    from punchlog.adapters.host.disk import SystemDisk
-    from punchlog.adapters.network.proxy import load_proxy
-
-    saved = load_proxy(data_folder(), SystemDisk())
-    if not as_json:
-        return say(_described(saved.proxy))
-    found = saved.proxy
-    return say_json(
-        {
-            "mode": saved.mode,
-            "address": found and found.address,
-            "user": (found and found.username) or None,
-            "bypass": found.bypass if found else [],
-        }
-    )
-
-
-@proxy.command("set")
-@click.argument("address")
-@click.option("--user", default="", help="Its password is asked for, or read from standard input.")
-@click.option("--bypass", multiple=True, metavar="HOST", help="Reach this host directly.")
-def set_proxy(address: str, user: str, bypass: tuple[str, ...]) -> None:
-    """Use the HTTP proxy at ADDRESS, such as proxy.office:8080."""
-    from punchlog.adapters.network.proxy import TEXT_LENGTH_MAX, parse_proxy
-
-    parse_proxy(address, user, "", bypass)
-    password = ""
-    if user and sys.stdin.isatty():
-        password = click.prompt(
-            "Password", hide_input=True, default="", show_default=False, err=True
-        )
-    elif user:
-        password = sys.stdin.readline(TEXT_LENGTH_MAX + 3).rstrip("\r\n").removeprefix("\ufeff")
-    _save(parse_proxy(address, user, password, bypass))
-
-
-@proxy.command()
-def direct() -> None:
-    """Use no proxy."""
-    _save(None)
-
-
-def _save(chosen: Proxy | None) -> None:
-    from punchlog.adapters.host.disk import SystemDisk
-    from punchlog.adapters.host.folder import protect
-    from punchlog.adapters.network.proxy import save_proxy
-    from punchlog.events.failures import UsageError
-    from punchlog.pipeline.doctor.requests import ApplyProxy
-
-    folder, disk = data_folder(), SystemDisk()
-    protect(folder, disk)
-    save_proxy(folder, disk, chosen, who())
-    say(f"{_described(chosen)} `punchlog doctor` tries it.")
-    # It is in force already, and the service logs it later if that cannot be done now.
-    try:
-        problems = ask(ApplyProxy()).problems
-    except UsageError as error:
-        problems = [str(error)]
-    for line in problems:
-        warn(line)
-
-
-def _described(found: Proxy | None) -> str:
-    if found is None:
-        return "Remote services are reached directly."
-    user = f", as {found.username}" if found.username else ""
-    bypass = f", except for {', '.join(found.bypass)}" if found.bypass else ""
-    return f"Remote services are reached through the proxy {found.address}{user}{bypass}."
-
-
-COMMANDS: tuple[click.Command, ...] = (doctor, proxy)
+COMMANDS = (doctor,)

@@ -17,6 +17,7 @@ from punchlog.pipeline.cli import (
     listing,
     machines,
     pairing,
+    proxy,
     searching,
     setup,
     simulating,
@@ -71,6 +72,7 @@ punchlog.add_topic(
     *searching.COMMANDS,
     *machines.COMMANDS,
     *installing.COMMANDS,
+    *proxy.COMMANDS,
     *handover.COMMANDS,
 )
 punchlog.add_topic("Bring punches in, and send them", *syncing.COMMANDS)

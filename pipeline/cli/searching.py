@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from punchlog.events.brands import BRANDS
 from punchlog.pipeline.cli.common import ask, data_folder, json_option, tell
 from punchlog.pipeline.cli.output import safe, say, table, warn
 
@@ -35,7 +36,7 @@ def search(further: bool, as_json: bool) -> None:
 
 def _address(found: dict[str, Any]) -> str:
     host, port = found["host"], found["port"]
-    return f"{host}" if port in (80, 4370) else f"{host}:{port}"
+    return f"{host}" if port == BRANDS[found["brand"]].port else f"{host}:{port}"
 
 
 def _row(found: dict[str, Any]) -> tuple[str, ...]:
@@ -50,7 +51,8 @@ def _command(found: dict[str, Any]) -> str:
 
 
 def _wants_password(found: dict[str, Any]) -> bool:
-    return found["brand"] != "zkteco" or not found["serial"]
+    """One that has told a search its serial has no comm key."""
+    return BRANDS[found["brand"]].sign_in == "password" or not found["serial"]
 
 
 def _offer(found: dict[str, Any]) -> bool:
@@ -63,12 +65,11 @@ def _offer(found: dict[str, Any]) -> bool:
         return True
     typed = {"brand": found["brand"], "host": _address(found)}
     typed["name"] = click.prompt("A name for it, such as Front door", "", show_default=False)
-    is_zkteco = found["brand"] == "zkteco"
-    if not is_zkteco:
+    sign_in = BRANDS[found["brand"]].sign_in
+    if sign_in == "password":
         typed["username"] = click.prompt("The username of its web page", "admin")
     if _wants_password(found):
-        label = "Its comm key" if is_zkteco else "Its password"
-        typed["password"] = click.prompt(label, "", hide_input=True, show_default=False)
+        typed["password"] = click.prompt(f"Its {sign_in}", "", hide_input=True, show_default=False)
     try:
         result = enrolling.add(data_folder(), typed, ask)
     except PunchlogError as error:

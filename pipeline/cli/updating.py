@@ -45,7 +45,9 @@ def keygen(file: Path, passphrase: bool) -> None:
 @click.option("--key", type=_EXISTING, required=True, help="The private key.")
 @click.option("--url", required=True, help="Where FILE will be published.")
 @click.option("--share", type=click.IntRange(0, 100), required=True, help="Percent of offices.")
-@click.option("--out", type=_NEW, default="manifest", show_default=True)
+@click.option(
+    "--out", type=_NEW, default="manifest", show_default=True, help="Where to write the manifest."
+)
 def sign(file: Path, key: Path, url: str, share: int, out: Path) -> None:
     """Sign a manifest for an update file. It needs no network."""
     from punchlog.pipeline.updates import building

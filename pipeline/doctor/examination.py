@@ -15,7 +15,7 @@ from punchlog.pipeline.doctor.machines import look_at
 from punchlog.pipeline.doctor.patient import Patient
 from punchlog.pipeline.doctor.requests import Diagnose
 from punchlog.stages.state import State
-from punchlog.stages.views.doctor import Check, Sighting, conclude, problem
+from punchlog.stages.views.doctor import Check, Checkup, conclude, problem
 from punchlog.stages.views.office import Office
 
 # A check that keeps its own deadline gets this long to say so.
@@ -31,7 +31,7 @@ async def examine(
     known: Iterable[Check] = (),
 ) -> Result:
     checks, settings, seconds = list(known), patient.settings, request.seconds
-    sightings: list[Sighting] = []
+    checkups: list[Checkup] = []
     offices: list[Office] = []
     logs_are_read, ends = anyio.Event(), anyio.current_time() + seconds
 
@@ -40,10 +40,8 @@ async def examine(
             with anyio.move_on_after(seconds + GRACE_SECONDS):
                 await work()
                 return
-            what, fix = (
-                f"did not end in {roughly(seconds)}",
-                "Run doctor again when the PC is idle.",
-            )
+            what = f"did not end in {roughly(seconds)}"
+            fix = "Run doctor again when the PC is idle."
         except (PunchlogError, OSError) as error:
             what, fix = "failed", str(error)
         except Exception as error:
@@ -62,7 +60,7 @@ async def examine(
         with anyio.move_on_after(seconds / 3):
             await logs_are_read.wait()
         state = (offices and offices[0].machines.get(machine.serial)) or State()
-        sightings.append(await look_at(patient, machine, state, ends - anyio.current_time()))
+        checkups.append(await look_at(patient, machine, state, ends - anyio.current_time()))
 
     async with anyio.create_task_group() as tasks:
         for topic, check in _BLOCKING.items():
@@ -79,7 +77,7 @@ async def examine(
                     tasks.start_soon(run, "machine", partial(look, machine))
     now = patient.time.now()
     pc_ahead = patient.world.clock.utc() - now.utc
-    found = conclude(checks, sightings, offices[0] if offices else None, now, pc_ahead)
+    found = conclude(checks, checkups, offices[0] if offices else None, now, pc_ahead)
     return result_of(found, request)
 
 

@@ -8,6 +8,7 @@ import anyio
 
 from punchlog.adapters.network.failures import network_failure
 from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.lan import HTTP_PORT, HTTPS_PORT
 from punchlog.events.ports import Network
 from punchlog.events.reading import HasClock, TellsFill
 from punchlog.events.settings import Machine
@@ -15,19 +16,18 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.doctor.names import look_up
 from punchlog.pipeline.doctor.patient import Patient
 from punchlog.pipeline.doctor.pc import free_bytes
-from punchlog.pipeline.reading import visit
-from punchlog.stages.decisions.whereabouts import doubt_left, located, sign_in_wait
+from punchlog.pipeline.visiting import visit
+from punchlog.stages.decisions.whereabouts import doubt_left, located, port_of, sign_in_wait
 from punchlog.stages.state import State
-from punchlog.stages.views.doctor import Sighting
+from punchlog.stages.views.doctor import Checkup
 
 KNOCK_SECONDS = 5
 ROOM_TO_RECORD_BYTES = 10**6
-_WEB_BRANDS = ("hikvision", "dahua")
 
 
-async def look_at(patient: Patient, machine: Machine, state: State, seconds: float) -> Sighting:
+async def look_at(patient: Patient, machine: Machine, state: State, seconds: float) -> Checkup:
     app, there = patient.app, located(machine, state)
-    seen = Sighting(serial=machine.serial, name=machine.name)
+    seen = Checkup(serial=machine.serial, name=machine.name)
     try:
         with anyio.fail_after(seconds):
             await look_up(patient.world.network, there.host, there.host, seconds)
@@ -73,7 +73,7 @@ def _can_record(app: App, machine: Machine) -> bool:
     return False
 
 
-async def _sign_in(app: App, machine: Machine, seen: Sighting) -> None:
+async def _sign_in(app: App, machine: Machine, seen: Checkup) -> None:
     state, now = app.journals[machine.serial].state, app.time.now()
     if doubt_left(state, now) and not sign_in_wait(state, now, app.settings_stamp):
         raise Failure(
@@ -112,6 +112,6 @@ async def _knock(network: Network, machine: Machine) -> None:
 
 
 def _ports(machine: Machine) -> tuple[int, ...]:
-    if machine.port or machine.brand not in _WEB_BRANDS:
-        return (machine.port or 4370,)
-    return (443,) if machine.https else (80, 443)
+    """A web machine's reader turns to HTTPS by itself."""
+    port = port_of(machine)
+    return (port, HTTPS_PORT) if port == HTTP_PORT and not machine.port else (port,)

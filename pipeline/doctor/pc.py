@@ -26,7 +26,7 @@ def check_folder(patient: Patient, report: Report) -> None:
             summary = "There is no data folder yet"
             return report(note("folder", "no_folder", summary, f"It will be {root}."))
         protect(patient.folder, patient.world.disk)
-        if _is_installed_for(root):
+        if system_services().is_installed_for(root):
             check_service_folder(root)
         fix = "" if os.access(root, os.W_OK) else f"Give this user the right to write to {root}."
     except UsageError as error:
@@ -36,11 +36,6 @@ def check_folder(patient: Patient, report: Report) -> None:
     if fix:
         return report(problem("folder", "folder", "The data folder cannot be used", fix))
     return report(ok("folder", "The data folder is safe from other users", f"It is {root}."))
-
-
-def _is_installed_for(root: Path) -> bool:
-    installed = system_services().installed()
-    return installed is not None and installed.data.resolve() == root
 
 
 def free_bytes(path: Path) -> int:
@@ -74,7 +69,7 @@ def check_service(patient: Patient, report: Report) -> None:
     if patient.is_running:
         return report(ok("service", "The service is running"))
     try:
-        is_ours = _is_installed_for(patient.folder.root)
+        is_ours = system_services().is_installed_for(patient.folder.root)
         state = system_services().state(SERVICE_NAME) if is_ours else State.NOT_INSTALLED
     except ServiceError as error:
         return report(note("service", "unchecked", "The service's state is unknown", str(error)))

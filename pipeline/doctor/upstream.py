@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 import anyio
 
 from punchlog.adapters.destinations.registry import open_destination
-from punchlog.adapters.destinations.webhook import Webhook
 from punchlog.adapters.network.addresses import is_loopback
 from punchlog.adapters.network.proxy import Proxy, load_proxy
 from punchlog.events.failures import Failure, Kind, UsageError, WrongClock
@@ -42,7 +41,9 @@ async def check_destination(patient: Patient, report: Report, seconds: float) ->
     settings = patient.settings.destination
     if isinstance(settings, CsvFile):
         return report(await _of_file(patient, settings))
-    way = _Way(patient, report, "destination", settings.url, seconds)
+    if not (url := getattr(settings, "url", "")):
+        return report(await _of_one_with_no_url(patient))
+    way = _Way(patient, report, "destination", url, seconds)
     try:
         with anyio.fail_after(seconds):
             await way.connect()
@@ -70,15 +71,10 @@ async def _sign_in(patient: Patient) -> None:
     destination = open_destination(
         settings.destination, patient.folder, world.disk, world.network, patient.time
     )
+    # A receiver may refuse a machine that it does not know.
+    ours = (settings.machines[0].serial, settings.machines[0].name) if settings.machines else ()
     try:
-        if isinstance(settings.destination, Webhook) and settings.machines:
-            from punchlog.adapters.destinations.webhook import WebhookDestination
-
-            # A receiver may refuse a machine that it does not know.
-            assert isinstance(destination, WebhookDestination)
-            await destination.check_access(settings.machines[0].serial, settings.machines[0].name)
-        else:
-            await destination.check_access()
+        await destination.check_access(*ours)
     finally:
         with anyio.move_on_after(1, shield=True):
             await destination.close()
@@ -148,6 +144,14 @@ def _proxy_hint() -> str:
     return ""
 
 
+async def _of_one_with_no_url(patient: Patient) -> Check:
+    try:
+        await _sign_in(patient)
+    except Failure as failure:
+        return failed("destination", "The destination cannot be used", failure)
+    return ok("destination", "The destination can be used")
+
+
 async def _of_file(patient: Patient, settings: CsvFile) -> Check:
     path = patient.folder.root / os.path.expanduser(settings.path)  # noqa: PTH111, ASYNC240
     try:
@@ -157,6 +161,10 @@ async def _of_file(patient: Patient, settings: CsvFile) -> Check:
             await patient.world.network.offload(lambda: _try_writing(path))
     except Failure as failure:
         return problem("destination", failure.kind, "The CSV file cannot be written", str(failure))
+    journals = patient.app.journals.values() if patient.app else ()
+    if any(each.state.uploads.last_delivery for each in journals) and not path.exists():
+        advice = f"`punchlog sync` writes {path} again, with every punch that was sent to it."
+        return note("destination", "no_file", "The CSV file is missing", advice)
     return ok("destination", "The CSV file can be written", f"It is {path}.")
 
 

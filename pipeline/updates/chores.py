@@ -12,6 +12,7 @@ from punchlog.adapters.updates.install import WATCHED, Install, this_install
 from punchlog.adapters.updates.listing import list_as
 from punchlog.events.failures import StorageError
 from punchlog.events.updates import UpdateChecked
+from punchlog.pipeline.actions.requests import unwatched
 from punchlog.pipeline.app import App
 from punchlog.pipeline.service.loops import Chores, loop
 from punchlog.pipeline.updates import actions
@@ -49,7 +50,7 @@ def chores(app: App) -> Chores:
 
 async def _check(app: App) -> None:
     with suppress(StorageError):
-        for problem in (await actions.update(app, Update(), lambda *news: None)).problems:
+        for problem in (await actions.update(app, Update(), unwatched)).problems:
             log.warning("%s", problem)
 
 

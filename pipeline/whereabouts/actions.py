@@ -10,7 +10,7 @@ from punchlog.events.lan import Heard, Plan, Sighting, is_private
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import MachineNotFound, NewCardAllowed
 from punchlog.events.words import count
-from punchlog.pipeline import reading
+from punchlog.pipeline import visiting
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
 from punchlog.pipeline.actions.syncing import read_and_tell
 from punchlog.pipeline.app import App
@@ -27,7 +27,7 @@ async def search(app: App, request: Search, progress: Progress) -> Result:
     if not searching.searchable(app):
         return Result(problems=[NO_NETWORK], data={"found": []})
     async with routes.lan_lock(app):
-        await routes.tidy(app)
+        await routes.drop_second_addresses(app)
         plan, heard = await searching.search(
             app, progress, further=request.further, for_lost=False, by=request.by
         )
@@ -117,7 +117,7 @@ async def find(app: App, request: Find, progress: Progress) -> Result:
         if not searching.searchable(app):
             return Result(problems=[NO_NETWORK], data=result.data)
         async with routes.lan_lock(app):
-            await routes.tidy(app)
+            await routes.drop_second_addresses(app)
             outcomes = await following.seek(app, progress, further=request.further, by=request.by)
         outcome = outcomes.get(machine.serial)
         if isinstance(outcome, MachineNotFound):
@@ -142,7 +142,7 @@ async def find(app: App, request: Find, progress: Progress) -> Result:
 
 async def _is_there(app: App, machine: Machine) -> bool:
     try:
-        async with reading.visit(app, machine):
+        async with visiting.visit(app, machine):
             return True
     except StorageError:
         raise
@@ -158,7 +158,7 @@ async def reach(app: App, request: Reach, progress: Progress) -> Result:
         return result
     progress("Listening for it in other ranges", 0, 0)
     async with routes.lan_lock(app):
-        await routes.tidy(app)
+        await routes.drop_second_addresses(app)
         plan = Plan(adapters=adapters, sweep=False)
         heard = await app.world.lan.search(plan, app.world.network, lambda done, total: None)
         for each in heard.sightings:

@@ -12,7 +12,7 @@ from punchlog.events.lan import Sighting
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import Evidence, MachineMoved, MachineNotFound
 from punchlog.events.words import roughly
-from punchlog.pipeline.actions.requests import Progress
+from punchlog.pipeline.actions.requests import Progress, unwatched
 from punchlog.pipeline.app import App
 from punchlog.pipeline.whereabouts import routes, second_address
 from punchlog.pipeline.whereabouts.proving import note_mac, prove
@@ -37,12 +37,12 @@ async def after_failure(app: App, machine: Machine) -> bool:
     journal = app.journals[machine.serial]
     had = set(app.pc.state.whereabouts.second_addresses)
     async with routes.lan_lock(app):
-        await routes.tidy(app)
+        await routes.drop_second_addresses(app)
         await routes.note_routes(app)
         is_due = whereabouts.is_search_due(journal.state, app.pc.state, app.time.now())
         if is_due and searchable(app):
             had = set(app.pc.state.whereabouts.second_addresses)
-            await seek(app, lambda doing, done, total: None)
+            await seek(app, unwatched)
     has_new_address = bool(app.pc.state.whereabouts.second_addresses.keys() - had)
     return journal.state.whereabouts.has_left_failure or has_new_address
 
@@ -65,7 +65,7 @@ async def seek(
                 await app.journals[machine.serial].decide(note)
     finally:
         with anyio.CancelScope(shield=True):
-            await routes.tidy(app)
+            await routes.drop_second_addresses(app)
             await routes.note_routes(app)
     return outcomes
 

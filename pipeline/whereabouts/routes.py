@@ -42,8 +42,11 @@ async def note_routes(app: App) -> None:
         await app.pc.decide(lambda state, now: [] if state.whereabouts.networks == seen else [seen])
 
 
-async def tidy(app: App, *, is_patient: bool = True) -> None:
-    """The caller holds `lan_lock`. Patience is for a person who is adding a machine."""
+async def drop_second_addresses(app: App, *, is_patient: bool = True) -> None:
+    """Those that no machine needs. The caller holds `lan_lock`.
+
+    Patience is for a person who is adding a machine.
+    """
     pc, lan = app.pc.state, app.world.lan
     if not pc.whereabouts.second_addresses:
         return
@@ -63,5 +66,5 @@ async def tidy(app: App, *, is_patient: bool = True) -> None:
 async def keep_watch(app: App) -> None:
     if not lan_lock(app).locked():
         async with lan_lock(app):
-            await tidy(app)
+            await drop_second_addresses(app)
     await note_routes(app)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.events.clock import Now, seconds_left
 from punchlog.events.facts import Event
 from punchlog.events.failures import Kind
-from punchlog.events.lan import Sighting, is_private
+from punchlog.events.lan import HTTP_PORT, HTTPS_PORT, Sighting, is_private
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import Evidence, MachineNotFound
 from punchlog.stages.decisions.reads import LOCK_SECONDS, pause_left
@@ -27,13 +28,14 @@ def located(machine: Machine, state: State) -> Machine:
 
 
 def protocol_of(machine: Machine) -> str:
-    return "zkteco" if machine.brand == "adms" else machine.brand
+    """The brand that a search takes it for: an ADMS machine is read as a ZKTeco."""
+    reader = BRANDS[machine.brand].reader
+    return next((name for name in PULLED_BRANDS if BRANDS[name].reader == reader), machine.brand)
 
 
 def port_of(machine: Machine) -> int:
-    return machine.port or (
-        4370 if protocol_of(machine) == "zkteco" else 443 if machine.https else 80
-    )
+    usual = BRANDS[machine.brand].port
+    return machine.port or (HTTPS_PORT if machine.https and usual == HTTP_PORT else usual)
 
 
 def can_move(machine: Machine) -> bool:
@@ -69,7 +71,8 @@ def states_serial(machine: Machine, sighting: Sighting) -> bool:
 
 def _has_password(machine: Machine) -> bool:
     """A comm key of 0 is none."""
-    return protocol_of(machine) != "zkteco" or bool(machine.password.strip().lstrip("0"))
+    is_comm_key = BRANDS[machine.brand].sign_in == "comm key"
+    return not is_comm_key or bool(machine.password.strip().lstrip("0"))
 
 
 def cards_expected(machine: Machine, state: State) -> tuple[str, ...]:

@@ -29,8 +29,8 @@ TOPICS = (
     *("destination", "heartbeat", "relay", "machine", "status"),
 )
 _LOG_KINDS = ("log_damaged", Kind.DISK_FULL, Kind.DISK_ERROR, Kind.NEWER_FORMAT)
-# A request that gets through shows that these are over. A server may still choke on punches.
-_ENDED_BY_ACCESS = {*NETWORK_KINDS, Kind.DENIED} - {Kind.SERVER_ERROR}
+# Getting through to the destination shows that these are over. A server may still choke on punches.
+_ENDED_BY_ACCESS = {*NETWORK_KINDS, Kind.DENIED, Kind.FILE_BUSY} - {Kind.SERVER_ERROR}
 _OUTLAST_A_SIGN_IN = (Kind.SILENT, Kind.BAD_REPLY, Kind.UNSUPPORTED_FIRMWARE, Kind.REFUSED)
 
 
@@ -58,7 +58,7 @@ def failed(topic: str, lead: str, failure: Failure, serial: str = "") -> Check:
     return problem(topic, failure.kind, f"{lead}: {PHRASES[failure.kind]}", str(failure), serial)
 
 
-class Sighting(Struct, kw_only=True):
+class Checkup(Struct, kw_only=True):
     """One look at one machine."""
 
     serial: str
@@ -73,7 +73,7 @@ class Sighting(Struct, kw_only=True):
 
 def conclude(
     checks: Sequence[Check],
-    sightings: Sequence[Sighting],
+    checkups: Sequence[Checkup],
     office: Office | None,
     now: Now,
     pc_ahead: timedelta,
@@ -81,7 +81,7 @@ def conclude(
     """Adds the machines, the clocks, and what only the logs know. `now` is the latest learnt."""
     skews = {
         each.serial: clocks.measure(state, each.face[0], Now(each.face[1] - pc_ahead, now.trusted))
-        for each in sightings
+        for each in checkups
         if each.face and office and (state := office.machines.get(each.serial))
     }
     found = list(checks)
@@ -90,13 +90,13 @@ def conclude(
     if not now.trusted and any(each.topic == "clock" and each.needs_person for each in found):
         # By a wrong clock, every machine looks wrong.
         skews = {}
-    for each in sightings:
+    for each in checkups:
         found += _of_machine(each, skews[each.serial].skew if each.serial in skews else None)
-    found += _of_all_machines(sightings)
+    found += _of_all_machines(checkups)
     if office:
         machines = office.machines | {
             each.serial: _as_seen(state, each, skews.get(each.serial), now)
-            for each in sightings
+            for each in checkups
             if (state := office.machines.get(each.serial))
         }
         found += _from_logs(replace(office, machines=machines, now=now.utc), found)
@@ -105,10 +105,8 @@ def conclude(
 
 
 def _of_pc_clock(now: Now, pc_ahead: timedelta, skews: list[int]) -> Check:
-    fix, ahead = (
-        "Set its date, time and time zone, or have it set them itself.",
-        pc_ahead.total_seconds(),
-    )
+    fix = "Set its date, time and time zone, or have it set them itself."
+    ahead = pc_ahead.total_seconds()
     if now.trusted and abs(ahead) > PC_SKEW_SECONDS_MAX:
         return problem("clock", "pc_clock", f"This PC's clock is {fast_or_slow(ahead)}", fix)
     if now.trusted:
@@ -120,11 +118,11 @@ def _of_pc_clock(now: Now, pc_ahead: timedelta, skews: list[int]) -> Check:
         summary = f"This PC's clock is {fast_or_slow(-skews[0])} by all the machines, which agree"
         other = "If it is right, check the machines' zone, and run `punchlog machine set-clock`."
         return problem("clock", "pc_clock", summary, f"Check its time and time zone. {other}")
-    summary = "This PC's clock has no trusted one to be compared with"
-    return note("clock", "unchecked", summary, f"It says {now.utc:%Y-%m-%d %H:%M} UTC.")
+    advice = f"Compare it with a phone's. It says {now.utc:%Y-%m-%d %H:%M} UTC."
+    return note("clock", "unchecked", "This PC's clock could not be checked", advice)
 
 
-def _of_machine(seen: Sighting, skew: int | None) -> Iterator[Check]:
+def _of_machine(seen: Checkup, skew: int | None) -> Iterator[Check]:
     name, serial, fill = seen.name, seen.serial, seen.fill
     if seen.failure:
         yield failed("machine", f"{name} cannot be read", seen.failure, serial)
@@ -153,15 +151,15 @@ def _of_machine(seen: Sighting, skew: int | None) -> Iterator[Check]:
     yield ok("machine", f"{name} {'; '.join(sound)}", serial=serial)
 
 
-def _of_all_machines(sightings: Sequence[Sighting]) -> Iterator[Check]:
-    kinds = {each.failure and each.failure.kind for each in sightings}
-    if len(sightings) > 2 and kinds == {Kind.CONNECT_TIMEOUT}:
-        summary = f"None of the {len(sightings)} machines answers"
+def _of_all_machines(checkups: Sequence[Checkup]) -> Iterator[Check]:
+    kinds = {each.failure and each.failure.kind for each in checkups}
+    if len(checkups) > 2 and kinds == {Kind.CONNECT_TIMEOUT}:
+        summary = f"None of the {len(checkups)} machines answers"
         fix = "Begin with this PC's cable or Wi-Fi, and the router's power."
         yield problem("machine", Kind.CONNECT_TIMEOUT, summary, fix)
 
 
-def _as_seen(state: State, seen: Sighting, measure: ClockMeasured | None, now: Now) -> State:
+def _as_seen(state: State, seen: Checkup, measure: ClockMeasured | None, now: Now) -> State:
     """The state as if our look had been a read, so that the rules of `status` can judge it."""
     health = state.health
     if seen.failure and health.kind != Kind.SILENT:
@@ -177,7 +175,7 @@ def _as_seen(state: State, seen: Sighting, measure: ClockMeasured | None, now: N
 def _from_logs(office: Office, live: list[Check]) -> list[Check]:
     """The findings of `status`, less those whose cause has just been seen, or seen to be over."""
     way = [each for each in live if each.topic == "destination"]
-    is_blocked = any(each.level != "ok" for each in way)
+    is_blocked = any(each.kind not in ("ok", "no_file") for each in way)
     failures = {s: state.uploads.failure for s, state in office.machines.items()}
     told = {each.advice for each in live if each.needs_person}
     found, waiting = [], 0
@@ -195,7 +193,10 @@ def _from_logs(office: Office, live: list[Check]) -> list[Check]:
             found.append(Check(*astuple(each), topic=topic))
     if waiting:
         when = "once that is mended" if is_blocked else "at the next try"
-        found.append(note("destination", "waiting", f"{count(waiting)} will be sent {when}"))
+        advice = "" if is_blocked else "`punchlog sync` tries now."
+        found.append(
+            note("destination", "waiting", f"{count(waiting)} will be sent {when}", advice)
+        )
     if not any(each.topic == "logs" and each.needs_person for each in (*live, *found)):
         found.append(ok("logs", "The logs can be read, and none needs repair"))
     return found + list(_of_pushers(office))

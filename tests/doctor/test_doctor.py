@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,7 @@ import trustme
 from punchlog.adapters.discovery.lan import SystemLan
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.host.services import Definition, State
+from punchlog.adapters.host.services import State
 from punchlog.adapters.network.proxy import parse_proxy, save_proxy
 from punchlog.adapters.network.system import SystemNetwork
 from punchlog.adapters.simulators import frappe, web
@@ -23,6 +24,7 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.simulators.registry import simulator
 from punchlog.events.lan import Adapter
+from punchlog.pipeline.actions.requests import Sync, unwatched
 from punchlog.pipeline.actions.submit import submit, writer_lock
 from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.doctor import pc
@@ -261,8 +263,7 @@ def test_with_the_service_running_busy_and_frozen(punchlog, hang, payroll):
 )
 def test_an_installed_service_that_is_stopped_is_a_problem(state, expected, punchlog, monkeypatch):
     punchlog.configure()
-    ours = Definition(punchlog.root, punchlog.root)
-    services = SimpleNamespace(installed=lambda: ours, state=lambda name: state)
+    services = SimpleNamespace(is_installed_for=punchlog.root.samefile, state=lambda name: state)
     monkeypatch.setattr(pc, "system_services", lambda: services)
     assert problems(examine(punchlog)) == expected
 
@@ -316,6 +317,26 @@ def test_a_webhooks_answer_is_one_problem_and_over_once_mended(
         mended = examine(punchlog)
         assert problems(mended) == [] and "1 punch will be sent at the next try" in said(mended)
         assert payroll.punches() == []
+
+
+def test_a_csv_file_that_is_free_again_is_no_problem_and_a_missing_one_is_told(
+    punchlog, door, tmp_path
+):
+    (place := tmp_path / "out").mkdir()
+    punchlog.configure(door.table, destination={"kind": "csv", "path": f"{place}/a.csv"})
+    sync = partial(submit, DataFolder(punchlog.root), Sync(), unwatched)
+    sync()
+    door.punch("7")
+    assert "missing" not in said(examine(punchlog)) and not sync().problems
+    place.rename(tmp_path / "away")
+    door.punch("8")
+    assert sync().problems
+    assert problems(examine(punchlog)) == [("destination", "file_busy")]
+    place.mkdir()
+    mended = examine(punchlog)
+    assert problems(mended) == []
+    assert "file is missing" in said(mended) and "will be sent at the next try" in said(mended)
+    assert not sync().problems and len((place / "a.csv").read_text().splitlines()) == 3
 
 
 def test_frappes_keys_are_tried_and_nothing_is_written(punchlog):
