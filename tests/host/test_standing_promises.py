@@ -1,0 +1,78 @@
+"""What must hold on an installed PC, and cannot be seen from a short test of its behaviour."""
+
+import plistlib
+import re
+import runpy
+import sys
+from importlib import import_module
+from pathlib import Path
+from unittest.mock import MagicMock
+
+from punchlog.adapters.host.services import Definition, launchd
+from punchlog.adapters.host.services.systemd import unit_text
+from punchlog.adapters.legacy.agent_file import place
+from punchlog.adapters.updates.built_in import TRIAL_SECONDS
+from punchlog.events.settings import Handover, Relays
+from punchlog.stages.decisions.waiting import PARKED_PER_PC_MAX
+from punchlog.stages.views.doctor import PC_SKEW_SECONDS_MAX
+
+ROOT = Path(__file__).parents[2]
+CRYPTPROTECT_LOCAL_MACHINE = 4
+
+
+def test_the_numbers_that_other_tests_replace_or_only_bracket():
+    assert (Relays().adms_port, Relays().sintech_port) == (8085, 5055)
+    assert (PARKED_PER_PC_MAX, TRIAL_SECONDS) == (10_000, 5 * 60)
+    assert PC_SKEW_SECONDS_MAX == 2 * 60
+    assert place(Path("data"), Handover()) == Path("/etc/attendance-agent/agent.json")
+
+
+def test_the_service_is_started_again_whenever_it_ends(tmp_path, monkeypatch):
+    definition = Definition(Path(sys.executable), tmp_path)
+    assert {"Restart=always", "StartLimitIntervalSec=0"} <= set(unit_text(definition).split())
+
+    monkeypatch.setattr(launchd, "control", lambda *words: None)
+    (daemons := tmp_path / "Library/LaunchDaemons").mkdir(parents=True)
+    launchd.Launchd(tmp_path).install(definition)
+    assert plistlib.loads((daemons / "punchlog.plist").read_bytes())["KeepAlive"] is True
+
+
+def as_on_windows(monkeypatch, module):
+    """A second copy of it, on stand-ins that note what it asks of Windows."""
+    api = MagicMock()
+    for name in ("win32service", "win32crypt", "pywintypes"):
+        monkeypatch.setitem(sys.modules, name, api)
+    with monkeypatch.context() as platform:
+        platform.setattr(sys, "platform", "win32")
+        return api, runpy.run_path(ROOT / "adapters/host" / module)
+
+
+def test_windows_is_asked_to_restart_the_service(tmp_path, monkeypatch):
+    api, module = as_on_windows(monkeypatch, "services/windows.py")
+    module["WindowsServices"]().install(Definition(Path(sys.executable), tmp_path))
+    asked = dict(call.args[1:] for call in api.ChangeServiceConfig2.call_args_list)
+    actions = asked[api.SERVICE_CONFIG_FAILURE_ACTIONS]["Actions"]
+    assert {action for action, _ in actions} == {api.SC_ACTION_RESTART}
+
+
+def test_windows_is_asked_to_seal_the_key_for_the_machine_and_not_for_one_user(monkeypatch):
+    import_module("punchlog.adapters.host.identity")
+    api, module = as_on_windows(monkeypatch, "identity.py")
+    module["_seal"](b"key")
+    assert api.CryptProtectData.call_args.args[-1] & CRYPTPROTECT_LOCAL_MACHINE
+
+
+def test_the_windows_installer_asks_for_an_administrator():
+    [script] = (ROOT / "pipeline").rglob("*.nsi")
+    assert "RequestExecutionLevel admin" in script.read_text("utf-8").splitlines()
+
+
+def test_no_program_is_started_where_an_antivirus_could_hold_it():
+    starts = re.compile(r"subprocess\.\w+\(|\bos\.(system|popen|spawn)|(open|run)_process\(")
+    sources = [path for top in ("adapters", "pipeline") for path in (ROOT / top).rglob("*.py")]
+    starting = [path for path in sources if starts.search(path.read_text("utf-8"))]
+    # Neither of these two does so on Windows, and the demos and the build never run in an office.
+    assert {path.name for path in starting if not {"demo", "building"} & set(path.parts)} == {
+        "desktop.py",
+        "posix.py",
+    }
