@@ -506,7 +506,7 @@ components:
       properties:
         id: {$ref: "#/components/schemas/Id"}
         kind:
-          enum: [sync, search, set_clock, backfill, find, retry_parked, release_held, resend, doctor, export]
+          enum: [sync, search, set_clock, backfill, find, retry_parked, release_held, list_waiting, resend, doctor, export]
         by: {type: string}
         machine: {type: string}
         first_day: {type: string, format: date}

@@ -7,37 +7,8 @@ it means the installed agent, whose settings are a JSON file.
 from typing import ClassVar, Literal
 
 from punchlog.events.facts import Days, Told
-from punchlog.events.fleet import Change
-from punchlog.events.handover_terms import Report, Wait
+from punchlog.events.handover_waits import Wait, wait_text
 from punchlog.events.words import count
-
-_WAITS = {
-    "untrusted": "others could have written its settings file",
-    "unreadable": "its files cannot be read",
-    "no_id": "its settings give it no ID",
-    "shared_id": "another PC has an old agent with the same ID",
-    "unsupported": "it has the setting {setting}{on}, which punchlog does not have",
-    "clears": "it clears the log of {serial}",
-    "differs": "our setting {setting}{on} is not the same as its own",
-    "not_adopted": "it has a machine that was not adopted",
-    "no_serial": "one of its machines has no serial in its settings",
-    "unread": "this PC has not read {serial}",
-    "new": "this PC has not read {serial} for 30 minutes yet",
-    "failing": "it can read {serial}, and this PC cannot",
-    "no_platform": "it reports to a platform, and this PC is not paired with one",
-    "unanswered": "the platform has not answered",
-    "no_report": "it has sent no report",
-    "old_report": "its last report is over 30 minutes old",
-    "pending": "it still has punches to deliver",
-    "no_service": "it is running, but not as its service",
-    "stopping": "its service has been told to stop, and has not stopped yet",
-    "service_refused": "the system would not stop or disable its service",
-}
-
-
-def wait_text(wait: Wait) -> str:
-    on = f" for {wait.serial}" if wait.serial else ""
-    return _WAITS[wait.kind].format(serial=wait.serial or "a machine", setting=wait.setting, on=on)
 
 
 def agent_name(tool: str) -> str:
@@ -225,54 +196,3 @@ class PunchesRecovered(Told, frozen=True):
 
     def told(self, name: str) -> str:
         return f"Recovered {count(self.new)} of {name} that Frappe's sync tool had not delivered"
-
-
-# On the hub
-
-
-class OldSettingsTaken(Change, frozen=True):
-    """A connector's one import. It is saved in one write with the rows that it changed."""
-
-    connector: str
-    name: str
-    entries: int
-    changed: int
-
-    def told(self, name: str) -> str:
-        return (
-            f"Took the old agent's settings from the PC {self.name}: "
-            f"{count(self.entries, 'machine')} listed, and {self.changed} changed"
-        )
-
-
-class OldAgentNamed(Change, frozen=True):
-    connector: str
-    name: str
-    agent: str
-    # Stands for its ID and its token. Empty for one that sends no reports.
-    digest: str
-
-    def told(self, name: str) -> str:
-        return f"The PC {self.name} has the old agent {self.agent}"
-
-
-class OldAgentReplaced(Change, frozen=True):
-    connector: str
-    name: str
-    agent: str
-
-    def told(self, name: str) -> str:
-        return f"The old agent {self.agent} was stopped, and is replaced by the PC {self.name}"
-
-
-class OldAgentReported(Told, frozen=True):
-    """In the hub's log of the PC that it runs on."""
-
-    PLAIN: ClassVar[str] = "report"
-    IS_ACTIVITY: ClassVar[bool] = False
-
-    agent: str
-    report: Report
-
-    def told(self, name: str) -> str:
-        return f"The old agent reported, with {count(self.report.pending)} pending"

@@ -5,15 +5,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from punchlog.events.brands import BRANDS
 from punchlog.events.frappe import FrappeMachine
+from punchlog.events.handover_waits import Wait
+from punchlog.events.protocol import Short
 
 ENTRIES_MAX = 256
-TEXT_MAX = 200
 PUNCHES_MAX = 1000
 # A time outside these is garbage, and too near the ends of the calendar to reckon with.
 YEARS = range(1000, 9000)
 
-Short = Annotated[str, Meta(max_length=TEXT_MAX)]
 AgentId = Annotated[str, Meta(max_length=1024)]
 # A machine's wall clock.
 WallTime = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\Z")]
@@ -35,7 +36,8 @@ class OldMachine(Struct, frozen=True, omit_defaults=True):
 
     @property
     def known_as(self) -> str:
-        return self.mac if self.vendor == "sintech" else self.serial
+        brand = BRANDS.get(self.vendor)
+        return self.mac if brand and brand.is_known_by_mac else self.serial
 
     def __repr__(self) -> str:
         return f"<OldMachine {self.known_as}>"
@@ -79,42 +81,6 @@ class AgentReport(Struct, frozen=True):
 class Heard(Struct, frozen=True):
     at: datetime
     report: Report
-
-
-WaitKind = Literal[
-    # Its settings
-    "untrusted",
-    "unreadable",
-    "no_id",
-    "shared_id",
-    "unsupported",
-    "clears",
-    "differs",
-    "not_adopted",
-    # Its machines
-    "no_serial",
-    "unread",
-    "new",
-    "failing",
-    # Its report
-    "no_platform",
-    "unanswered",
-    "no_report",
-    "old_report",
-    "pending",
-    # Its service
-    "no_service",
-    "stopping",
-    "service_refused",
-]
-
-
-class Wait(Struct, frozen=True, omit_defaults=True):
-    """A reason to leave the old agent on."""
-
-    kind: WaitKind
-    serial: Short = ""
-    setting: Short = ""
 
 
 # "read": for half an hour. "new": for less. "failing": for that long, but the last read failed.

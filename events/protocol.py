@@ -15,6 +15,7 @@ from punchlog.events.settings import Brand, Interval, Port
 WINDOW_SECONDS = 300
 UPLOAD_PUNCHES_MAX = 1000
 OFFERED_MAX = 256
+SHORT_LENGTH_MAX = 200
 SENTENCE_LENGTH_MAX = 2000
 BODY_BYTES_MAX = 1024 * 1024
 EXPORT_BYTES_MAX = 64 * 1024 * 1024
@@ -29,7 +30,7 @@ SIGNATURE_HEADER = "punchlog-signature"
 TIME_HEADER = "punchlog-time"
 
 Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
-Short = Annotated[str, Meta(max_length=200)]
+Short = Annotated[str, Meta(max_length=SHORT_LENGTH_MAX)]
 Sentence = Annotated[str, Meta(max_length=SENTENCE_LENGTH_MAX)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Moment = Annotated[datetime, Meta(tz=True)]
@@ -244,6 +245,7 @@ COMMANDS = {
     "find": "Find a machine that moved",
     "retry_parked": "Retry parked punches",
     "release_held": "Release held punches",
+    "list_waiting": "List parked and held punches",
     "resend": "Send delivered punches again",
     "doctor": "Run doctor",
     "export": "Send an export to support",

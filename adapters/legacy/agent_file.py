@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from punchlog.events.brands import BRANDS, Traits
 from punchlog.events.failures import UsageError
-from punchlog.events.handover_terms import ENTRIES_MAX, TEXT_MAX, LegacyImport, OldMachine, Wait
+from punchlog.events.handover_terms import ENTRIES_MAX, LegacyImport, OldMachine
+from punchlog.events.handover_waits import Wait
+from punchlog.events.protocol import SHORT_LENGTH_MAX
 from punchlog.events.settings import Handover
 
 SERVICE = "AttendanceAgent" if sys.platform == "win32" else "attendance-agent"
@@ -19,7 +22,8 @@ SIZE_MAX = 1024 * 1024
 # Of the settings that we lack. Any one keeps the agent on.
 NAMED_MAX = 20
 
-_VENDORS = ("", "zkteco", "hikvision", "dahua", "adms", "sintech")
+_VENDORS = {name: brand for name, brand in BRANDS.items() if brand.reader or brand.relay}
+_UNKNOWN_BRAND = Traits("")
 _TOP_KEYS = ("id", "token", "url", "machines")
 _KEYS = (
     *("name", "serial", "mac", "vendor", "host", "port", "username", "password", "comm_key"),
@@ -62,7 +66,7 @@ def parse_agent_file(data: bytes) -> AgentFile:
     for entry in entries:
         machines.append(machine := _machine(entry))
         keys = [key for key in entry if key not in _KEYS]
-        keys += ["vendor"] * (machine.vendor not in _VENDORS)
+        keys += ["vendor"] * (machine.vendor not in ("", *_VENDORS))
         fields = _fields(entry)
         keys += [] if machine.swap_status else [k for k in fields if fields[k] != _USUAL_FIELDS[k]]
         lacking += [unsupported(machine.known_as, key) for key in keys]
@@ -72,18 +76,18 @@ def parse_agent_file(data: bytes) -> AgentFile:
 
 
 def unsupported(serial: str, key: str) -> Wait:
-    return Wait("unsupported", serial, json.dumps(key)[1:-1][:TEXT_MAX])
+    return Wait("unsupported", serial, json.dumps(key)[1:-1][:SHORT_LENGTH_MAX])
 
 
 def _machine(entry: dict[str, Any]) -> OldMachine:
     vendor, port = _text(entry, "vendor").lower(), _text(entry, "port")
     if not re.fullmatch("(?:-?[0-9]{1,9})?", port):
         raise UsageError("A port must be a whole number.")
-    password = _text(entry, "password", as_typed=True)
-    if vendor in ("zkteco", "adms") or (not vendor and "comm_key" in entry):
+    brand, password = _VENDORS.get(vendor, _UNKNOWN_BRAND), _text(entry, "password", as_typed=True)
+    if brand.sign_in == "comm key" or (not vendor and "comm_key" in entry):
         keys = (_text(entry, "comm_key"), password.strip())
         password = next((key for key in keys if key.strip("0")), "")
-    mac = _text(entry, "mac") or (_text(entry, "serial") if vendor == "sintech" else "")
+    mac = _text(entry, "mac") or (_text(entry, "serial") if brand.is_known_by_mac else "")
     return OldMachine(
         serial=_text(entry, "serial"),
         mac=":".join(re.findall("..", re.sub("[-:. ]", "", mac).upper()[:32])),
@@ -115,6 +119,8 @@ def _text(table: dict[str, Any], key: str, *, as_typed: bool = False) -> str:
     if type(value) is float and value.is_integer():
         value = int(value)
     text = str(value) if as_typed else str(value).strip()
-    if type(value) not in (str, int) or len(text) > TEXT_MAX or not text.isprintable():
-        raise UsageError(f"{key} must be a whole number, or text of up to {TEXT_MAX} characters.")
+    if type(value) not in (str, int) or len(text) > SHORT_LENGTH_MAX or not text.isprintable():
+        raise UsageError(
+            f"{key} must be a whole number, or text of up to {SHORT_LENGTH_MAX} characters."
+        )
     return text

@@ -11,7 +11,9 @@ from msgspec import Meta, Struct
 from punchlog.adapters.legacy.agent_file import NAMED_MAX, unsupported
 from punchlog.adapters.legacy.python_values import assigned
 from punchlog.events.failures import UsageError
-from punchlog.events.handover_terms import ENTRIES_MAX, YEARS, Short, Wait
+from punchlog.events.handover_terms import ENTRIES_MAX, YEARS
+from punchlog.events.handover_waits import Wait
+from punchlog.events.protocol import Short
 from punchlog.events.settings import Port
 
 FILE_NAME = "local_config.py"
@@ -23,7 +25,7 @@ class Device(Struct, frozen=True):
     device_id: Short
     ip: Short
     punch_direction: str | None = None
-    clear_from_device_on_fetch: Any = False
+    clear_from_device_on_fetch: bool | int | str | None = False
     latitude: float | None = None
     longitude: float | None = None
     # Only in some copies of the tool.

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo
@@ -28,6 +29,10 @@ DUMPS_MAX = 16
 # Of one machine. The largest hold 200,000 records.
 REFUSED_MAX = 500_000
 _COLUMNS = 9
+# Enough for the last lines of a log, short of a long run of zeros from a power cut.
+_TAIL_BYTES = 16 * 1024
+# A staff number and a time in seconds, as the tool writes them. It knows a punch by these.
+_Key = tuple[bytes, ...]
 
 
 class _Record(Struct, frozen=True, gc=False):
@@ -54,6 +59,7 @@ class Logged(NamedTuple):
     at: datetime
     punch: Punch
     seconds: float
+    key: _Key
 
 
 class Pulse(NamedTuple):
@@ -64,6 +70,8 @@ class Pulse(NamedTuple):
     is_in_round: bool
     # By label.
     last_reads: dict[str, datetime]
+    # Those of the reads of which it has since tried to deliver every punch.
+    settled_reads: dict[str, datetime]
 
 
 _decode_record = msgspec.json.Decoder(_Record).decode
@@ -75,8 +83,20 @@ def _logged(line: bytes) -> Logged | None:
     columns = line.split(b"\t", _COLUMNS - 1)
     with suppress(ValueError, IndexError, OverflowError, OSError, msgspec.MsgspecError):
         at = datetime.fromisoformat(columns[0].lstrip(b"\0")[:19].decode())
-        return Logged(at, _decode_record(columns[8]).as_punch(UTC), float(columns[5]))
+        return Logged(at, _decode_record(columns[8]).as_punch(UTC), float(columns[5]), _key(line))
     return None
+
+
+def _key(line: bytes) -> _Key:
+    return tuple(line.split(b"\t", 6)[4:6])
+
+
+def _first_whole(lines: Iterable[bytes]) -> Logged | None:
+    return next(filter(None, map(_logged, lines)), None)
+
+
+def _stamps(times: dict[str, datetime], ending: str) -> dict[str, datetime]:
+    return {key.removesuffix(ending): time for key, time in times.items() if key.endswith(ending)}
 
 
 class ToolLogs:
@@ -99,23 +119,25 @@ class ToolLogs:
                     times[key] = datetime.fromisoformat(value).replace(tzinfo=None)
         signs = [time for key, time in times.items() if not key.endswith("_sync_timestamp")]
         began, ended = times.get("lift_off_timestamp"), times.get("mission_accomplished_timestamp")
-        reads = {key.removesuffix("_pull_timestamp"): time for key, time in times.items()}
+        reads, sends = _stamps(times, "_pull_timestamp"), _stamps(times, "_push_timestamp")
+        settled = {label: at for label, at in reads.items() if at <= sends.get(label, datetime.min)}
         is_in_round = began is not None and (ended is None or ended < began)
-        return Pulse(max(signs, default=None), began, is_in_round, reads)
+        return Pulse(max(signs, default=None), began, is_in_round, reads, settled)
 
     def last_sign(self, devices: Iterable[Device]) -> datetime | None:
         """The tool forgets status.json when it restarts, and notes nothing there in an upload."""
         signs = [self.pulse().last_noted, *(at.at for d in devices if (at := self.position(d)))]
-        for text in re.findall(rb"(?m)^[\d-]{10} [\d:]{8}", self._read("logs.log")[-4096:])[-1:]:
+        for text in re.findall(rb"(?m)^[\d-]{10} [\d:]{8}", self._tail("logs.log"))[-1:]:
             with suppress(ValueError):
                 signs.append(datetime.fromisoformat(text.decode()))
         return max(filter(None, signs), default=None)
 
     def position(self, device: Device) -> Logged | None:
         """The last punch that it delivered. A log that has just rotated is empty."""
-        for data in self._logs("success", device):
-            if last := next(filter(None, map(_logged, reversed(data.splitlines()))), None):
-                return last
+        for name in self._log_names("success", device):
+            for read in (self._tail, self._read):
+                if last := _first_whole(reversed(read(name).splitlines())):
+                    return last
         return None
 
     def first_tried(self, device: Device) -> Punch | None:
@@ -125,51 +147,53 @@ class ToolLogs:
             names = self._log_names(kind, device)
             if len(names) > ROTATIONS_MAX:
                 return None
-            lines = self._read(names[-1]).splitlines() if names else []
-            firsts.append(next(filter(None, map(_logged, lines)), None))
+            firsts.append(_first_whole(BytesIO(self._read(names[-1]))) if names else None)
         first = min(filter(None, firsts), key=lambda each: (each.at, each.seconds), default=None)
         return first.punch if first else None
 
-    def has_dump(self, device: Device) -> bool:
-        return bool(self._dump_names(device))
-
     def undelivered(self, device: Device, start: str) -> list[Punch]:
         """What it was refused, and what it has fetched and not yet sent."""
-        owed: dict[tuple[str, float], Punch] = {}
-        for data in self._logs("failed", device):
-            refused = filter(None, map(_logged, data.splitlines()))
-            owed |= {(each.punch.staff, each.seconds): each.punch for each in refused}
-            if len(owed) > REFUSED_MAX:
-                raise OSError(errno.EFBIG, f"a failed log has over {REFUSED_MAX:,} punches")
-        owed |= self.dumped(device, start)
+        owed = self._refused(device) | self.dumped(device, start)
         for data in self._logs("success", device) if owed else ():
-            for line in data.splitlines():
-                with suppress(ValueError):
-                    staff, seconds = line.split(b"\t", 6)[4:6]
-                    owed.pop((staff.decode(), float(seconds)), None)
+            for key in owed.keys() & map(_key, data.split(b"\n")):
+                del owed[key]
         punches = (punch for punch in owed.values() if is_staff_number(punch.staff))
         return sorted(punches, key=lambda punch: punch.time)
 
-    def dumped(self, device: Device, start: str) -> dict[tuple[str, float], Punch]:
+    def dumped(self, device: Device, start: str) -> dict[_Key, Punch]:
         """A dump is the machine's whole log, of which only what follows the position is owed."""
         position = self.position(device)
-        owed: dict[tuple[str, float], Punch] = {}
+        owed: dict[_Key, Punch] = {}
         zone = self._zone_of(position)
         for name in self._dump_names(device):
-            rows = []
-            # One that it never finished writing is of punches that are still on the machine.
-            with suppress(msgspec.MsgspecError):
-                for record in _decode_dump(self._read(name)):
-                    with suppress(ValueError, OverflowError, OSError):
-                        key = record.user_id, float(record.timestamp)
-                        rows.append((key, record.as_punch(zone)))
-            keys, floor = [key for key, _ in rows], start
-            if position and (mark := (position.punch.staff, position.seconds)) in keys:
-                rows = rows[keys.index(mark) + 1 :]
-            elif position:
+            records, floor = self._dump(name), start
+            keys = [(each.user_id.encode(), str(each.timestamp).encode()) for each in records]
+            first = keys.index(position.key) + 1 if position and position.key in keys else 0
+            if position and not first:
                 floor = max(start, position.punch.time)
-            owed |= {key: punch for key, punch in rows if punch.time >= floor}
+            for key, record in zip(keys[first:], records[first:], strict=True):
+                with suppress(ValueError, OverflowError, OSError):
+                    if (punch := record.as_punch(zone)).time >= floor:
+                        owed[key] = punch
         return owed
+
+    def _refused(self, device: Device) -> dict[_Key, Punch]:
+        """A punch that it is stuck on is logged again in each round, and is decoded only once."""
+        refused: dict[_Key, Punch] = {}
+        for data in self._logs("failed", device):
+            for line in data.splitlines():
+                if _key(line) not in refused and (logged := _logged(line)):
+                    refused[logged.key] = logged.punch
+            if len(refused) > REFUSED_MAX:
+                raise OSError(errno.EFBIG, f"a failed log has over {REFUSED_MAX:,} punches")
+        return refused
+
+    def _dump(self, name: str) -> list[_Record]:
+        try:
+            return _decode_dump(self._read(name))
+        except msgspec.MsgspecError:
+            # One that it never finished writing is of punches that are still on the machine.
+            return []
 
     def _zone_of(self, position: Logged | None) -> tzinfo:
         """The zone in which it made seconds of a wall clock. The PC's may have changed since."""
@@ -198,8 +222,12 @@ class ToolLogs:
     def _logs(self, kind: str, device: Device) -> Iterator[bytes]:
         return map(self._read, self._log_names(kind, device))
 
-    def _read(self, name: str) -> bytes:
+    def _tail(self, name: str) -> bytes:
+        found = self._disk.stat(self._folder / name) if name in self._names else None
+        return self._read(name, max(found.size - _TAIL_BYTES, 0)) if found else b""
+
+    def _read(self, name: str, offset: int = 0) -> bytes:
         if name in self._names:
             with suppress(FileNotFoundError):
-                return self._disk.read(self._folder / name, FILE_BYTES_MAX)
+                return self._disk.read_at(self._folder / name, offset, FILE_BYTES_MAX)
         return b""

@@ -28,6 +28,7 @@ SECOND_LOOK_SECONDS = 3
 # With its jitter, the wait after any 403: what we call a refusal does not change the retry.
 FORBIDDEN_SECONDS = 27 * 60
 
+TRIED_AGAIN = "It will be tried again."
 _NETWORK_ERRORS = (httpx.TransportError, OSError, UnicodeError)
 _FIXES = {
     Kind.CONNECT_TIMEOUT: "Check that this PC is online. If the office has a proxy, give it to "
@@ -135,7 +136,7 @@ class Exchange:
             raise self.try_again(answer)
 
     def try_again(self, answer: Answer) -> Failure:
-        fix = "It will be tried again. If this goes on, tell whoever runs it."
+        fix = f"{TRIED_AGAIN} If this goes on, tell whoever runs it."
         message = f"{self.where} answered {answer.status}. {fix}"
         return Failure(Kind.SERVER_ERROR, message, wait_seconds=self._retry_after(answer))
 

@@ -71,11 +71,11 @@ class PlatformClient:
         seconds: float = TIMEOUT_SECONDS,
     ) -> T:
         """`message` is sent as JSON, or as it is if it is bytes. Raises `Failure`."""
-        is_file = isinstance(message, bytes)
-        body = (
-            b"" if message is None else message if isinstance(message, bytes) else _encode(message)
-        )
-        kind = {"content-type": "application/zip" if is_file else "application/json"}
+        if isinstance(message, bytes):
+            body, kind = message, {"content-type": "application/zip"}
+        else:
+            body = b"" if message is None else msgspec.json.encode(message)
+            kind = {"content-type": "application/json"}
         if self._told is None:
             await self.ask_time()
         # After a sleep, or a restart of the platform, the refusal itself teaches the right time.
@@ -139,9 +139,6 @@ class PlatformClient:
             message = f"{self.where} answered {got.status} ({code}). Pair this PC again."
             raise Failure(Kind.DENIED, message)
         raise Objection(self.where, got.status, code)
-
-
-_encode = msgspec.json.Encoder().encode
 
 
 def _time_in(got: Answer) -> datetime | None:

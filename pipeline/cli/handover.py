@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from punchlog.pipeline.cli.common import ask, data_folder, json_option, look, tell
+from punchlog.pipeline.cli.common import ask, data_folder, json_option, look, remind_to_send, tell
 from punchlog.pipeline.cli.output import say, say_json
 
 yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
@@ -34,16 +34,18 @@ def _show(as_json: bool = False) -> bool:
         say("\n".join(view.lines(office)))
     else:
         path = place(data_folder().root, seen.settings.handover)
-        say(f"No old agent has been found. The service looks for one at {path}.")
+        say(f"No old agent has been found. The service and `handover check` look at {path}.")
         say("For Frappe's sync tool, run `punchlog handover adopt` with its local_config.py.")
     return all(each["finished"] for each in takeovers)
 
 
 def _confirm(question: str, yes: bool) -> None:
+    from punchlog.events.failures import UsageError
+
     try:
         is_agreed = yes or click.confirm(question, err=True)
     except click.Abort:
-        raise click.UsageError("Nobody answered, so nothing was changed. Add --yes.") from None
+        raise UsageError("Nobody answered, so nothing was changed. Add --yes.") from None
     if not is_agreed:
         say("Nothing was changed.")
         sys.exit(1)
@@ -84,7 +86,10 @@ def adopt(path: Path, yes: bool, without: tuple[str, ...], **options: str | None
 @handover.command()
 @json_option
 def check(as_json: bool) -> None:
-    """Do now what the service does every five minutes: stop the old agent, if that is safe."""
+    """Stop the old agent now, if that is safe.
+
+    The service tries this every five minutes, and `sync` each time.
+    """
     from punchlog.pipeline.handover.requests import CheckHandover
 
     tell(ask(CheckHandover()))
@@ -101,15 +106,20 @@ def finish(agent: str, yes: bool) -> None:
     """
     from punchlog.pipeline.handover.requests import FinishHandover
 
+    # What it was waiting for may be a reason not to.
+    if not yes and _show():
+        return
     _confirm("Is the old agent off for good, with no schedule that would start it again?", yes)
-    tell(ask(FinishHandover(agent)))
-    _show()
+    result = ask(FinishHandover(agent))
+    if not result.problems:
+        remind_to_send(result)
+    tell(result)
 
 
 @handover.command()
 @click.argument("path", required=False, default="")
 def cancel(path: str) -> None:
-    """Keep Frappe's sync tool after all, and stop holding punches back for it.
+    """Give up an adoption, and keep Frappe's sync tool.
 
     PATH is the one that `handover` shows, and is needed only where there are several.
     """

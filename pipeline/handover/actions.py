@@ -1,11 +1,13 @@
 """What a person can ask for about a takeover."""
 
 from punchlog.events.failures import PunchlogError, UsageError
-from punchlog.events.handover import wait_text
+from punchlog.events.handover import agent_name
+from punchlog.events.handover_waits import wait_text
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover import steps
-from punchlog.pipeline.handover.adopting import adopt, give_back
+from punchlog.pipeline.handover.adopting import adopt
+from punchlog.pipeline.handover.cancelling import give_back
 from punchlog.pipeline.handover.old_agent import MustWait
 from punchlog.pipeline.handover.requests import (
     Adopt,
@@ -23,9 +25,10 @@ async def check(app: App, request: CheckHandover, progress: Progress) -> Result:
 
 async def finish(app: App, request: FinishHandover, progress: Progress) -> Result:
     async with app.visits[steps.LOCK]:
-        chosen = steps.Steps(app, _chosen(app, request.agent))
+        tool = _chosen(app, request.agent)
         try:
-            return Result(warnings=await chosen.finish_by_hand(request.by))
+            left = await steps.Steps(app, tool).finish_by_hand(request.by)
+            return Result([f"Took over from {agent_name(tool)}."], warnings=left)
         except MustWait as wait:
             return Result(problems=[f"Try again later: {wait_text(wait.waits[0])}. {wait.detail}"])
         except PunchlogError as error:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from punchlog.events.handover_terms import OldMachine, RetireCheck, Wait, WaitKind
+from punchlog.events.handover_terms import OldMachine, RetireCheck
+from punchlog.events.handover_waits import Wait, WaitKind
 from punchlog.pipeline.app import App
 from punchlog.stages.decisions.handover import coverage
 

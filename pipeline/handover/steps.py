@@ -8,7 +8,6 @@ then it needs a new verdict.
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -17,13 +16,14 @@ from punchlog.adapters.host import services
 from punchlog.adapters.host.services import ServiceError, State
 from punchlog.events import handover
 from punchlog.events.failures import PunchlogError
-from punchlog.events.handover_terms import Heard, Verdict, Wait
+from punchlog.events.handover_terms import Heard, Verdict
+from punchlog.events.handover_waits import Wait
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover import installed, platform
 from punchlog.pipeline.handover.installed import InstalledAgent
 from punchlog.pipeline.handover.old_agent import MustWait, OldAgent
 from punchlog.pipeline.handover.tool import FrappeTool
-from punchlog.stages.decisions.handover import verdict
+from punchlog.stages.decisions.handover import listed_as, verdict
 from punchlog.stages.projectors.handover import Takeover
 
 T = TypeVar("T")
@@ -79,7 +79,13 @@ class Steps:
 
         Raises `PunchlogError` if their word is untrue.
         """
-        app, takeover, left = self._app, self._takeover, []
+        app, takeover = self._app, self._takeover
+        waits = takeover.waiting.waits if takeover.waiting else []
+        left = [
+            f"Nothing reads {wait.serial} now. Add it to this PC, unless it is gone."
+            for wait in waits
+            if wait.kind == "unread" and not listed_as(wait.serial, app.settings.machines)
+        ]
         name = takeover.adopted.service if takeover.adopted else installed.service_of(app)
         state = State.NOT_INSTALLED
         with suppress(ServiceError):
@@ -123,7 +129,8 @@ class Steps:
                 await self._stop(name)
             elif allowed.is_live:
                 # Calling it stopped would strand what it reads, or leave it sending beside us.
-                raise MustWait("no_service", f"The service {name} is {_said(found)}.")
+                what = "installed" if found is State.NOT_INSTALLED else "running"
+                raise MustWait("no_service", f"The service {name} is not {what}.")
             elif found is State.NOT_INSTALLED:
                 await app.pc.commit(handover.OldAgentStopped("not_installed", tool))
                 return
@@ -184,8 +191,4 @@ class Steps:
                 await self._app.pc.commit(handover.ToolSeenAgain(self._tool, runs))
 
     async def _service(self, work: Callable[[services.Services], T]) -> T:
-        return await self._app.world.network.offload(partial(work, services.system_services()))
-
-
-def _said(state: State) -> str:
-    return "not installed" if state is State.NOT_INSTALLED else "not running"
+        return await self._app.world.network.offload(lambda: work(services.system_services()))

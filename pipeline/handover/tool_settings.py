@@ -15,6 +15,7 @@ from punchlog.events.settings import CsvFile, Settings
 
 _DIRECTIONS: dict[str | None, Direction] = {"IN": "in", "OUT": "out", "AUTO": "status"}
 
+_ITS_NAMES = {"api_key": "ERPNEXT_API_KEY", "api_secret": "ERPNEXT_API_SECRET"}
 # By `Device.place`. It is empty for a machine that was left out.
 Serials = Mapping[str, str]
 
@@ -53,13 +54,25 @@ def site_of(config: ToolConfig, serials: Serials, url: str) -> Frappe:
         shifts={shift: listed for shift, listed in shifts.items() if listed},
     )
     try:
-        checked = parse_destination(table_of(site))
+        checked = parse_destination(to_builtins(site))
     except UsageError as error:
-        cause = str(error).removeprefix("punchlog.toml: ").replace(" in [destination]", "")
-        fix = " Give the site's secure address with --url." if "https://" in cause else ""
-        raise UsageError(f"The tool's {cause}{fix}") from None
+        raise UsageError(_in_its_words(str(error), is_its_url=url == config.url)) from None
     assert isinstance(checked, Frappe)
     return checked
+
+
+def _in_its_words(mistake: str, *, is_its_url: bool) -> str:
+    key, _, rule = (
+        mistake.removeprefix("punchlog.toml: ").replace(" in [destination]", "").partition(" ")
+    )
+    if key != "url":
+        return f"The tool's {_ITS_NAMES.get(key, key)} {rule}"
+    if not is_its_url:
+        return f"--url {rule}"
+    return (
+        f"The tool's ERPNEXT_URL {rule} Give the site's https address with --url. A site that has "
+        "none needs a certificate first, as its key would cross the network for anyone to read."
+    )
 
 
 def habits_of(site: Frappe) -> Habits:
@@ -90,11 +103,6 @@ def joined(site: Frappe, settings: Settings) -> Frappe:
         for name in ours.shifts | site.shifts
     }
     return replace(ours, convert_times=False, machines=machines | site.machines, shifts=shifts)
-
-
-def table_of(site: Frappe) -> dict[str, Any]:
-    table: dict[str, Any] = to_builtins(site)
-    return table
 
 
 def machine_table(device: Device, serial: str, settings: Settings) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from punchlog.events import protocol
-from punchlog.events.company import UploadReceived
 from punchlog.events.fleet import Change, MachineRow
 from punchlog.events.handover_terms import (
     AgentReport,
@@ -19,6 +18,7 @@ from punchlog.events.handover_terms import (
 )
 from punchlog.events.punch import Punch, is_staff_number
 from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.receiving import receive
 from punchlog.pipeline.hub.signed import Call, Refused, body_of, decoded, open_route, signed_route
 from punchlog.stages.decisions.handover import is_time, verdict
 from punchlog.stages.hub import legacy_agents
@@ -114,8 +114,7 @@ async def _report(hub: Hub, request: Request) -> object:
     for serial, punches in by_machine.items():
         row = hub.fleet.machine(serial)
         if row and row.is_active and row.connector == pc.id:
-            received = UploadReceived(pc.id, "old-agent", 0, 0)
-            await hub.companies[row.company].receive(row, received, punches)
+            await receive(hub, pc, row, row.serial, "old-agent", punches)
         else:
             not_taken.append(serial)
     # After its punches: a report of nothing pending must not be saved without them.

@@ -16,6 +16,8 @@ from punchlog.events import VERSION
 from punchlog.events.failures import Failure, Kind, UsageError
 from punchlog.events.pairing import Paired, Unpaired
 from punchlog.events.protocol import UNPAIRED, MachineList, PairAnswer, PairRequest
+from punchlog.events.settings import Machine
+from punchlog.events.words import roughly
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.pairing.requests import CheckIn, Pair, Unpair
@@ -24,6 +26,7 @@ from punchlog.pipeline.pairing.requests import CheckIn, Pair, Unpair
 async def pair(app: App, request: Pair, progress: Progress) -> Result:
     from punchlog.adapters.evidence.manifest import key_fingerprint
     from punchlog.adapters.host.identity import KEY_FILE, pc_key, read_key
+    from punchlog.adapters.network.exchange import TRIED_AGAIN
     from punchlog.adapters.platform.client import Objection, PlatformClient
 
     url, code, disk = _address(request.url), _code(request.code), app.world.disk
@@ -44,9 +47,8 @@ async def pair(app: App, request: Pair, progress: Progress) -> Result:
         raise Failure(Kind.REFUSED, f"{message} Ask for a new one.") from None
     except Failure as failure:
         # Nothing tries again by itself, as it would for a batch.
-        raise Failure(
-            failure.kind, str(failure).replace("It will be tried again", _later(failure))
-        ) from None
+        later = f"Try again in {roughly(failure.wait_seconds or 60)}."
+        raise Failure(failure.kind, str(failure).replace(TRIED_AGAIN, later)) from None
     finally:
         await client.close()
     if not app.bond or (app.bond.url, app.bond.connector) != (url, answer.connector):
@@ -63,12 +65,6 @@ async def pair(app: App, request: Pair, progress: Progress) -> Result:
     ]
     data = {"connector": answer.connector, "company": answer.company, "branch": answer.branch}
     return Result(lines, data=data | {"name": name, "fingerprint": fingerprint})
-
-
-def _later(failure: Failure) -> str:
-    from punchlog.events.words import roughly
-
-    return f"Try again in {roughly(failure.wait_seconds or 60)}"
 
 
 def _address(typed: str) -> str:
@@ -100,7 +96,6 @@ async def _save(app: App, bond: Bond | None, by: str) -> None:
 async def unpair(app: App, request: Unpair, progress: Progress) -> Result:
     """The platform's machines go into punchlog.toml, so that none stops being read."""
     from punchlog.adapters.host import settings_editor
-    from punchlog.events.settings import Machine
     from punchlog.pipeline.settings import load_file
 
     if app.bond is None:

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from datetime import date
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +22,7 @@ from punchlog.events.protocol import (
     Commands,
     Outcome,
 )
+from punchlog.events.words import count
 from punchlog.pipeline.actions import requests
 from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.actions.requests import Request, Result
@@ -30,10 +32,14 @@ from punchlog.pipeline.pairing.link import Link
 from punchlog.pipeline.whereabouts.requests import Find, Search
 from punchlog.stages.decisions.pairing import is_named, owed
 from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.views.pairing import waiting_punches
 
 EXPORT_SECONDS = 900
 EXPORTED_DAYS = 7
 LINES_MAX = 20
+LISTED_MAX = 800
+# Leaves room for the rest of an outcome.
+LISTED_BYTES_MAX = OUTCOME_BYTES_MAX - 1024
 _INTERRUPTED = Outcome(False, ["The PC stopped while doing this, and has not done it again."])
 
 log = logging.getLogger(__name__)
@@ -69,6 +75,8 @@ async def _carry_out(link: Link, command: Command) -> Outcome:
         chosen = _selection(link.app, command)
         if command.kind == "export":
             result = await _send_export(link, command, chosen)
+        elif command.kind == "list_waiting":
+            result = _list_waiting(link.app, chosen)
         else:
             result = await perform(link.app, _request(command, chosen))
     except PunchlogError as error:
@@ -77,9 +85,8 @@ async def _carry_out(link: Link, command: Command) -> Outcome:
         log.exception("A command met a fault")
         result = Result(problems=[f"punchlog met a fault ({type(error).__name__})."])
     problems = [result.usage_error] if result.usage_error else result.problems
-    lines = [line[:SENTENCE_LENGTH_MAX] for line in (*problems, *result.lines, *result.warnings)][
-        :LINES_MAX
-    ]
+    said = [*problems, *result.lines, *result.warnings][:LINES_MAX]
+    lines = [line[:SENTENCE_LENGTH_MAX] for line in said]
     outcome = Outcome(not problems, lines, msgspec.to_builtins(result.data))
     is_small = len(msgspec.json.encode(outcome)) <= OUTCOME_BYTES_MAX
     return outcome if is_small else Outcome(not problems, [line[:500] for line in lines])
@@ -122,6 +129,19 @@ def _request(command: Command, chosen: Selection) -> Request:
         case "doctor":
             return Diagnose(summaries_only=True, by=by)
     raise UsageError("This version of punchlog does not know that command, or it lacks a date.")
+
+
+def _list_waiting(app: App, chosen: Selection) -> Result:
+    rows = [
+        row
+        for serial, journal in app.journals.items()
+        if chosen.serial in ("", serial)
+        for row in waiting_punches(serial, journal.state, chosen.episode)
+    ]
+    sizes = accumulate(len(msgspec.json.encode(row)) + 1 for row in rows[:LISTED_MAX])
+    shown = rows[: sum(size < LISTED_BYTES_MAX for size in sizes)]
+    rest = f" These are the first {len(shown):,}." if shown != rows else ""
+    return Result([f"Parked or held: {count(len(rows))}.{rest}"], data={"waiting": shown})
 
 
 async def _send_export(link: Link, command: Command, chosen: Selection) -> Result:

@@ -60,14 +60,15 @@ def _message(app: App, data: dict[str, Any], heads: list[Head]) -> dict[str, Any
     problems = [
         problem
         for problem in data["problems"]
-        if PLATFORM not in problem["message"] and problem["kind"] not in ("unconfirmed", "revoked")
+        if f"with {PLATFORM}:" not in problem["message"]
+        and problem["kind"] not in ("unconfirmed", "revoked")
     ]
     # One name that is too long for the protocol must not silence the PC.
-    for rows, key in (
-        (data["machines"], "name"),
-        (problems, "message"),
-        (data["activity"], "text"),
+    for rows, key, length_max in (
+        (data["machines"], "name", NAME_LENGTH_MAX),
+        (problems, "message", SENTENCE_LENGTH_MAX),
+        (data["activity"], "text", SENTENCE_LENGTH_MAX),
     ):
         for row in rows:
-            row[key] = row[key][: NAME_LENGTH_MAX if key == "name" else SENTENCE_LENGTH_MAX]
+            row[key] = row[key][:length_max]
     return data | {"problems": problems, "waiting": groups[:GROUPS_MAX], "logs": heads}

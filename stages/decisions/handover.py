@@ -17,8 +17,8 @@ from punchlog.events.handover_terms import (
     OldMachine,
     RetireCheck,
     Verdict,
-    Wait,
 )
+from punchlog.events.handover_waits import Wait
 from punchlog.events.settings import AnyDestination, Machine
 from punchlog.events.spans import spans_of
 from punchlog.stages.decisions.history import held_history
@@ -156,3 +156,13 @@ def carry(reported: str, skipped: tuple[str, str] | None, state: State, now: Now
     if pushed := [n for n, punch in held_history(state) if since <= punch.time <= carried.until]:
         events.append(facts.PunchesRequeued(spans_of(pushed), "asked_for"))
     return events
+
+
+def passed_over(state: State) -> facts.Days | None:
+    """Days that the old agent never read and a carry does not reach, until a backfill is asked."""
+    marks = state.watermarks
+    if not (marks.can_be_asked and marks.carried and marks.carried[0].is_cut_short):
+        return None
+    first, last = marks.carried[0].reported[:10], marks.carried[0].since[:10]
+    is_asked = any(start <= first and last <= end for start, end in marks.older_asked)
+    return None if is_asked else (first, last)

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from punchlog.events import facts
+from punchlog.events.brands import BRANDS, lasting_part
 from punchlog.events.clock import DAY, Now, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.pairing import StandingChanged, StartedAnew
@@ -48,9 +49,13 @@ def unlisted(listing: MachineList, serials: Iterable[str]) -> frozenset[str]:
     if not listing.version:
         return frozenset(serials)
     known = {s.casefold() for s in (*(each.serial for each in listing.machines), *listing.dropped)}
-    # Hikvision's serial has a long form and a short one.
-    endings = {each.serial[-9:] for each in listing.machines if each.brand == "hikvision"}
-    return frozenset(s for s in serials if s.casefold() not in known and s[-9:] not in endings)
+    lasting = {(each.brand, lasting_part(each.brand, each.serial)) for each in listing.machines}
+    return frozenset(
+        serial
+        for serial in serials
+        if serial.casefold() not in known
+        and not any((brand, lasting_part(brand, serial)) in lasting for brand in BRANDS)
+    )
 
 
 def offer_of(serial: str, machine: Machine | None, state: State) -> ListedMachine | None:

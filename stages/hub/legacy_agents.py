@@ -5,10 +5,16 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from punchlog.events import handover
 from punchlog.events.fleet import Connector
-from punchlog.events.handover_terms import Heard, Report, RetireCheck, Wait
+from punchlog.events.handover_terms import Heard, Report, RetireCheck
+from punchlog.events.handover_waits import Wait
 from punchlog.events.line import Line
+from punchlog.events.old_agents import (
+    OldAgentNamed,
+    OldAgentReplaced,
+    OldAgentReported,
+    OldSettingsTaken,
+)
 from punchlog.events.settings import AnyDestination
 from punchlog.stages.decisions.handover import differences
 from punchlog.stages.hub.fleet import Fleet
@@ -35,32 +41,30 @@ class LegacyAgents(Struct):
     def agent(self, connector: str, agent: str) -> KnownAgent | None:
         return self.agents.get(connector, {}).get(agent)
 
-    def on_old_settings_taken(self, event: handover.OldSettingsTaken, line: Line) -> None:
+    def on_old_settings_taken(self, event: OldSettingsTaken, line: Line) -> None:
         self.imported[event.connector] = line.at
 
-    def on_old_agent_named(self, event: handover.OldAgentNamed, line: Line) -> None:
+    def on_old_agent_named(self, event: OldAgentNamed, line: Line) -> None:
         if (known := self.agent(event.connector, event.agent)) and known.digest:
             self.named_by[known.digest].remove(event.connector)
         self.agents.setdefault(event.connector, {})[event.agent] = KnownAgent(event.digest)
         if event.digest:
             self.named_by.setdefault(event.digest, []).append(event.connector)
 
-    def on_old_agent_replaced(self, event: handover.OldAgentReplaced, line: Line) -> None:
+    def on_old_agent_replaced(self, event: OldAgentReplaced, line: Line) -> None:
         if known := self.agent(event.connector, event.agent):
             known.replaced_at = line.at
 
-    def on_old_agent_reported(self, event: handover.OldAgentReported, line: Line) -> None:
+    def on_old_agent_reported(self, event: OldAgentReported, line: Line) -> None:
         self.heard[event.agent] = Heard(line.at, event.report)
 
 
-def name(
-    legacy: LegacyAgents, pc: Connector, agent: str, digest: str
-) -> list[handover.OldAgentNamed]:
+def name(legacy: LegacyAgents, pc: Connector, agent: str, digest: str) -> list[OldAgentNamed]:
     known = legacy.agent(pc.id, agent)
     is_full = not known and len(legacy.agents.get(pc.id, ())) >= AGENTS_PER_PC_MAX
     if not agent or is_full or (known and digest in ("", known.digest)):
         return []
-    return [handover.OldAgentNamed(pc.id, pc.name, agent, digest, by=pc.name, company=pc.company)]
+    return [OldAgentNamed(pc.id, pc.name, agent, digest, by=pc.name, company=pc.company)]
 
 
 def hosts_of(legacy: LegacyAgents, fleet: Fleet, digest: str) -> list[Connector]:
@@ -71,11 +75,11 @@ def hosts_of(legacy: LegacyAgents, fleet: Fleet, digest: str) -> list[Connector]
 
 def note_report(
     legacy: LegacyAgents, agent: str, report: Report, now: datetime
-) -> list[handover.OldAgentReported]:
+) -> list[OldAgentReported]:
     last = legacy.heard.get(agent)
     if last and last.report == report and abs(now - last.at) < REPEAT_LOGGED_EVERY:
         return []
-    return [handover.OldAgentReported(agent, report)]
+    return [OldAgentReported(agent, report)]
 
 
 def as_the_hub_sees(
@@ -99,10 +103,8 @@ def as_the_hub_sees(
     return replace(check, machines=machines, objections=objections)
 
 
-def replace_agent(
-    legacy: LegacyAgents, pc: Connector, agent: str
-) -> list[handover.OldAgentReplaced]:
+def replace_agent(legacy: LegacyAgents, pc: Connector, agent: str) -> list[OldAgentReplaced]:
     known = legacy.agent(pc.id, agent)
     if known is None or known.replaced_at:
         return []
-    return [handover.OldAgentReplaced(pc.id, pc.name, agent, by=pc.name, company=pc.company)]
+    return [OldAgentReplaced(pc.id, pc.name, agent, by=pc.name, company=pc.company)]

@@ -11,18 +11,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from punchlog.events.brands import PUSHING_BRANDS
+from punchlog.events.brands import BRANDS, PUSHING_BRANDS
 from punchlog.events.clock import DAY
 from punchlog.events.fleet import Change, Connector, MachineRow
-from punchlog.events.handover import OldSettingsTaken
 from punchlog.events.handover_terms import OldMachine
 from punchlog.events.lan import is_private
+from punchlog.events.old_agents import OldSettingsTaken
 from punchlog.stages.hub.fleet import Fleet
-from punchlog.stages.hub.machines import pcs_in, saved
+from punchlog.stages.hub.machines import has_backstop, pcs_in, saved
 
 SILENT_AFTER = 2 * DAY
 SINTECH_SILENT_AFTER = DAY
-_ZKTECO = ("zkteco", "adms")
+# One make, read or pushing.
+_ZKTECO = {"zkteco", "adms"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Import:
             row = twins[0] if len(twins) == 1 else None
         if row is None or not row.is_active or row.is_shared or row.brand == "file":
             return None
-        is_its_kind = entry.vendor in ("", row.brand) or {entry.vendor, row.brand} == {*_ZKTECO}
+        is_its_kind = entry.vendor in ("", row.brand) or {entry.vendor, row.brand} == _ZKTECO
         is_here = (row.company, row.branch) == (self.pc.company, self.pc.branch)
         return row if is_here and is_its_kind else None
 
@@ -89,13 +90,13 @@ class Import:
             changes |= {key: True for key in ("udp", "swap_status") if getattr(entry, key)}
         if self._is_stale_push(row, changes.get("host", row.host)):
             changes["path"] = "read"
-        if changes.get("path", row.path) == "read" and not is_anothers:
-            changes["connector"] = self.pc.id
-        return replace(row, **changes)
+        row = replace(row, **changes)
+        is_read = row.path == "read" or has_backstop(row)
+        return replace(row, connector=self.pc.id) if is_read and not is_anothers else row
 
     def _has_password(self, row: MachineRow) -> bool:
         password = self.unseal(row.secret)
-        return bool(password.strip().strip("0") if row.brand in _ZKTECO else password)
+        return bool(password.strip().strip("0") if _has_comm_key(row) else password)
 
     def _is_stale_push(self, row: MachineRow, host: str) -> bool:
         """Marked as sending by itself, while in truth the old agent reads it."""
@@ -122,8 +123,12 @@ class Import:
         return row.connector != self.pc.id and row.connector in pcs_in(self.fleet, row.branch)
 
 
+def _has_comm_key(row: MachineRow) -> bool:
+    return BRANDS[row.brand].sign_in == "comm key"
+
+
 def _is_password(text: str, row: MachineRow) -> bool:
     """Whether a PC would take it. A comm key is digits, and 0 is none."""
-    if row.brand in _ZKTECO:
+    if _has_comm_key(row):
         return bool(re.fullmatch("[0-9]{1,9}", text) and text.strip("0"))
     return bool(text) and text.isprintable()

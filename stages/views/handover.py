@@ -1,13 +1,14 @@
 """Where each takeover stands, and what it is waiting for, in plain words."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
 from punchlog.events.clock import utc_text
-from punchlog.events.handover import agent_name, wait_text
-from punchlog.events.handover_terms import Wait
+from punchlog.events.handover import agent_name
+from punchlog.events.handover_waits import Wait, wait_text
 from punchlog.events.words import count, roughly
-from punchlog.stages.decisions.handover import COVERED_AFTER
+from punchlog.stages.decisions.handover import COVERED_AFTER, passed_over
 from punchlog.stages.projectors.handover import Takeover, may_reach_site
 from punchlog.stages.views.finding import Finding
 from punchlog.stages.views.office import Office
@@ -23,7 +24,8 @@ _ADVICE = {
     "differs": "Make them the same, or a punch that both send is stored twice.",
     "not_adopted": "Run `punchlog handover adopt` again.",
     "no_serial": "Add the serial, or for Sintech the MAC.",
-    "unread": "Get it read, or sending to the platform, or take it out of the agent's settings.",
+    "unread": "Add it to this PC, or have it send to the platform. If it is gone, delete it in "
+    "the old agent's settings.",
     "failing": "`punchlog doctor` says why.",
     "no_platform": f"Pair it with `punchlog pair`, or {_BY_HAND}.",
     "unanswered": f"If it never does, {_BY_HAND}.",
@@ -40,7 +42,7 @@ PATIENCE = timedelta(hours=1)
 
 
 def findings(office: Office) -> list[Finding]:
-    found = []
+    found = list(_gaps(office))
     for tool, takeover in office.pc.handover.takeovers.items():
         name = agent_name(tool)
         if takeover.runs_again and may_reach_site(office.destination or office.pc.pc.destination):
@@ -59,6 +61,18 @@ def findings(office: Office) -> list[Finding]:
     return found
 
 
+def _gaps(office: Office) -> Iterator[Finding]:
+    for serial, state in office.machines.items():
+        if (days := passed_over(state)) and office.is_active(serial):
+            yield Finding(
+                "handover",
+                f"The punches of {office.name(serial)} from {days[0]} to {days[1]} may never have "
+                "been sent, as the old agent had read no further and a handover goes back a week",
+                f"Run `punchlog backfill {serial} --from {days[0]} --to {days[1]}`.",
+                serial,
+            )
+
+
 def _needs_person(office: Office, takeover: Takeover, wait: Wait) -> bool:
     # One of our own machines that cannot be read is reported anyway.
     if wait.kind in ("new", "failing") or (wait.kind == "unread" and _is_ours(office, wait)):
@@ -71,7 +85,13 @@ def _is_ours(office: Office, wait: Wait) -> bool:
     return wait.serial in office.machines and office.is_active(wait.serial)
 
 
+def _is_unconfirmed(office: Office, wait: Wait) -> bool:
+    return wait.kind == "unanswered" and office.pc.pairing.standing == "unconfirmed"
+
+
 def _text(office: Office, wait: Wait) -> str:
+    if _is_unconfirmed(office, wait):
+        return "this PC has not been confirmed yet"
     name = office.name(wait.serial) if wait.serial in office.machines else wait.serial
     return wait_text(Wait(wait.kind, name, wait.setting))
 
@@ -98,20 +118,24 @@ def _one(office: Office, tool: str, takeover: Takeover) -> dict[str, Any]:
 
 
 def _wait(office: Office, wait: Wait) -> dict[str, Any]:
-    advice, state = _ADVICE.get(wait.kind, ""), office.machines.get(wait.serial)
-    first_read = state.handover.first_read if state else None
-    if wait.kind == "unread" and _is_ours(office, wait) and state and not state.health.failures:
-        advice = ""
-    if wait.kind == "new" and first_read and office.now < first_read + COVERED_AFTER:
-        advice = (
-            f"That takes {roughly((first_read + COVERED_AFTER - office.now).total_seconds())} more."
-        )
     text = _text(office, wait)
     return {
         "kind": wait.kind,
         "machine": wait.serial or None,
-        "message": f"{text[0].upper()}{text[1:]}. {advice}".strip(),
+        "message": f"{text[0].upper()}{text[1:]}. {_advice(office, wait)}".strip(),
     }
+
+
+def _advice(office: Office, wait: Wait) -> str:
+    state = office.machines.get(wait.serial)
+    if _is_unconfirmed(office, wait):
+        return "Add the agent's machines on the platform first: its passwords are copied only once."
+    if state and wait.kind == "unread" and _is_ours(office, wait):
+        return _ADVICE["failing"] if state.health.failures else ""
+    if state and wait.kind == "new" and state.handover.first_read:
+        left = (state.handover.first_read + COVERED_AFTER - office.now).total_seconds()
+        return f"That takes {roughly(left)} more." if left > 0 else ""
+    return _ADVICE.get(wait.kind, "")
 
 
 def lines(office: Office) -> list[str]:
@@ -123,10 +147,8 @@ def lines(office: Office) -> list[str]:
             told.append(f"{title} was retired on {takeover.finished:%Y-%m-%d at %H:%M} UTC.")
             told += ["  It is running again, and is left alone."] * takeover.runs_again
             continue
-        told.append(
-            f"{title} "
-            + ("is off, with one step left." if takeover.is_off else "stays on for now.")
-        )
+        stands = "is off, with one step left" if takeover.is_off else "stays on for now"
+        told.append(f"{title} {stands}.")
         told += [f"  {each['message']}" for each in one["waits"]]
         told += [f"  {one['detail']}"] * bool(one["detail"])
         if one["holds_sending"]:
@@ -137,13 +159,4 @@ def lines(office: Office) -> list[str]:
             told.append("  To keep the tool instead, run `punchlog handover cancel`.")
         if not office.is_running:
             told.append("  This goes on only while punchlog runs. Start it with `punchlog run`.")
-    for serial, state in office.machines.items():
-        for carried in state.watermarks.carried[:1]:
-            days = carried.reported[:10], carried.since[:10]
-            if carried.is_cut_short and days not in state.watermarks.older_asked:
-                told.append(
-                    f"{office.name(serial)} had been read only up to {days[0]}, and a handover "
-                    f"goes back seven days. If anyone punched in between, run "
-                    f"`punchlog backfill {serial} --from {days[0]} --to {days[1]}`."
-                )
-    return told
+    return told + [each.message for each in _gaps(office)]

@@ -33,14 +33,29 @@ def findings(office: Office) -> list[Finding]:
 
 
 def waiting_groups(serial: str, state: State) -> list[Waiting]:
-    """History is left out: it waits for a backfill, and alarms no one."""
+    return [_group(serial, *key, runs) for key, runs in _grouped(state).items()]
+
+
+def waiting_punches(serial: str, state: State, episode: int) -> list[tuple[str, str, str, str]]:
+    """Each with its machine, state, staff number and time. Episode 0 means all."""
+    return [
+        (serial, fate, punch.staff, punch.time)
+        for (fate, _, its_episode), runs in _grouped(state).items()
+        if episode in (0, its_episode)
+        for run in runs
+        for punch in run.punches
+    ]
+
+
+def _grouped(state: State) -> dict[tuple[str, str, int], list[Run]]:
+    """By state, reason and episode. History is left out: it waits for a backfill."""
     groups: dict[tuple[str, str, int], list[Run]] = {}
     for run in state.ledger.parked:
         groups.setdefault(("parked", run.refusal.code if run.refusal else "", 0), []).append(run)
     for run in state.ledger.held:
         if run.hold and run.hold.reason != "history":
             groups.setdefault(("held", run.hold.reason, run.hold.episode), []).append(run)
-    return [_group(serial, *key, runs) for key, runs in groups.items()]
+    return groups
 
 
 def _group(serial: str, state: str, reason: str, episode: int, runs: list[Run]) -> Waiting:

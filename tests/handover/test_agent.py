@@ -15,7 +15,7 @@ from punchlog.adapters.platform.client import Objection
 from punchlog.adapters.simulators import adms
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.store.scan import Scan
-from punchlog.events import fleet, handover
+from punchlog.events import fleet, handover, old_agents
 from punchlog.events.handover_terms import LegacyImport, OldMachine, RetireCheck, Retired, Verdict
 from punchlog.events.protocol import TIME_HEADER
 from punchlog.pipeline.actions.requests import Sync
@@ -88,7 +88,7 @@ async def test_the_whole_way_from_the_import_to_the_audit_line(pc):
         pc.door.punch("103")
         await anyio.sleep(15 * MINUTE)
     assert pc.at_payroll() == ["101", "102", "103"] and asked(pc, "retire-check") == checks
-    [line] = audited(pc, handover.OldAgentReplaced)
+    [line] = audited(pc, old_agents.OldAgentReplaced)
     assert line.told("") == "The old agent agent-7f3a was stopped, and is replaced by the PC Desk"
     assert pc.hub.hub.own.pc.state.legacy.agent(pc.connector, "agent-7f3a").replaced_at
     assert pc.disk.read(AGENT_FILE) == pc.agent.settings_file()
@@ -105,7 +105,7 @@ async def test_the_import_is_made_once_and_recorded_on_both_sides(pc):
     before = audited(pc)
     again = LegacyImport([OldMachine(pc.door.serial, host="10.9.9.9")])
     assert await call(pc, "import", again) == 409
-    assert audited(pc) == before and len(audited(pc, handover.OldSettingsTaken)) == 1
+    assert audited(pc) == before and len(audited(pc, old_agents.OldSettingsTaken)) == 1
 
 
 @with_the_agent
@@ -113,7 +113,7 @@ async def test_the_import_waits_for_the_confirmation_and_no_longer(pc):
     await pc.enrol(confirm=False)
     async with pc.both_running():
         await anyio.sleep(2 * MINUTE)
-        assert not asked(pc, "import")
+        assert not asked(pc, "import") and "has not been confirmed yet" in await pc.words()
         await pc.hub.do(Confirm(pc.connector))
         await anyio.sleep(45)
         assert [each.host for each in pc.app.settings.machines] == ["10.0.0.1", "10.0.0.2"]
@@ -301,7 +301,7 @@ async def test_a_machine_that_it_fails_to_read_is_caught_up_from_its_watermark(p
 @with_the_agent
 async def test_a_machine_that_we_do_not_read_must_have_reached_the_hub_by_itself(pc):
     cloud = SimulatedMachine("CLOUD1", office_time=pc.wall)
-    pc.agent.add(cloud, "10.0.0.50")
+    pc.agent.add(cloud, "")
     pc.agent.watermarks["CLOUD1"] = pc.ago(days=1)
     pc.save_agent()
     await pc.enrol()
@@ -371,7 +371,27 @@ async def test_one_that_died_is_left_to_a_person_who_gets_its_watermarks_carried
         assert "old_report" in await pc.waits() and pc.at_payroll() == []
         assert not (await pc.ask(FinishHandover(by="hr"))).problems
         await anyio.sleep(3 * MINUTE)
-    assert pc.at_payroll() == ["101"] and audited(pc, handover.OldAgentReplaced)
+    assert pc.at_payroll() == ["101"] and audited(pc, old_agents.OldAgentReplaced)
+
+
+@with_the_agent
+async def test_a_person_who_finishes_is_told_of_a_machine_that_nothing_reads(pc):
+    pc.agent.entries.append({"serial": "FORGOTTEN", "vendor": "zkteco"})
+    pc.save_agent()
+    await pc.enrol()
+    await pc.ask(CheckHandover())
+    pc.services.now = State.STOPPED
+    [warning] = (await pc.ask(FinishHandover())).warnings
+    assert warning.startswith("Nothing reads FORGOTTEN")
+
+
+@with_the_agent
+async def test_the_hub_hears_of_a_takeover_that_it_will_not_answer_about(pc):
+    await pc.enrol()
+    answer_with(pc, 404, "retire-check")
+    await run_for(pc, 70 * MINUTE)
+    [problem] = pc.hub.hub.pcs[pc.connector].beat.problems
+    assert problem.message.endswith("the platform has not answered")
 
 
 @with_the_agent
@@ -386,7 +406,7 @@ async def test_the_platform_is_told_again_until_it_hears_and_writes_one_line(pc)
         await anyio.sleep(12 * MINUTE)
         assert await pc.stage() == "finished"
     assert pc.services.calls == STOPPED_AND_DISABLED
-    assert len(audited(pc, handover.OldAgentReplaced)) == 1
+    assert len(audited(pc, old_agents.OldAgentReplaced)) == 1
 
 
 @with_the_agent
@@ -398,7 +418,7 @@ async def test_only_an_exact_stopped_true_about_its_own_agent_counts(pc):
     other = Pc()
     await pc.hub.join(other, await pc.hub.add_branch("Depot"), name="Desk")
     assert await call(other, "retired", Retired(pc.agent.id, True)) == 404
-    assert not audited(pc, handover.OldAgentReplaced)
+    assert not audited(pc, old_agents.OldAgentReplaced)
 
 
 @with_the_agent

@@ -13,8 +13,10 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.old_tool import OldTool, saving_in
 from tests.support.cli import Punchlog
 
-# These tests must never reach the real service manager.
-NO_SERVICES = {"PATH": ""}
+
+@pytest.fixture(autouse=True)
+def no_service_manager(monkeypatch):
+    monkeypatch.setenv("PATH", "")
 
 
 @pytest.fixture
@@ -31,6 +33,10 @@ def tool(tmp_path):
 
 def test_adopt_shows_and_asks_and_handover_says_what_it_waits_for(tool, tmp_path):
     punchlog = Punchlog(tmp_path / "data")
+    assert (
+        "beside the tool's erpnext_sync.py"
+        in punchlog("handover", "adopt", tmp_path, status=2).stderr
+    )
     adopt = "handover", "adopt", tmp_path / "tool", "--service", "punchlog-test-no-such-unit"
     declined = punchlog(*adopt, input="n\n", status=1)
     assert "serial SIM0000000001; always IN; sent up to" in declined.stdout
@@ -47,7 +53,8 @@ def test_adopt_shows_and_asks_and_handover_says_what_it_waits_for(tool, tmp_path
 
     assert "punches.csv again" in punchlog("handover", "cancel").stdout
     punchlog(*adopt, "--yes")
-    assert "was retired on" in punchlog("handover", "finish", "--yes", env=NO_SERVICES).stdout
+    said = punchlog("handover", "finish", input="y\n").stdout
+    assert "has not read door for 30 minutes yet" in said and "Took over from Frappe's" in said
     punchlog("sync")
     assert [(staff, way) for staff, _, way in tool.site.stored()] == [("1", "IN"), ("2", "IN")]
 

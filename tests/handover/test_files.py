@@ -218,6 +218,11 @@ def test_the_position_is_the_last_whole_line_also_just_after_a_rotation(tmp_path
     assert found.first_tried(DOOR).staff == "4"
 
 
+def test_the_position_is_found_behind_the_zeros_of_a_power_cut(tmp_path):
+    found = logs(tmp_path, success=line("1", 8) * 200 + line("2", 9) + "\0" * 40_000)
+    assert found.position(DOOR).punch.staff == "2"
+
+
 def test_a_refusal_is_owed_once_unless_it_went_through_later(tmp_path):
     refused = line("1", 8) * 3 + line("2", 9)
     found = logs(tmp_path, failed=refused, failed_1=line("3", 7), success_1=line("2", 9))
@@ -247,10 +252,11 @@ def test_more_than_a_tool_could_have_left_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tool_logs, "REFUSED_MAX", 1)
     with pytest.raises(OSError, match="over 1 punches"):
         owed(logs(tmp_path, failed=line("1", 8) + line("2", 9)))
+    (tmp_path / "attendance_failed_log_door.log").unlink()
     for number in range(17):
         (tmp_path / f"door_10_0_0_{number}_last_fetch_dump.json").touch()
     with pytest.raises(OSError, match="over 16 dumps"):
-        logs(tmp_path).has_dump(DOOR)
+        owed(logs(tmp_path))
 
 
 def test_half_written_files_are_passed_over(tmp_path):

@@ -138,7 +138,9 @@ def test_a_machine_that_another_pc_reads_is_not_repointed_or_taken():
 )
 def test_only_a_stale_push_row_comes_to_be_read_by_this_pc(row, host, hours_silent, is_moved):
     after = imported(row, replace(ENTRY, host=host), hours_silent=hours_silent)
-    assert (after.path, after.connector) == (("read", "pc") if is_moved else (row.path, ""))
+    assert after.path == ("read" if is_moved else row.path)
+    # One that goes on sending by itself is read as a backstop, if it has an address.
+    assert after.connector == ("pc" if after.host and after.path != "relay" else "")
 
 
 @pytest.mark.parametrize("row", [SINTECH, replace(SINTECH, path="relay", connector="gone")])

@@ -10,10 +10,10 @@ import pytest
 from punchlog.adapters.host.services import State
 from punchlog.adapters.legacy.tool_config import SERVICE
 from punchlog.adapters.simulators.receiver import Answer
-from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.actions.requests import Backfill, Sync
 from punchlog.pipeline.handover.requests import Adopt, CancelHandover, CheckHandover, FinishHandover
 from tests.simulation.takeover import CONFIG, HOUR, MINUTE, TO_THE_END, TOOL, ToolPc, on_an_old_pc
-from tests.support.virtual import states
+from tests.support.virtual import problems, states
 
 with_the_tool = on_an_old_pc(ToolPc)
 STOPPED_AND_DISABLED = [("stop", SERVICE, 30), ("disable", SERVICE)]
@@ -63,7 +63,7 @@ async def test_a_file_that_changed_after_it_was_shown_is_not_copied(pc):
 @with_the_tool
 async def test_nor_is_one_that_changed_during_a_crash_in_the_adoption(pc):
     await pc.tool.make_round()
-    pc.disk.fault = lambda step, path: path.name == "punchlog.toml.new" and pc.kill()
+    pc.disk.fault = lambda step, path: path.name == "punchlog.new" and pc.kill()
     await pc.adopt()
     pc.disk.fault = lambda step, path: None
     pc.configure_tool(ERPNEXT_API_KEY="planted")
@@ -292,7 +292,7 @@ async def test_logs_that_are_not_found_are_asked_for(pc):
 async def test_a_dead_machine_stops_the_adoption_until_it_is_left_out(pc):
     await pc.tool.make_round()
     pc.network.hosts["10.0.0.2"].is_up = False
-    assert "--without gate" in (await pc.ask(Adopt(CONFIG))).problems[0]
+    assert '--without "gate"' in (await pc.ask(Adopt(CONFIG))).problems[0]
     await pc.adopt(without=("gate",))
     await run_for(pc, TO_THE_END)
     assert await pc.stage() == "finished" and len(settings(pc)["machine"]) == 1
@@ -459,15 +459,58 @@ async def test_a_person_who_turns_it_back_on_is_told_and_never_fought(pc):
 
 
 @with_the_tool
-async def test_a_position_over_a_week_old_is_cut_short_and_the_backfill_is_named(pc):
+async def test_a_tool_that_was_stuck_for_over_a_week_holds_the_shift_until_the_backfill(pc):
+    shift, mapping = (
+        pc.site.add_shift("Day"),
+        {"shift_type_name": "Day", "related_device_id": ["door"]},
+    )
+    pc.configure_tool(shift_type_device_mapping=[mapping])
     pc.door.punch("101", pc.ago(days=30))
+    pc.tool.now = lambda: pc.ago(days=30)
     await pc.tool.make_round()
+    pc.tool.now = pc.wall
+    del pc.tool.machines["door"]
     pc.door.punch("102", pc.wall() - timedelta(days=7, hours=1))
     pc.door.punch("103", pc.wall() - timedelta(days=6, hours=23))
     await pc.adopt()
     await run_for(pc, TO_THE_END)
     assert pc.at_site() == ["101", "103"]
     assert f"backfill {pc.door.serial} --from 2027-01-30 --to 2027-02-22" in await pc.words()
+    assert "handover" in await problems(pc) and shift["last_sync_of_checkin"] < "2027-01-31"
+
+    await pc.ask(Backfill(pc.door.serial, "2027-01-01", ""))
+    assert (pc.at_site(), await problems(pc)) == (["101", "102", "103"], [])
+    assert shift["last_sync_of_checkin"] > "2027-03-01"
+
+
+@with_the_tool
+async def test_a_machine_that_it_reads_and_nobody_uses_is_not_taken_for_left_behind(pc):
+    pc.door.punch("101", pc.ago(days=30))
+    await adopted(pc)
+    await pc.ask(Sync())
+    assert "backfill" not in await pc.words() and await problems(pc) == []
+
+
+@with_the_tool
+async def test_the_preview_says_so_if_it_will_have_to_be_turned_off_by_hand(pc):
+    await pc.tool.make_round()
+    assert (await pc.ask(Adopt(CONFIG))).lines[-1] == f"Service to stop and disable: {SERVICE}"
+    pc.services.now = State.NOT_INSTALLED
+    assert "turn the tool off by hand" in (await pc.ask(Adopt(CONFIG))).lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "url", "said"),
+    [
+        ({"ERPNEXT_API_KEY": ""}, "", "The tool's ERPNEXT_API_KEY must"),
+        ({"ERPNEXT_URL": "hr.test"}, "", "The tool's ERPNEXT_URL must"),
+        ({}, "http://hr.test", "--url must begin with https://"),
+    ],
+)
+@with_the_tool
+async def test_a_mistake_is_named_as_the_person_knows_it(pc, settings, url, said):
+    pc.configure_tool(**settings)
+    assert (await pc.ask(Adopt(CONFIG, url=url))).usage_error.startswith(said)
 
 
 @with_the_tool

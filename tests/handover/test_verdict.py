@@ -11,15 +11,8 @@ from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.frappe import Frappe, FrappeMachine
 from punchlog.events.handover import HandoverWaiting
-from punchlog.events.handover_terms import (
-    Habits,
-    Heard,
-    OldMachine,
-    Report,
-    RetireCheck,
-    Wait,
-    WaitKind,
-)
+from punchlog.events.handover_terms import Habits, Heard, OldMachine, Report, RetireCheck
+from punchlog.events.handover_waits import Wait, WaitKind
 from punchlog.events.line import encode_write
 from punchlog.events.punch import Punch
 from punchlog.events.settings import CsvFile, Machine

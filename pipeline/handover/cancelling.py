@@ -1,0 +1,38 @@
+"""`handover cancel`: an adoption is given up, and the tool is kept."""
+
+from punchlog.events.failures import UsageError
+from punchlog.events.frappe import Frappe
+from punchlog.events.handover import HandoverCancelled
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.app import App
+from punchlog.stages.projectors.handover import may_reach_site
+
+
+async def give_back(app: App, tool: str, by: str) -> Result:
+    """The hold ends only once we would no longer send the tool's machines to its site."""
+    from punchlog.adapters.host.settings_editor import set_section
+
+    takeovers, disk, result = app.pc.state.handover.takeovers, app.world.disk, Result()
+    takeover = takeovers[tool]
+    assert takeover.adopted
+    others = [each.adopted for key, each in takeovers.items() if each.adopted and key != tool]
+    if takeover.adopted.csv and not others and isinstance(app.settings.destination, Frappe):
+        table = {"kind": "csv", "path": takeover.adopted.csv}
+        await disk.offload(lambda: set_section(app.folder, disk, "destination", table))
+        await app.load_settings(by=by)
+        result.lines.append(f"Punches go to {takeover.adopted.csv} again, and not to the site.")
+    serials = {*takeover.adopted.serials.values()} - {s for o in others for s in o.serials.values()}
+    both_read = [m.name for m in app.settings.machines if any(map(m.has_serial, serials))]
+    if both_read and may_reach_site(app.settings.destination.label):
+        how = "on the platform" if app.bond else "with `punchlog machine remove`"
+        raise UsageError(
+            f"Both would send the punches of {', '.join(both_read)}, and Frappe can then store one "
+            f"twice. First take each off this PC, {how}."
+        )
+    await app.pc.commit(HandoverCancelled(tool, by))
+    app.sender.wake()
+    if takeover.was_told_to_stop or takeover.is_disabled:
+        service = takeover.adopted.service
+        result.warnings.append(f"We had begun to turn it off. See that {service} starts and runs.")
+    result.lines.append("Cancelled. punchlog leaves the tool alone.")
+    return result

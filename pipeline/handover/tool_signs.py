@@ -1,0 +1,87 @@
+"""The Frappe tool has no heartbeat, so where it stands is read from the signs in its logs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from punchlog.adapters.legacy.tool_config import Device, ToolConfig
+from punchlog.adapters.legacy.tool_logs import ToolLogs
+from punchlog.events.clock import DAY, wall
+from punchlog.events.handover_terms import Report
+from punchlog.pipeline.app import App
+from punchlog.stages.projectors.handover import Takeover
+
+# A scheduler that starts it as often as it wants to run makes it skip every other round.
+QUIET_ROUNDS = 2
+QUIET_MARGIN = timedelta(minutes=10)
+# A read is dated by the PC's clock, and the machine's may be far behind that.
+SETTLED_MARGIN = 5 * DAY
+
+
+@dataclass(frozen=True)
+class Signs:
+    app: App
+    tool: str
+    config: ToolConfig
+    serials: Mapping[Device, str]
+
+    def report(self, logs: ToolLogs) -> Report | None:
+        if not logs.exist:
+            return None
+        pulse, is_running = logs.pulse(), self._is_running(logs)
+        # A dump that outlives its round is one that the tool is stuck on, and we take it over.
+        is_uploading = is_running and pulse.is_in_round
+        uploading = self.serials if is_uploading else ()
+        marks = {serial: self.watermark(device, logs) for device, serial in self.serials.items()}
+
+        def is_failing(device: Device) -> bool:
+            read, began = pulse.last_reads.get(device.device_id), pulse.round_began
+            was_missed = began is not None and (read is None or read < began)
+            return not is_running or (was_missed and not is_uploading)
+
+        return Report(
+            pending=sum(len(logs.dumped(device, self.config.start)) for device in uploading),
+            watermarks={serial: mark for serial, mark in marks.items() if mark},
+            failing=[serial for device, serial in self.serials.items() if is_failing(device)],
+            is_running=is_running,
+        )
+
+    def watermark(self, device: Device, logs: ToolLogs) -> str:
+        """Its last punch; or later, for a machine that it has read and that nobody has used."""
+        marks = [self.config.start]
+        if position := logs.position(device):
+            marks.append(position.punch.time)
+            read = logs.pulse().settled_reads.get(device.device_id)
+            if read and read <= self._pc_time():
+                marks.append((read - SETTLED_MARGIN).isoformat(timespec="seconds"))
+        return max(marks)
+
+    def has_run_since_retired(self, logs: ToolLogs) -> bool:
+        finished, began = self._takeover.finished, logs.pulse().round_began
+        if not (finished and began):
+            return False
+        retired_for = self.app.time.utc() - finished
+        return timedelta() <= self._pc_time() - began < min(self._quiet_after, retired_for)
+
+    @property
+    def _takeover(self) -> Takeover:
+        return self.app.pc.state.handover.takeovers[self.tool]
+
+    @property
+    def _quiet_after(self) -> timedelta:
+        return timedelta(minutes=self.config.round_minutes * QUIET_ROUNDS) + QUIET_MARGIN
+
+    def _pc_time(self) -> datetime:
+        """As the tool sees it, right or wrong."""
+        clock = self.app.world.clock
+        return wall(clock.utc(), clock.zone())
+
+    def _is_running(self, logs: ToolLogs) -> bool:
+        """Only the time in which we were watching counts: it cannot run on a PC that is off."""
+        app, began = self.app, self._takeover.began
+        quiet = app.time.utc() - max(began, app.pc.state.pc.started_at or began)
+        # Where only `sync` runs, no start of the service marks a boot.
+        quiet = min(quiet, timedelta(seconds=app.world.clock.monotonic()))
+        if last_sign := logs.last_sign(self.config.devices):
+            quiet = min(quiet, abs(self._pc_time() - last_sign))
+        return quiet < self._quiet_after
