@@ -1,81 +1,30 @@
-"""One visit to a machine: prove its serial, read it, record what is new, then see to its clock."""
+"""One read of a machine: measure its clock, record what is new, and wake the sender."""
 
-import logging
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
-import anyio
 from msgspec.structs import replace
 
-from punchlog.adapters.machines.registry import open_reader
 from punchlog.events import facts
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
-from punchlog.events.reading import HasClock, Reader, Reading, ReadRequest, User
+from punchlog.events.reading import HasClock, Reader, Reading, ReadRequest
 from punchlog.events.settings import Machine
-from punchlog.events.words import roughly
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.older import Between, record_older
+from punchlog.pipeline.visiting import list_users, set_clock, visit
 from punchlog.pipeline.whereabouts import following, routes
-from punchlog.pipeline.whereabouts.proving import note_mac, prove
-from punchlog.pipeline.whereabouts.wary import WaryNetwork
 from punchlog.stages.decisions import clocks, reads
 from punchlog.stages.decisions.admit import admit_reading, days_needed
 from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.decisions.our_clock import lift_holds
 from punchlog.stages.decisions.recording import recorded_in
-from punchlog.stages.decisions.whereabouts import located, sign_in_wait
 from punchlog.stages.state import State
 
-# Readers have deadlines of their own. This one is for a reader that fails to keep them.
-VISIT_SECONDS_MAX = 3600
 USERS_AGAIN_SECONDS = 3600
-
-log = logging.getLogger(__name__)
-
-
-@asynccontextmanager
-async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Reader]]:
-    """A reader of a machine that has proved its serial. A `Failure` is logged, and raised."""
-    # Taken now, while `machine` is what the settings say.
-    stamp = app.settings_stamp
-    async with app.visits[machine.serial]:
-        journal = await app.journal_of(machine)
-        machine, health = located(machine, journal.state), journal.state.health
-        if left := sign_in_wait(journal.state, app.time.now(), stamp):
-            assert health.kind
-            raise Failure(health.kind, f"{health.message} The next try is in {roughly(left)}.")
-        network = WaryNetwork(app, machine)
-        reader = open_reader(machine, network)
-        try:
-            with anyio.fail_after(VISIT_SECONDS_MAX):
-                await network.prepare()
-                await prove(machine, reader)
-                await note_mac(app, machine, journal)
-                yield journal, reader
-        except StorageError:
-            raise
-        except Exception as error:
-            failure = _as_failure(error, machine)
-            network.is_in_doubt &= not failure.wait_seconds
-            await journal.decide(lambda state, now: [reads.note_failure(state, failure, stamp)])
-            raise failure from None
-        finally:
-            with anyio.CancelScope(shield=True):
-                await network.note_doubt()
-                await reader.close()
-
-
-def _as_failure(error: Exception, machine: Machine) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, TimeoutError):
-        return Failure(Kind.CONNECT_TIMEOUT, "The read did not end within an hour.")
-    log.error("Reading %s met a fault", machine.name, exc_info=error)
-    return Failure(Kind.INTERNAL, f"Please report this {type(error).__name__} in punchlog.")
 
 
 async def read_machine(app: App, machine: Machine, between: Between | None = None) -> int:
@@ -130,7 +79,7 @@ async def _read(
         # A push may have moved the watermark while the read was under way.
         planned = replace(request, since=reads.plan_read(state, now, rewound).since)
         admitted = admit_reading(state, days, planned, reading, skew, now)
-        return [*clock_events, *clocks.lift_holds(state, skew, now), *admitted]
+        return [*clock_events, *lift_holds(state, skew, now), *admitted]
 
     day_names = days_needed(reading.older + reading.punches, reading.raws)
     events = await journal.admit(day_names, admission)
@@ -166,21 +115,3 @@ def _has_unnamed_staff(app: App, journal: Journal, events: Sequence[Event]) -> b
     names = journal.state.profile.names
     recorded = (event for event in events if isinstance(event, facts.PunchesRecorded))
     return any(punch.staff not in names for event in recorded for punch in event.punches)
-
-
-async def list_users(app: App, journal: Journal, reader: Reader) -> list[User]:
-    app.users_listed_at[journal.serial] = app.world.clock.monotonic()
-    users = await reader.users()
-    await journal.decide(lambda state, now: reads.note_users(state, users))
-    return users
-
-
-async def set_clock(app: App, journal: Journal, reader: Reader, skew: int, by: str = "") -> None:
-    """The next read measures the step, and rewinds if it was a step back."""
-    assert isinstance(reader, HasClock)
-    try:
-        await reader.set_clock(app.time.utc().astimezone(ZoneInfo(journal.state.profile.zone)))
-    except Failure as failure:
-        await journal.commit(facts.ClockNotSet(failure.kind, str(failure)))
-        raise
-    await journal.commit(facts.ClockSet(skew, by))

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from punchlog.pipeline.app import App
 
 BATCHES_PER_TURN = 5
+# Each change of turn costs fsyncs, which on an old disk are most of a backfill's time.
+BATCHES_PER_HURRIED_TURN = 12
 
 
 class Route(NamedTuple):
@@ -37,7 +39,8 @@ class Turn:
         self._app, self._route, self._outbox = app, route, outbox
         self._journal, self._to = outbox.journal, route.settings.label
         self._most = route.settings.hurried_batch_punches if is_hurried else BATCH_PUNCHES
-        self._batches = 0
+        self._batches_left = BATCHES_PER_HURRIED_TURN if is_hurried else BATCHES_PER_TURN
+        self._share = self._batches_left * self._most
 
     async def take(self, *, insists: bool) -> bool:
         """Returns whether the queue moved. Raises `Failure`."""
@@ -65,8 +68,7 @@ class Turn:
     async def _start(self, after: int) -> bool:
         """Logs any answer, and the next batch if the machine's share allows. False if neither."""
         outbox = self._outbox
-        share = BATCHES_PER_TURN * self._most
-        is_spent = self._batches >= BATCHES_PER_TURN or outbox.sent_this_tick >= share
+        is_spent = self._batches_left <= 0 or outbox.sent_this_tick >= self._share
 
         def start(state: State, days: Days, now: Now) -> Sequence[Event]:
             if is_spent and not state.uploads.suspects:
@@ -108,7 +110,7 @@ class Turn:
 
     async def _end(self, flight: BatchStarted, *, may_follow: bool) -> None:
         if not flight.suspect:
-            self._batches += 1
+            self._batches_left -= 1
             self._outbox.sent_this_tick += size(flight.spans)
         if may_follow:
             await self._start(after=flight.spans[-1][1])

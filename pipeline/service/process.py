@@ -4,26 +4,23 @@ import logging
 import signal
 import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
-import msgspec
 from filelock import FileLock
 
 from punchlog.adapters.host import firewall, presence
-from punchlog.adapters.host.desk import Desk, Ticket
+from punchlog.adapters.host.desk import Desk
 from punchlog.adapters.host.diagnostics import diagnostics
 from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.adapters.host.service_folder import check_service_folder
 from punchlog.adapters.host.services.pulse import pulse
 from punchlog.events import VERSION
-from punchlog.events.failures import PunchlogError, Unsaved, UsageError
+from punchlog.events.failures import PunchlogError, Unsaved
 from punchlog.events.words import count
-from punchlog.pipeline.actions.perform import AnyRequest, perform
-from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
 from punchlog.pipeline.app import App, World, open_app, real_world
+from punchlog.pipeline.service.answering import answer
 from punchlog.pipeline.service.service import Service
 from punchlog.pipeline.tuning import tune_process
 
@@ -106,7 +103,7 @@ async def _serve(
                 await anyio.sleep(DESK_SECONDS)
                 for ticket in desk.waiting():
                     if request := ticket.claim():
-                        tasks.start_soon(_answer, app, service, ticket, request)
+                        tasks.start_soon(answer, app, service, ticket, request)
         tasks.cancel_scope.cancel()
 
 
@@ -129,25 +126,3 @@ async def _keep_firewall(app: App) -> None:
 def _news(app: App) -> tuple[int, int, dict[str, Unsaved]]:
     ahead = (app.time.utc() - app.world.clock.utc()).total_seconds()
     return len(app.settings.machines), round(ahead), app.unsaved()
-
-
-async def _answer(app: App, service: Service, ticket: Ticket, stored: bytes) -> None:
-    def progress(*news: object) -> None:
-        with suppress(OSError):
-            ticket.put("progress", msgspec.msgpack.encode(news))
-
-    try:
-        request = msgspec.msgpack.decode(stored, type=AnyRequest)
-        warnings = []
-        try:
-            await service.apply_settings(request.by)
-        except UsageError as error:
-            warnings.append(f"{error} The last good settings stay in force.")
-        result = await perform(app, request, progress)
-        result.warnings += warnings
-    except Exception:
-        log.exception("A request met a fault")
-        result = Result(
-            problems=["The service could not do that. If punchlog was upgraded, restart it."]
-        )
-    await ticket.answer(msgspec.msgpack.encode(result))

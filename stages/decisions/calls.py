@@ -7,7 +7,7 @@ from punchlog.events.clock import DAY, Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Kind
 from punchlog.events.words import roughly
-from punchlog.stages.decisions.clocks import lift_holds
+from punchlog.stages.decisions.our_clock import lift_holds
 from punchlog.stages.projectors.pc import CALLERS_MAX
 from punchlog.stages.projectors.watermarks import SILENCE
 from punchlog.stages.state import State

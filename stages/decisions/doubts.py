@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from punchlog.events.clock import DAY, EARLIEST, Now, seconds_between, shifted, wall_text
 from punchlog.events.facts import Hold
 from punchlog.events.punch import Punch
-from punchlog.stages.decisions.clocks import last_skew
+from punchlog.stages.decisions.our_clock import last_skew
 from punchlog.stages.projectors.clocks import OUT_SECONDS
 from punchlog.stages.state import State
 

@@ -12,7 +12,8 @@ import trustme
 
 from punchlog.adapters.simulators import frappe, zkteco
 from punchlog.pipeline.demo.people import staffed_machine
-from tests.bench.measuring import Figure, cost_of
+from tests.bench.measuring import SEED, Figure, cost_of
+from tests.bench.slow_disk import slowed
 from tests.support.cli import Punchlog
 
 PUNCHES = 1500
@@ -36,10 +37,10 @@ for line in open(punches):
 
 
 def run():
-    machine = staffed_machine("zkteco", people=100, punches=PUNCHES)
+    machine = staffed_machine("zkteco", people=100, punches=PUNCHES, seed=SEED)
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
-    costs = {"anew": [], "kept": [], "ours": []}
+    costs = {"anew": [], "kept": [], "ours": [], "slow": []}
     with (
         zkteco.serve(machine) as port,
         TemporaryDirectory() as scratch,
@@ -62,15 +63,16 @@ def run():
                         int(name == "kept"),
                         rows,
                     ]
-                    if name == "ours":
-                        ours = Punchlog(Path(scratch, str(number)))
+                    if name in ("ours", "slow"):
+                        ours = Punchlog(Path(scratch, f"{name}{number}"))
                         ours.configure(table, destination=site.destination())
                         command = ours.command("backfill", machine.serial, "--from", "2000-01-01")
-                    measured.append(cost_of(command))
+                    measured.append(cost_of(slowed(command) if name == "slow" else command))
                     assert len(site.check_ins) == PUNCHES
-    anew, kept, ours = (median(cost.seconds for cost in each) for each in costs.values())
+    anew, kept, ours, slow = (median(cost.seconds for cost in each) for each in costs.values())
     yield Figure("a bare loop, with a new connection each time: wall time", anew, "s")
     yield Figure("a bare loop, on one connection", kept, "s")
     yield Figure("punchlog backfill, whole process, fsync on", ours, "s")
     yield Figure("  times as fast as the first", anew / ours, "", at_least=2)
     yield Figure("  times as long as the second", ours / kept, "", at_most=2)
+    yield Figure("  with 20 ms added to each fsync", slow, "s")

@@ -1,0 +1,85 @@
+"""A visit to a machine: one at a time, after it proves its serial, and logged if it fails."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from zoneinfo import ZoneInfo
+
+import anyio
+
+from punchlog.adapters.machines.registry import open_reader
+from punchlog.events import facts
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.reading import HasClock, Reader, User
+from punchlog.events.settings import Machine
+from punchlog.events.words import roughly
+from punchlog.pipeline.app import App
+from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.whereabouts.proving import note_mac, prove
+from punchlog.pipeline.whereabouts.wary import WaryNetwork
+from punchlog.stages.decisions import reads
+from punchlog.stages.decisions.whereabouts import located, sign_in_wait
+
+# Readers have deadlines of their own. This one is for a reader that fails to keep them.
+VISIT_SECONDS_MAX = 3600
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def visit(app: App, machine: Machine) -> AsyncIterator[tuple[Journal, Reader]]:
+    """A reader of a machine that has proved its serial. A `Failure` is logged, and raised."""
+    # Taken now, while `machine` is what the settings say.
+    stamp = app.settings_stamp
+    async with app.visits[machine.serial]:
+        journal = await app.journal_of(machine)
+        machine, health = located(machine, journal.state), journal.state.health
+        if left := sign_in_wait(journal.state, app.time.now(), stamp):
+            assert health.kind
+            raise Failure(health.kind, f"{health.message} The next try is in {roughly(left)}.")
+        network = WaryNetwork(app, machine)
+        reader = open_reader(machine, network)
+        try:
+            with anyio.fail_after(VISIT_SECONDS_MAX):
+                await network.prepare()
+                await prove(machine, reader)
+                await note_mac(app, machine, journal)
+                yield journal, reader
+        except StorageError:
+            raise
+        except Exception as error:
+            failure = _as_failure(error, machine)
+            network.is_in_doubt &= not failure.wait_seconds
+            await journal.decide(lambda state, now: [reads.note_failure(state, failure, stamp)])
+            raise failure from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                await network.note_doubt()
+                await reader.close()
+
+
+def _as_failure(error: Exception, machine: Machine) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, TimeoutError):
+        return Failure(Kind.CONNECT_TIMEOUT, "The read did not end within an hour.")
+    log.error("Reading %s met a fault", machine.name, exc_info=error)
+    return Failure(Kind.INTERNAL, f"Please report this {type(error).__name__} in punchlog.")
+
+
+async def list_users(app: App, journal: Journal, reader: Reader) -> list[User]:
+    app.users_listed_at[journal.serial] = app.world.clock.monotonic()
+    users = await reader.users()
+    await journal.decide(lambda state, now: reads.note_users(state, users))
+    return users
+
+
+async def set_clock(app: App, journal: Journal, reader: Reader, skew: int, by: str = "") -> None:
+    """The next read measures the step, and rewinds if it was a step back."""
+    assert isinstance(reader, HasClock)
+    try:
+        await reader.set_clock(app.time.utc().astimezone(ZoneInfo(journal.state.profile.zone)))
+    except Failure as failure:
+        await journal.commit(facts.ClockNotSet(failure.kind, str(failure)))
+        raise
+    await journal.commit(facts.ClockSet(skew, by))
