@@ -16,7 +16,7 @@ from punchlog.events.settings import AnyDestination, Chosen, Machine, Platform
 _MODULES = {
     "csv": "csv_file",
     "webhook": "webhook",
-    "frappe": "frappe_settings",
+    "frappe": "frappe.settings",
 }
 
 

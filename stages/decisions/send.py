@@ -97,7 +97,7 @@ def settle_probe(
 
 def note_failure(state: State, batch_id: str, failure: Failure) -> list[Event]:
     last = state.uploads.failure
-    if last and last.kind == failure.kind and failure.kind in LOCAL_KINDS:
+    if last and failure.kind in LOCAL_KINDS and last.message == str(failure):
         return []
     return [facts.BatchFailed(batch_id, failure.kind, str(failure))]
 

@@ -105,6 +105,23 @@ async def test_someone_elses_file_is_left_alone(pc):
 
 
 @on_a_pc
+async def test_status_gives_the_latest_reason_why_the_file_cannot_be_written(pc):
+    machine, path = await delivering(pc, "1")
+
+    def held_open(step, target):
+        if target == path:
+            raise PermissionError(errno.EACCES, "Permission denied")
+
+    pc.disk.fault = held_open
+    machine.punch("2")
+    await pc.ask(Sync())
+    pc.disk.fault = lambda step, target: None
+    pc.disk.put(path, b"Name,Salary\r\n")
+    await pc.ask(Sync())
+    assert "is not punchlog's file" in str((await pc.status())["problems"])
+
+
+@on_a_pc
 async def test_a_resend_to_the_same_file_doubles_nothing(pc):
     _, path = await delivering(pc, "1", "2")
     await pc.ask(Resend(Selection()))

@@ -1,6 +1,6 @@
 """`reconcile` reads check-ins back."""
 
-from punchlog.adapters.destinations import frappe_api
+from punchlog.adapters.destinations.frappe import api as frappe_api
 from punchlog.pipeline.actions.requests import Reconcile, Resend, Sync
 from punchlog.stages.decisions.waiting import Selection
 from tests.support.frappe import configure, started, use_frappe

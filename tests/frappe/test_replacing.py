@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from punchlog.adapters.destinations.frappe_settings import check_rules_name_machines
+from punchlog.adapters.destinations.frappe.settings import check_rules_name_machines
 from punchlog.adapters.destinations.registry import parse_destination
 from punchlog.adapters.host import settings_editor
 from punchlog.adapters.host.disk import SystemDisk

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 import anyio
 from msgspec import Struct
 
-from punchlog.adapters.destinations import frappe_answers as answers
-from punchlog.adapters.destinations.frappe_api import Api, Data, Message
-from punchlog.adapters.destinations.frappe_matching import CheckIn, Employee, Expected, matched
+from punchlog.adapters.destinations.frappe import answers
+from punchlog.adapters.destinations.frappe.api import Api, Data, Message
+from punchlog.adapters.destinations.frappe.matching import CheckIn, Employee, Expected, matched
 from punchlog.adapters.destinations.kind import Surroundings
 from punchlog.adapters.network.exchange import Answer
 from punchlog.adapters.network.poster import ASK_TIME_SECONDS

@@ -96,7 +96,7 @@ def check_rules_name_machines(site: Frappe, names: Mapping[str, str]) -> None:
 
 
 def _open(settings: Frappe, around: Surroundings) -> Destination:
-    from punchlog.adapters.destinations.frappe import FrappeDestination
+    from punchlog.adapters.destinations.frappe.site import FrappeDestination
 
     return FrappeDestination(settings, around)
 
