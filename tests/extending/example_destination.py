@@ -1,0 +1,43 @@
+"""A destination that saves each batch as a JSON file, named by its id, in a folder."""
+
+from pathlib import Path
+
+import msgspec
+
+from punchlog.adapters.destinations.kind import WHERE, Ask, DestinationKind
+from punchlog.adapters.host.disk import save_whole
+from punchlog.adapters.host.settings_values import read_section
+from punchlog.events.settings import Chosen
+
+
+class Drop(Chosen, frozen=True, tag="drop"):
+    folder: str
+
+    @property
+    def label(self):
+        return f"drop {self.folder}"
+
+
+class DropDestination:
+    def __init__(self, settings, around):
+        self._folder, self._disk = Path(settings.folder), around.disk
+
+    async def send(self, batch):
+        path, data = self._folder / f"{batch.id}.json", msgspec.json.encode(batch.punches)
+        await self._disk.offload(lambda: save_whole(self._disk, path, data))
+
+    async def check_access(self, serial="", name=""):
+        pass
+
+    async def close(self):
+        pass
+
+
+KIND = DestinationKind(
+    title="A folder of JSON files",
+    hint="One for each batch.",
+    asks=(Ask("folder", "The drop folder"),),
+    settings=Drop,
+    parse=lambda table, machines: read_section(Drop, table, WHERE),
+    open=DropDestination,
+)
