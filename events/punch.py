@@ -58,11 +58,11 @@ def without_zeros(staff: str) -> str:
 def own_spellings(enrolled: Iterable[str]) -> Callable[[str], str]:
     """Gives a staff number that a file padded with zeros, or Excel stripped, as it is enrolled."""
     exact = set(enrolled)
-    bare = Counter(staff.lstrip("0") for staff in exact)
-    by_bare = {staff.lstrip("0"): staff for staff in exact if bare[staff.lstrip("0")] == 1}
+    bare = Counter(map(without_zeros, exact))
+    by_bare = {without_zeros(staff): staff for staff in exact if bare[without_zeros(staff)] == 1}
 
     def spelt(staff: str) -> str:
-        return staff if staff in exact else by_bare.get(staff.lstrip("0"), staff)
+        return staff if staff in exact else by_bare.get(without_zeros(staff), staff)
 
     return spelt
 

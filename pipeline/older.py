@@ -1,22 +1,17 @@
 """Records the history that a person asked for, in lots, so that the queue stays small."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from punchlog.events import facts
-from punchlog.events.clock import Now
-from punchlog.events.facts import Event
-from punchlog.events.punch import Punch
 from punchlog.events.reading import Reading, ReadRequest
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.lots import lots
 from punchlog.stages.decisions.admit import admit_older, days_needed
 from punchlog.stages.decisions.history import split_by_asking
-from punchlog.stages.decisions.novelty import Days, sift
-from punchlog.stages.decisions.recording import by_day, recorded_in
-from punchlog.stages.state import State
-
-LOT_PUNCHES = 10_000
+from punchlog.stages.decisions.novelty import sift
+from punchlog.stages.decisions.recording import recorded_in
 
 # Takes how many punches are still to be looked at.
 Between = Callable[[int], Awaitable[None]]
@@ -36,22 +31,8 @@ async def record_older(
         app.sender.wake()
         if between and to_come:
             await between(to_come)
-
-    def finish(state: State, days: Days, now: Now) -> list[Event]:
-        left = len(sift(unasked, days, "read")[0]) + reading.older_unread
-        return [facts.OlderFetched(list(request.older), left, recorded)]
-
-    await journal.admit(days_needed(unasked, []), finish)
+    left = reading.older_unread
+    for lot in lots(unasked):
+        left += len(sift(lot, await journal.days_at_hand(days_needed(lot, [])), "read")[0])
+    await journal.commit(facts.OlderFetched(list(request.older), left, recorded))
     return recorded
-
-
-def lots(punches: list[Punch]) -> Iterator[list[Punch]]:
-    """Whole days, oldest first."""
-    lot: list[Punch] = []
-    for _, day in sorted(by_day(punches).items()):
-        lot += day
-        if len(lot) >= LOT_PUNCHES:
-            yield lot
-            lot = []
-    if lot:
-        yield lot

@@ -24,8 +24,8 @@ def bad_reply(what: str) -> Failure:
 def wrong_password(wait_seconds: float = PAUSE_SECONDS, more: str = "") -> Failure:
     return Failure(
         Kind.WRONG_PASSWORD,
-        "The machine did not accept the username and password. Put those of its web page in the "
-        f"settings. Reading pauses, so that the machine does not lock.{more}",
+        "The machine did not accept the username and password. It takes those of its web page. "
+        f"punchlog tries seldom, so that the machine does not lock.{more}",
         wait_seconds=wait_seconds,
     )
 

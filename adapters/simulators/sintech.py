@@ -51,17 +51,17 @@ class Device:
         if now < self._retry_at:
             return None
         self._sent = next(iter(records_after(self.machine, self.acknowledged, 1)), None)
-        return self._frame(self._sent) if self._sent else None
+        return self.frame_of(self._sent) if self._sent else None
 
     def take(self, reply: bytes | None, now: float) -> None:
-        if self._sent is None or reply != self._frame(self._sent):
+        if self._sent is None or reply != self.frame_of(self._sent):
             self._retry_at = now + self._pace * RESEND_SECONDS
         elif "repeats" in self.machine.faults and self._repeated != self._sent.number:
             self._repeated = self._sent.number
         else:
             self.acknowledged = self._sent.number
 
-    def _frame(self, record: Record) -> bytes:
+    def frame_of(self, record: Record) -> bytes:
         at, faults = record.time, self.machine.faults
         # Values and their widths, from the top bit down.
         fields = [(at.second, 6), (at.minute, 6), (at.hour, 5), (1, 14), (0, 1), (0, 7)]

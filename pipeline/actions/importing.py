@@ -8,8 +8,10 @@ from punchlog.events.facts import Event
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Import, Progress, Result
 from punchlog.pipeline.app import App
+from punchlog.pipeline.lots import without_known_days
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.admit import admit_file, days_needed
+from punchlog.stages.decisions.history import held_history
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.state import State
@@ -28,9 +30,13 @@ async def import_file(app: App, request: Import, progress: Progress) -> Result:
     )
     raws = [raw for _, _, raw in export.bad_rows]
     digest = sha256(request.data).hexdigest()
+    punches = export.punches
+    # Held history is recorded already, and yet the file's rows release it.
+    if not held_history(journal.state):
+        punches = await without_known_days(journal, punches, "file")
 
     def admission(state: State, days: Days, now: Now) -> list[Event]:
-        events = admit_file(state, days, export.punches, raws, export.whole_minutes, now)
+        events = admit_file(state, days, punches, raws, export.whole_minutes, now)
         new = recorded_in(events)
         known = len(export.punches) - new
         noted = facts.FileImported(
@@ -38,7 +44,7 @@ async def import_file(app: App, request: Import, progress: Progress) -> Result:
         )
         return [*events, noted]
 
-    day_names = days_needed(export.punches, raws)
+    day_names = days_needed(punches, raws)
     *events, noted = await journal.admit(day_names, admission, dry_run=request.dry_run)
     assert isinstance(noted, facts.FileImported)
     app.sender.wake()

@@ -1,8 +1,12 @@
 """What the relays push into: the same logs and queues as a read."""
 
+from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+
+import anyio
 
 from punchlog.events import facts
 from punchlog.events.brands import PUSHING_BRANDS
@@ -33,12 +37,28 @@ ORDER_SECONDS = 600
 POLL_SECONDS_MAX = 300
 
 
+@dataclass(eq=False)
+class _Push:
+    punches: list[Punch]
+    raws: list[RawRecord]
+    is_saved: bool = False
+
+
+class _Pushes:
+    """One machine's pushes that are not answered yet, oldest first."""
+
+    def __init__(self) -> None:
+        self.waiting: list[_Push] = []
+        self.turn = anyio.Lock(fast_acquire=True)
+
+
 class LogInbox:
     def __init__(self, app: App, undelivered_max: int = UNDELIVERED_MAX) -> None:
         self._app = app
         self._undelivered_max = undelivered_max
         self._started = app.world.clock.monotonic()
         self._asleep = app.world.clock.asleep()
+        self._pushes: defaultdict[str, _Pushes] = defaultdict(_Pushes)
         self._heard_until: dict[str, float] = {}
         # Serial -> the days that it was asked for, how long it has polled since, and its last poll.
         self._orders: dict[str, tuple[list[facts.Days], float, float]] = {}
@@ -61,8 +81,23 @@ class LogInbox:
         return None if now.utc < max(agreed - DAY / 2, EARLIEST) or has_leapt else now.utc
 
     async def store(self, machine: Machine, punches: list[Punch], raws: list[RawRecord]) -> None:
+        """A machine's pushes that come during one write share the next, and its fsync."""
+        pushes, push = self._pushes[machine.serial], _Push(punches, raws)
+        pushes.waiting.append(push)
+        try:
+            async with pushes.turn:
+                if not push.is_saved:
+                    await self._save(machine, [p for p in pushes.waiting if not p.is_saved])
+        finally:
+            pushes.waiting.remove(push)
+
+    async def _save(self, machine: Machine, pushes: list[_Push]) -> None:
+        punches = [punch for push in pushes for punch in push.punches]
+        raws = [raw for push in pushes for raw in push.raws]
+        longest = max(len(push.punches) for push in pushes)
+
         def admission(state: State, days: Days, now: Now) -> list[Event]:
-            events = admit_push(state, days, punches, raws, now)
+            events = admit_push(state, days, punches, raws, now, longest)
             ledger = state.ledger
             waiting = ledger.queued.count + ledger.held.count + ledger.parked.count
             if events and waiting >= self._undelivered_max:
@@ -81,6 +116,8 @@ class LogInbox:
             if failure.kind == Kind.STORE_FULL:
                 await report(self._app, subject, failure)
             raise
+        for push in pushes:
+            push.is_saved = True
         await report(self._app, subject, None)
         if journal.state.ledger.queued.count:
             self._app.sender.wake()

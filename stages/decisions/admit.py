@@ -4,7 +4,8 @@ Each record is one of: known already; history, which waits until a person asks f
 queued; new and held; or no punch yet, and kept raw.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -34,13 +35,13 @@ from punchlog.stages.decisions.history import (
 from punchlog.stages.decisions.novelty import Days, sift, to_the_minute
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.projectors.seen import UNDATED
-from punchlog.stages.projectors.watermarks import PUSH_START_GRACE, SILENCE
+from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX, PUSH_START_GRACE, SILENCE
 from punchlog.stages.state import State
 
 PUSHED_RAWS_MAX = 10_000
 
 
-def days_needed(punches: Iterable[Punch], raws: list[RawRecord]) -> set[str]:
+def days_needed(punches: Collection[Punch], raws: list[RawRecord]) -> set[str]:
     """The days of seen keys that admitting these will look at."""
     names = {punch.time[:10] for punch in punches}
     if raws or any(punch.origin for punch in punches):
@@ -95,12 +96,19 @@ def record_read(
 
 
 def admit_push(
-    state: State, days: Days, punches: list[Punch], raws: list[RawRecord], now: Now
+    state: State,
+    days: Days,
+    punches: list[Punch],
+    raws: list[RawRecord],
+    now: Now,
+    longest: int | None = None,
 ) -> list[Event]:
+    """Where several pushes are admitted as one, `longest` is the most punches in any of them."""
     marks, zone = state.watermarks, state.profile.zone
     start = wall_text(min(marks.start or now.utc, now.utc) - PUSH_START_GRACE, zone)
     new, twins = sift(punches, days, "push")
-    old = pushed_history(state, days, punches, start, now)
+    is_bulk = (longest or len(punches)) > LIVE_PUSH_PUNCHES_MAX
+    old = pushed_history(state, days, punches, start, now, is_bulk=is_bulk)
     wanted, history = split_by_asking(state, [punch for punch in new if punch in old])
     live = [punch for punch in new if punch not in old] if old else new
 
@@ -135,7 +143,7 @@ def admit_file(
 ) -> list[Event]:
     """Importing a file is asking for all that is in it, history too."""
     if state.profile.names:
-        spelt = own_spellings(state.profile.names)
+        spelt = cache(own_spellings(state.profile.names))
         punches = [
             p if spelt(p.staff) == p.staff else replace(p, staff=spelt(p.staff)) for p in punches
         ]

@@ -11,13 +11,11 @@ from punchlog.events.handover import WatermarkCarried
 from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of
 from punchlog.events.reading import Reading
 from punchlog.events.spans import spans_of
-from punchlog.stages.decisions.doubts import (
-    RESET_BEFORE,
-)
-from punchlog.stages.decisions.novelty import Days
-from punchlog.stages.decisions.recording import Recording, by_day
+from punchlog.stages.decisions.doubts import RESET_BEFORE
+from punchlog.stages.decisions.novelty import Days, by_day
+from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.projectors.seen import UNDATED
-from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX, SETTLING
+from punchlog.stages.projectors.watermarks import SETTLING
 from punchlog.stages.runs import numbered
 from punchlog.stages.state import State
 
@@ -127,7 +125,7 @@ def is_replaying(state: State, now: Now) -> bool:
 
 
 def pushed_history(
-    state: State, days: Days, punches: list[Punch], start: str, now: Now
+    state: State, days: Days, punches: list[Punch], start: str, now: Now, *, is_bulk: bool
 ) -> set[Punch]:
     """A push does not say whether a date before the start is history's or a wrong clock's.
 
@@ -137,7 +135,6 @@ def pushed_history(
     early = [punch for punch in punches if punch.time < start]
     if not early:
         return set()
-    is_bulk = len(punches) > LIVE_PUSH_PUNCHES_MAX
     dated = [punch for punch in early if punch.time >= RESET_BEFORE]
     if is_bulk and dated:
         return set(early)

@@ -4,40 +4,70 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from punchlog.events.facts import Path
-from punchlog.events.punch import Key, Punch, key_of
+from punchlog.events.punch import Key, Punch, fingerprint_of, key_of, without_zeros
 from punchlog.stages.projectors.seen import Day
 
 Days = Mapping[str, Day]
 Twins = list[tuple[int, Punch]]
 
 
+def by_day(punches: Iterable[Punch]) -> dict[str, list[Punch]]:
+    days: dict[str, list[Punch]] = {}
+    for punch in punches:
+        try:
+            days[punch.time[:10]].append(punch)
+        except KeyError:
+            days[punch.time[:10]] = [punch]
+    return days
+
+
 def sift(
-    punches: Iterable[Punch], days: Days, path: Path, *, whole_minutes: bool = False
+    punches: list[Punch], days: Days, path: Path, *, whole_minutes: bool = False
 ) -> tuple[list[Punch], Twins]:
     """The unseen punches, in order; and those newly matched to a row that had no seconds."""
-    unseen: list[Punch] = []
+    verdicts: dict[str, list[bool]] = {}
+    twins: Twins = []
+    for name, rows in by_day(punches).items():
+        verdicts[name], its_twins = _sift_day(rows, days[name], path, whole_minutes)
+        twins += its_twins
+    if all(map(all, verdicts.values())):
+        return list(punches), twins
+    in_turn = {name: iter(each) for name, each in verdicts.items()}
+    return [punch for punch in punches if next(in_turn[punch.time[:10]])], twins
+
+
+def _sift_day(
+    punches: list[Punch], day: Day, path: Path, whole_minutes: bool
+) -> tuple[list[bool], Twins]:
+    """Whether each is unseen."""
+    verdicts = []
     keys: set[Key] = set()
-    loose_days: set[str] = set()
+    recorded = day.keys
     for punch in punches:
         key = (punch.staff, punch.time, punch.status)
-        if key in keys:
-            continue
+        is_recorded = recorded and (key in recorded or (path == "read" and day.has_record(punch)))
+        verdicts.append(not is_recorded and key not in keys)
         keys.add(key)
-        day = days[punch.time[:10]]
-        if day.keys:
-            if key in day.keys or (path == "read" and day.has_record(punch)):
-                continue
-            if path == "file" or day.has_file_rows:
-                loose_days.add(punch.time[:10])
-        unseen.append(punch)
-    if not loose_days:
-        return unseen, []
-    lookalikes = _Lookalikes((days[name] for name in loose_days), path, keys)
-    return [p for p in unseen if not lookalikes.take(p, whole_minutes)], lookalikes.twins
+    if not (recorded and (path == "file" or day.has_file_rows) and any(verdicts)):
+        return verdicts, []
+    lookalikes = _Lookalikes(day, path, keys)
+    return [
+        is_unseen and not lookalikes.take(punch, whole_minutes)
+        for punch, is_unseen in zip(punches, verdicts, strict=True)
+    ], lookalikes.twins
+
+
+def is_all_known(punches: list[Punch], day: Day, path: Path) -> bool:
+    """Whether each was recorded just so or, for a read, is history."""
+    history = day.history if path == "read" else ()
+    return all(
+        (punch.staff, punch.time, punch.status) in day.keys or fingerprint_of(punch) in history
+        for punch in punches
+    )
 
 
 def to_the_minute(punch: Punch) -> tuple[str, str]:
-    return punch.staff.lstrip("0"), punch.time[:16]
+    return without_zeros(punch.staff), punch.time[:16]
 
 
 class _Known(NamedTuple):
@@ -53,19 +83,17 @@ class _Lookalikes:
     stands for one punch only: a second that looks like it is new.
     """
 
-    def __init__(self, days: Iterable[Day], path: Path, exact_keys: set[Key]) -> None:
+    def __init__(self, day: Day, path: Path, exact_keys: set[Key]) -> None:
         self.twins: Twins = []
         self._by_minute: dict[tuple[str, str], list[_Known]] = {}
-        for day in days:
-            for entry in day.recorded:
-                if "file" not in (path, entry.path):
-                    continue
-                for number, row in enumerate(entry.punches, entry.first):
-                    punch = day.twins.get(number, row)
-                    if key_of(row) not in exact_keys and key_of(punch) not in exact_keys:
-                        has_seconds = punch is not row or not entry.whole_minutes
-                        known = _Known(number, punch, has_seconds)
-                        self._by_minute.setdefault(to_the_minute(row), []).append(known)
+        for entry in day.recorded:
+            if "file" not in (path, entry.path):
+                continue
+            for number, row in enumerate(entry.punches, entry.first):
+                punch = day.twins.get(number, row)
+                if key_of(row) not in exact_keys and key_of(punch) not in exact_keys:
+                    known = _Known(number, punch, punch is not row or not entry.whole_minutes)
+                    self._by_minute.setdefault(to_the_minute(row), []).append(known)
 
     def take(self, punch: Punch, whole_minutes: bool) -> bool:
         in_minute = self._by_minute.get(to_the_minute(punch), [])

@@ -27,7 +27,7 @@ def admit_decoded(decoded: Mapping[str, Punch], state: State, days: Days, now: N
     undated = days[UNDATED]
     waiting = {data: punch for data, punch in decoded.items() if data not in undated.raws_read}
     old = {p for data, p in waiting.items() if p.time < undated.history_before[data]}
-    new, twins = sift(waiting.values(), days, "read")
+    new, twins = sift(list(waiting.values()), days, "read")
     start = wall_text(state.watermarks.start or now.utc, state.profile.zone)
     wanted, _ = split_by_asking(state, [p for p in new if p in old or p.time < start])
     asked = set(wanted)

@@ -9,22 +9,12 @@ from punchlog.events import facts
 from punchlog.events.facts import ROWS_MAX, Event, Hold, Path
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.stages.decisions.doubts import Groups
-from punchlog.stages.decisions.novelty import Days, Twins
+from punchlog.stages.decisions.novelty import Days, Twins, by_day
 from punchlog.stages.projectors.ledger import Ledger
 from punchlog.stages.projectors.seen import UNDATED
 
 # Measures of one wrong clock differ by its drift, and estimates by a little more.
 SAME_EPISODE_SECONDS = 300
-
-
-def by_day(punches: Iterable[Punch]) -> dict[str, list[Punch]]:
-    days: dict[str, list[Punch]] = {}
-    for punch in punches:
-        try:
-            days[punch.time[:10]].append(punch)
-        except KeyError:
-            days[punch.time[:10]] = [punch]
-    return days
 
 
 def recorded_in(events: Iterable[Event]) -> int:

@@ -147,3 +147,20 @@ def test_any_values_give_a_sound_punch_or_none(change):
     if isinstance(found, Punch):
         assert is_staff_number(found.staff)
         assert datetime.fromisoformat(found.time).isoformat() == found.time
+
+
+@pytest.mark.parametrize(("days", "rows_fetched_max"), [(100, 2000), (2, 400)])
+async def test_a_backfill_fetches_each_row_about_once(days, rows_fetched_max):
+    def count_rows(request, response):
+        fetched.append(response.text.count(".RecNo="))
+        return response
+
+    office, fetched = Office("dahua"), []
+    office.add_history(1500)
+    await office.read()
+    office.tamper = count_rows
+    first = START - timedelta(days=3 + days)
+    reading = await office.read(older=((str(first.date()), str(START.date())),))
+    wanted = {record.staff for record in office.machine.records if record.time >= first}
+    assert wanted <= {punch.staff for punch in reading.older}
+    assert sum(fetched) < rows_fetched_max

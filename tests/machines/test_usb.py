@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from punchlog.adapters.machines.usb import export, read_export
 from punchlog.events.failures import UsageError
-from punchlog.events.punch import Punch, is_staff_number
+from punchlog.events.punch import RAW_BYTES_MAX, Punch, is_staff_number
 
 TIME = "2026-11-23T17:45:07"
 ROW = "     1042\t2026-11-23 17:45:07\t1\t4\t15\t0"
@@ -143,7 +143,7 @@ def test_good_rows_around_damage_are_kept(damage):
     result = read("\r\n".join([damage, ROW, ROW, damage, ROW]).encode(errors="surrogateescape"))
     assert result.punches == [PUNCH] * 3
     assert [line for line, _, _ in result.bad_rows] == [1, 4]
-    assert 0 < len(result.bad_rows[0].raw.data) <= 2 * export.RAW_BYTES_MAX
+    assert 0 < len(result.bad_rows[0].raw.data) <= 2 * RAW_BYTES_MAX
 
 
 def test_whole_rows_that_touch_a_hole_are_kept():

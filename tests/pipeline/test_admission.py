@@ -8,7 +8,7 @@ import pytest
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.simulators.web import memory_of
 from punchlog.adapters.simulators.zkteco import terminal_of
-from punchlog.pipeline import older
+from punchlog.pipeline import lots
 from punchlog.pipeline.actions.requests import Backfill, Import, Move, Sync, Welcome
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.waiting import waiting_rows
@@ -93,7 +93,7 @@ async def test_a_backfill_is_sent_lot_by_lot_and_takes_up_after_a_power_cut(pc, 
             pc.cut_power()
         return Answer()
 
-    monkeypatch.setattr(older, "LOT_PUNCHES", 3)
+    monkeypatch.setattr(lots, "LOT_PUNCHES", 3)
     machine = pc.install()
     for staff in range(12):
         machine.punch(str(staff), pc.ago(days=20 - staff // 2))

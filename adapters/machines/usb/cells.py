@@ -2,13 +2,10 @@
 
 import csv
 import re
-from itertools import pairwise
 
-from punchlog.adapters.machines.usb.times import has_time_of_day
 from punchlog.events.punch import STATUS_NONE, VERIFY_UNKNOWN, is_staff_number
 
 LINE_LENGTH_MAX = 4096
-_ROW_LINES_MAX = 4
 
 # Numbers and letters mean different things on different machines. Words say what they mean.
 _DIRECTIONS = {
@@ -38,16 +35,6 @@ def split(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader((line,), delimiter=delimiter, skipinitialspace=True))
     # A spreadsheet that did not know the delimiter keeps the whole line in one cell.
     return cells[0].split(delimiter) if len(cells) == 1 else cells
-
-
-def join_broken_cells(lines: list[str]) -> None:
-    """Mend rows in which a quoted name holds a line break. The other lines keep their numbers."""
-    unpaired = [index for index, line in enumerate(lines) if line.count('"') % 2]
-    for first, last in pairwise(unpaired):
-        if last - first < _ROW_LINES_MAX and lines[first]:
-            pieces = lines[first : last + 1]
-            if not any(map(has_time_of_day, pieces[:-1])):
-                lines[first : last + 1] = [" ".join(pieces)] + [""] * (last - first)
 
 
 def word(cell: str) -> str:

@@ -11,6 +11,8 @@ ZKTECO = "zkteco"
 SEARCHED_LINES_MAX = 2000
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES = 50
+# All that `find_layout` looks at.
+HEAD_LINES = SEARCHED_LINES_MAX + _SAMPLE_LINES
 
 
 class _Headings(Struct, frozen=True):
