@@ -16,8 +16,9 @@ from contextlib import suppress
 from datetime import datetime
 from functools import reduce
 from hashlib import sha256
+from io import BytesIO
 from operator import or_
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final, Literal
 
 import msgspec
 
@@ -25,7 +26,7 @@ from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.facts import Event
 from punchlog.events.failures import Kind, StorageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION: Final = 1
 LINE_START = b'{"v":'
 _LATER_VERSION = re.compile(rb'\{"v":([2-9]|[1-9]\d{1,3}),(?="[a-z]+":)')
 _SUM_START = b',"sum":"'
@@ -39,13 +40,17 @@ else:
 
 
 class Line(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    v: int
+    v: Literal[1]
     n: int
     at: datetime
     prev: str
     write: tuple[int, int] | None = None
     event: AnyEvent
     sum: str = ""
+
+    @property
+    def ends_a_write(self) -> bool:
+        return not self.write or self.write[1] == self.n
 
 
 _encode = msgspec.json.Encoder().encode
@@ -87,22 +92,20 @@ def decode_chain(data: bytes, first: int, prev: str) -> list[Line] | None:
         lines = _decode_lines(data)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-    *texts, rest = data.split(b"\n")
-    if rest or not lines or (lines[-1].write and lines[-1].write[1] != lines[-1].n):
+    if not (lines and data.endswith(b"\n")) or not lines[-1].ends_a_write:
         return None
     sums = [line.sum for line in lines]
-    digests, blank = [], sha256()
-    for text in texts:
+    digests, new_hash, body = [], sha256().copy, slice(-_ENDING_SIZE - 1)
+    for text in BytesIO(data):
         # Copying a hash costs less than making one.
-        hashed = blank.copy()
-        hashed.update(text[:-_ENDING_SIZE])
+        hashed = new_hash()
+        hashed.update(text[body])
         digests.append(hashed.digest())
     # With a zero byte after it, each digest is 44 letters of base64: its own 43, and an A.
     is_sound = (
         urlsafe_b64encode(b"\0".join(digests) + b"\0").decode() == "A".join(sums) + "A"
         and [line.prev for line in lines] == [prev, *sums[:-1]]
-        and [line.n for line in lines] == list(range(first, first + len(texts)))
-        and {line.v for line in lines} == {FORMAT_VERSION}
+        and [line.n for line in lines] == list(range(first, first + len(digests)))
     )
     return lines if is_sound else None
 
@@ -124,9 +127,7 @@ def decode_line(text: bytes) -> Line | None:
     """None when the line, given without its newline, is damaged."""
     if _is_sound(text):
         with suppress(msgspec.DecodeError):
-            line = _decode(text)
-            if line.v == FORMAT_VERSION:
-                return line
+            return _decode(text)
     elif not _claims_later_version(text):
         return None
     # Skipping what we do not understand could lose a punch.

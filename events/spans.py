@@ -1,11 +1,12 @@
 """Sets of punch numbers as sorted ranges, so that a batch of 200 is named by two numbers."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 # (first, last), both included.
 Spans = list[tuple[int, int]]
+_FIRST, _LAST = itemgetter(0), itemgetter(1)
 
 
 def spans_of(numbers: Iterable[int]) -> Spans:
@@ -24,7 +25,7 @@ def numbers_in(spans: Spans) -> Iterator[int]:
 
 
 def has(spans: Spans, number: int) -> bool:
-    index = bisect_right(spans, number, key=itemgetter(0))
+    index = bisect_right(spans, number, key=_FIRST)
     return index > 0 and number <= spans[index - 1][1]
 
 
@@ -47,14 +48,34 @@ def extend(spans: Spans, more: Spans) -> None:
     for first, last in more:
         if spans and first == spans[-1][1] + 1:
             spans[-1] = (spans[-1][0], last)
-        elif not spans or first > spans[-1][1]:
-            spans.append((first, last))
         else:
-            spans[:] = union([*spans, (first, last)])
+            near = _meeting(spans, first - 1, last + 1)
+            spans[near] = union([*spans[near], (first, last)])
+
+
+def discard(spans: Spans, removed: Spans) -> int:
+    """`without` in place. Returns how many of them were there."""
+    found = 0
+    for first, last in removed:
+        near = _meeting(spans, first, last)
+        before = spans[near]
+        spans[near] = rest = without(before, [(first, last)])
+        found += size(before) - size(rest)
+    return found
+
+
+def meet(many: Spans, few: Spans) -> bool:
+    return any(many[_meeting(many, first, last)] for first, last in few)
+
+
+def _meeting(spans: Spans, first: int, last: int) -> slice:
+    return slice(bisect_left(spans, first, key=_LAST), bisect_right(spans, last, key=_FIRST))
 
 
 def without(spans: Spans, removed: Spans) -> Spans:
     kept: Spans = []
+    if spans == removed:
+        return kept
     index = 0
     for first, last in spans:
         while index < len(removed) and removed[index][0] <= last:

@@ -180,8 +180,7 @@ class Journal(Replica):
         before = writer.bytes_written
         lines = await self._blocking(partial(writer.append, events, now.utc))
         self.unsaved = None
-        for line in lines:
-            self._apply(line)
+        self._apply.each(lines)
         if repairs:
             self._repairs, self.gaps = [], []
         for note in self.state.activity.notes[-len(lines) :]:

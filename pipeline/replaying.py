@@ -60,14 +60,12 @@ class LogReplay:
             yield line
 
     def run(self) -> State:
-        apply, line = self._apply, self.last
-        if self._invariants:
+        if self._invariants or self._is_cut:
             for _ in self.applied():
                 pass
         else:
-            for line in self._lines:
-                apply(line)
-            self.last = line
+            self._apply.each(self._lines)
+            self.last = self._scan.last
         return self.state
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
@@ -72,8 +73,7 @@ class Replica:
         scan = Scan(self._disk, self._folder, snapshot.position if snapshot else None)
         for lines in scan.by_segment():
             self._while_loading(shelves, seen, index)
-            for line in lines:
-                apply(line)
+            apply.each(lines)
         self.state, self._apply = state, apply
         self._shelves, self._seen, self._index = shelves, seen, index
         self.gaps = [gap for gap in scan.gaps if gap not in state.health.damage]
@@ -126,9 +126,8 @@ class Replica:
 
         def find(shelves: Shelves) -> list[Row]:
             days = shelves.numbers_of(staff, month) if staff else _days_of(month)
-            entries = shelves.entries(filter(selection.has_day, days))
-            register = Register(self.state.ledger)
-            return [row for day in sorted(entries) for row in register.rows(entries[day])]
+            entries = list(chain(*shelves.entries(filter(selection.has_day, days)).values()))
+            return Register(self.state.ledger, entries).rows(entries)
 
         rows, bare = self.look_up(find), without_zeros(staff)
         return [row for row in rows if without_zeros(row[1].staff) == bare] if staff else rows

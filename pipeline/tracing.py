@@ -13,7 +13,7 @@ from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.ledger import UNDELIVERED
 from punchlog.stages.runs import numbered
-from punchlog.stages.state import State, applier, folder
+from punchlog.stages.state import Fold, State, folder
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.trace import LeftOut, Traced, trace
 from punchlog.stages.views.tracer import Question, Tracer
@@ -51,12 +51,10 @@ def trace_sources(question: Question, sources: list["LogSource"]) -> Json:
     now = datetime.fromtimestamp(0, UTC)
     for source in sources:
         state = source.opening()
-        tracer, line = Tracer(question, state), None
-        apply = folder(state, tracer)
-        for line in (scan := source.scan()):
-            apply(line)
+        tracer, scan = Tracer(question, state), source.scan()
+        folder(state, tracer).each(scan)
         tracer.has_gaps = bool(scan.gaps)
-        now = max(now, line.at) if line else now
+        now = max(now, scan.last.at) if scan.last else now
         if source.serial:
             machines.append((source.serial, state, tracer))
     return trace(question, machines, now)
@@ -102,11 +100,9 @@ def _latest(
 
 def _follow(question: Question, replica: Replica, numbers: set[int], shelves: Shelves) -> Tracer:
     tracer = Tracer(question, State())
-    apply = applier(tracer)
     if lines := shelves.lines_about(numbers):
         is_queued = bool(replica.state.ledger.queued.find(spans_of(numbers)))
-        for line in replica.lines(sorted(lines | _lines_around(lines, is_queued, shelves))):
-            apply(line)
+        Fold(tracer).each(replica.lines(sorted(lines | _lines_around(lines, is_queued, shelves))))
     tracer.forget_all_but(numbers)
     tracer.has_gaps = bool(replica.gaps)
     if question.day:

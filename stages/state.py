@@ -1,13 +1,13 @@
 """All that is derived from one log, and the fold that derives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
 from punchlog.events.catalogue import EVENT_TYPES
-from punchlog.events.facts import Told, type_name
+from punchlog.events.facts import Event, Told, type_name
 from punchlog.events.line import Line
 from punchlog.stages.projectors.activity import Activity
 from punchlog.stages.projectors.clocks import Clocks
@@ -47,26 +47,34 @@ class State(Struct):
     upstream: Upstream = field(default_factory=Upstream)
 
 
-def folder(state: State, *more_projectors: object) -> Callable[[Line], None]:
-    return applier(*msgspec.structs.astuple(state), *more_projectors)
+class Fold:
+    """Applies lines to each projector that has a method for their events."""
+
+    def __init__(self, *projectors: object) -> None:
+        self._projectors = projectors
+        self._handlers: dict[type, list[Callable[[Any, Line], None]]] = {}
+
+    def __call__(self, line: Line) -> None:
+        self.each((line,))
+
+    def each(self, lines: Iterable[Line]) -> None:
+        handlers = self._handlers
+        for line in lines:
+            event = line.event
+            try:
+                found = handlers[type(event)]
+            except KeyError:
+                found = handlers[type(event)] = self._handlers_of(type(event))
+            for handle in found:
+                handle(event, line)
+
+    def _handlers_of(self, event_type: type[Event]) -> list[Callable[[Any, Line], None]]:
+        names = [_HANDLER_NAMES[event_type], *(["on_told"] * issubclass(event_type, Told))]
+        return [getattr(each, n) for each in self._projectors for n in names if hasattr(each, n)]
 
 
-def applier(*projectors: object) -> Callable[[Line], None]:
-    """A function that applies a line to each projector that has a method for its event."""
-    handlers: dict[type, list[Callable[[Any, Line], None]]] = {}
-
-    def apply(line: Line) -> None:
-        event = line.event
-        try:
-            found = handlers[type(event)]
-        except KeyError:
-            names = [_HANDLER_NAMES[type(event)], *(["on_told"] * isinstance(event, Told))]
-            found = [getattr(each, n) for each in projectors for n in names if hasattr(each, n)]
-            handlers[type(event)] = found
-        for handle in found:
-            handle(event, line)
-
-    return apply
+def folder(state: State, *more_projectors: object) -> Fold:
+    return Fold(*msgspec.structs.astuple(state), *more_projectors)
 
 
 def _runs_from(_: type, stored: object) -> Runs:

@@ -98,7 +98,7 @@ def _end_of(data: bytes, mark: bytes) -> int:
 
 def _ends_a_write(data: bytes) -> bool:
     line = data.endswith(b"\n") and decode_line(data[data.rfind(b"\n", 0, -1) + 1 : -1])
-    return bool(line and (not line.write or line.write[1] == line.n))
+    return bool(line and line.ends_a_write)
 
 
 def _is_unfinished(tail: bytes, first: int) -> bool:

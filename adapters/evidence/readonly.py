@@ -1,6 +1,7 @@
 """The base of the disks that show a log to a `Scan` and cannot change it."""
 
 import errno
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -10,7 +11,13 @@ from punchlog.events.ports import FileStat
 T = TypeVar("T")
 
 
-class ReadOnlyDisk:
+class ReadOnlyDisk(ABC):
+    @abstractmethod
+    def read(self, path: Path, size: int = -1) -> bytes: ...
+
+    def read_at(self, path: Path, offset: int, size: int) -> bytes:
+        return self.read(path, size if size < 0 else offset + size)[offset:]
+
     def stat(self, path: Path) -> FileStat | None:
         """Only a cache asks, and these logs have none."""
         return None

@@ -13,7 +13,7 @@ from punchlog.events.words import count, fast_or_slow, roughly
 def render_report(
     manifest: Manifest, fingerprint: str, logs: Sequence[tuple[ExportedLog, object]]
 ) -> bytes:
-    """Each log comes with its excerpt, which only the template looks into."""
+    """Each log comes with its account, which only the template looks into."""
     pages = Environment(
         loader=PackageLoader(str(__package__), ""),
         autoescape=True,
@@ -30,7 +30,7 @@ def render_report(
         "wall": _wall,
     }
     page = pages.get_template("report.html")
-    machines = [(log, excerpt) for log, excerpt in logs if log.serial]
+    machines = [(log, account) for log, account in logs if log.serial]
     return page.render(
         manifest=manifest, fingerprint=fingerprint, logs=logs, machines=machines
     ).encode()

@@ -1,7 +1,7 @@
 """The strict walk along a chain. A `Scan` forgives damage; this names the first, and stops."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 from punchlog.adapters.evidence.cut import Segment
 from punchlog.adapters.evidence.manifest import Link
 from punchlog.events.failures import StorageError
-from punchlog.events.line import Line, decode_line, number_mark
+from punchlog.events.line import Line, decode_chain, decode_line, number_mark
 
 Wrong = Literal["changed", "missing", "repeated", "reordered", "added", "newer_format"]
 
@@ -34,8 +34,18 @@ class Walk:
         self.last = after
 
     def run(self) -> Fault | None:
-        number, last_sum = self._after.line, self._after.sum
-        texts = self._texts()
+        segments = iter(self._segments)
+        for segment, data in segments:
+            due = self.last.line + 1
+            if not (lines := segment == due and decode_chain(data, due, self.last.sum)):
+                return self._line_by_line(chain([(segment, data)], segments))
+            self.first = self.first or Link(due, lines[0].sum)
+            self.last = Link(lines[-1].n, lines[-1].sum)
+        return None
+
+    def _line_by_line(self, segments: Iterator[Segment]) -> Fault | None:
+        number, last_sum = self.last.line, self.last.sum
+        texts = self._texts(segments)
         try:
             for text in texts:
                 line = decode_line(text)
@@ -55,8 +65,8 @@ class Walk:
             return self._fault("missing", number + 1, "is missing")
         return None
 
-    def _texts(self) -> Iterator[bytes]:
-        for segment, data in self._segments:
+    def _texts(self, segments: Iterator[Segment]) -> Iterator[bytes]:
+        for segment, data in segments:
             self._segment = self._named = segment
             *texts, rest = data.split(b"\n")
             yield from texts

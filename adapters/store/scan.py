@@ -15,11 +15,14 @@ from pathlib import Path
 from zlib import crc32
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from punchlog.events.line import LINE_START, Line, decode_chain, decode_line
 from punchlog.events.ports import Disk
 
 _SEGMENT_NAME = re.compile(r"\d{12}\.jsonl")
+# Memory of this size is used again, where a whole segment's would be fetched from the system.
+_PART_BYTES = 256 * 1024
 
 
 class Position(Struct, frozen=True):
@@ -54,17 +57,21 @@ def is_unchanged(disk: Disk, folder: Path, position: Position) -> bool:
     crc = 0
     for segment in segments[: segments.index(position.segment)]:
         crc = with_segment(crc, disk, folder, segment)
-    data = disk.read(segment_path(folder, position.segment), position.offset)
-    return (crc, crc32(data)) == (position.earlier_segments_crc, position.segment_crc)
+    path, segment_crc = segment_path(folder, position.segment), 0
+    for start in range(0, position.offset, _PART_BYTES):
+        part = disk.read_at(path, start, min(_PART_BYTES, position.offset - start))
+        segment_crc = crc32(part, segment_crc)
+    return (crc, segment_crc) == (position.earlier_segments_crc, position.segment_crc)
 
 
 class Scan:
-    """Yields the lines after `start`. When it is done, `end`, `gaps` and `tail` are final."""
+    """Yields the lines after `start`. Then `end`, `last`, `gaps` and `tail` are final."""
 
     def __init__(self, disk: Disk, folder: Path, start: Position | None = None) -> None:
         self._disk = disk
         self._folder = folder
         self.end = start or Position()
+        self.last: Line | None = None
         # The first and last number of each stretch of lost lines.
         self.gaps: list[tuple[int, int]] = []
         self.tail = b""
@@ -89,21 +96,25 @@ class Scan:
 
     def _segment(self, following: int | None) -> Iterator[list[Line]]:
         start = self.end
-        data = self._disk.read(segment_path(self._folder, start.segment))
-        lines = decode_chain(data[start.offset :], start.number + 1, start.sum)
-        offset = len(data)
+        data = self._disk.read_at(segment_path(self._folder, start.segment), start.offset, -1)
+        lines, size = decode_chain(data, start.number + 1, start.sum), len(data)
         if lines is None or (following and lines[-1].n >= following):
-            kept = _kept_lines(data, start, following)
-            lines, offset = [line for line, _ in kept], kept[-1][1] if kept else start.offset
+            kept = _kept_lines(data, start.number, following)
+            lines, size = [line for line, _ in kept], kept[-1][1] if kept else 0
             self._note_gaps(lines)
         yield lines
-        self.tail = b"" if following else data[offset:]
-        self.bytes_read += offset - start.offset
-        crc = crc32(memoryview(data)[start.offset : offset], start.segment_crc)
-        number, last_sum = (lines[-1].n, lines[-1].sum) if lines else (start.number, start.sum)
-        self.end = Position(
-            start.segment, offset, number, last_sum, crc, start.earlier_segments_crc
-        )
+        self.tail = b"" if following else data[size:]
+        self.bytes_read += size
+        if lines:
+            self.last = lines[-1]
+            crc = crc32(memoryview(data)[:size], start.segment_crc)
+            self.end = replace(
+                start,
+                offset=start.offset + size,
+                number=self.last.n,
+                sum=self.last.sum,
+                segment_crc=crc,
+            )
 
     def _note_gaps(self, lines: list[Line]) -> None:
         number, last_sum = self.end.number, self.end.sum
@@ -115,11 +126,11 @@ class Scan:
             number, last_sum = line.n, line.sum
 
 
-def _kept_lines(data: bytes, start: Position, following: int | None) -> list[tuple[Line, int]]:
-    """The sound lines that count, each with the offset of its end."""
+def _kept_lines(data: bytes, number: int, following: int | None) -> list[tuple[Line, int]]:
+    """The sound lines after line `number` that count, each with the offset of its end."""
     kept: list[tuple[Line, int]] = []
-    offset, number = start.offset, start.number
-    for text in data[offset:].split(b"\n")[:-1]:
+    offset = 0
+    for text in data.split(b"\n")[:-1]:
         offset += len(text) + 1
         for line in _lines_in(text):
             if number < line.n and not (following and line.n >= following):

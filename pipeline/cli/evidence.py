@@ -17,7 +17,7 @@ from punchlog.pipeline.cli.common import (
     selection,
     who,
 )
-from punchlog.pipeline.cli.output import say, say_json, table, warn
+from punchlog.pipeline.cli.output import progress_bar, say, say_json, table, warn
 
 if TYPE_CHECKING:
     from punchlog.pipeline.evidence.verify import Verdict
@@ -64,9 +64,16 @@ def export(
     if not out.parent.is_dir():
         raise click.BadParameter(f"there is no folder {out.parent}.", param_hint="--out")
     chosen = selection(look(), machine, first_day, last_day)
-    manifest, fingerprint = export(
-        data_folder(), out, chosen, anonymise=anonymise, by=who(), now=SystemClock().utc()
-    )
+    with progress_bar() as progress:
+        manifest, fingerprint = export(
+            data_folder(),
+            out,
+            chosen,
+            anonymise=anonymise,
+            by=who(),
+            now=SystemClock().utc(),
+            progress=progress,
+        )
     machines = [log for log in manifest.logs if log.serial]
     if as_json:
         say_json({"out": str(out), "fingerprint": fingerprint, **to_builtins(manifest)})
@@ -101,7 +108,9 @@ def verify(path: Path, key: str | None, heads: Path | None, as_json: bool) -> No
     from punchlog.adapters.evidence.manifest import fingerprint_meant
     from punchlog.pipeline.evidence.verify import verify
 
-    verdict = verify(path.expanduser(), None if key is None else fingerprint_meant(key))
+    demanded = None if key is None else fingerprint_meant(key)
+    with progress_bar() as progress:
+        verdict = verify(path.expanduser(), demanded, progress)
     if heads:
         from punchlog.pipeline.pairing.heads import check_heads, read_heads
 

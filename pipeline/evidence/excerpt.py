@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import IO
@@ -18,7 +20,6 @@ from punchlog.adapters.evidence.walk import Walk
 from punchlog.adapters.store.scan import segment_path
 from punchlog.adapters.store.writer import SEGMENT_BYTES
 from punchlog.events.delivery import public_punches
-from punchlog.events.facts import ROWS_MAX
 from punchlog.events.line import Line, encode_write
 from punchlog.pipeline.evidence.opening import OPENING, encode_opening
 from punchlog.stages.decisions.waiting import Selection
@@ -32,9 +33,22 @@ from punchlog.stages.views.stretch import stretch_of, withhold
 CSV_COLUMNS = (*csv_rows.COLUMNS, "state", "line", "state_line", "state_since", "destination")
 # Stands for the sum of the line before an anonymised stretch, which could confirm a guess at it.
 ANONYMOUS_SUM = "anonymised"
+_LOT_BYTES = 64 * 1024
 
 _encode_line = msgspec.json.Encoder().encode
-_decode_line = msgspec.json.Decoder(Line).decode
+_decode_lines = msgspec.json.Decoder(Line).decode_lines
+
+
+@dataclass
+class Account:
+    """What the manifest and the report say of one log."""
+
+    log: ExportedLog
+    state: State
+    figures: Figures
+    destinations: Counter[str]
+    # When its first and its last line were written.
+    times: tuple[datetime, datetime] | None
 
 
 class Excerpt:
@@ -48,14 +62,13 @@ class Excerpt:
         self._cut = cut
         self._spool = spool
         self._anonymiser = anonymiser
-        self.state = State()
-        self.destinations: Counter[str] = Counter()
-        # When its first and its last line were written.
-        self.times: tuple[datetime, datetime] | None = None
+        self._state = State()
+        self._destinations: Counter[str] = Counter()
+        self._times: tuple[datetime, datetime] | None = None
         self._after = Link()
         self._ends: tuple[Link, Link] | None = None
 
-    def write(self, bundle: Bundle, chosen: Selection) -> ExportedLog | None:
+    def write(self, bundle: Bundle, csv: IO[bytes], chosen: Selection) -> Account | None:
         """None when the log begins after the chosen days, and so has nothing to say of them."""
         scan = whole = self._cut.scan()
         first, last = 1, None
@@ -67,7 +80,7 @@ class Excerpt:
             # Damage after the last sound line belongs to a stretch that reaches it.
             last = None if first <= last >= whole.end.number else last
         lines = self._open(self._anonymised(scan) if self._anonymiser else iter(scan), first)
-        opening = encode_state(self.state)
+        opening = encode_state(self._state)
         folded = self._fold(lines if last is None or first <= last else (), last, chosen)
 
         if self._anonymiser:
@@ -85,34 +98,37 @@ class Excerpt:
             pass
         if after.line:
             state = decode_state(opening)
-            withhold(state, self.figures.staff)
+            withhold(state, self._figures.staff)
             data = encode_opening(after.line, after.sum, state)
             bundle.add((self._name / OPENING).as_posix(), [data])
 
         ends, head = self._ends, Link(whole.end.number, whole.end.sum)
         if self._anonymiser:
             ends, head = (walk.first, walk.last) if walk.first else None, Link(head.line)
-        return ExportedLog(
+        log = ExportedLog(
             serial=self._serial,
-            name=self.state.profile.name,
+            name=self._state.profile.name,
             folder=self._name.as_posix(),
             after=after,
             first=ends[0] if ends else None,
             last=ends[1] if ends else None,
             head=head,
-            counts=self.figures.counts() if self._serial else {},
+            counts=self._figures.counts() if self._serial else {},
             damage=fault.message if fault else "",
             lost=whole.gaps + ([(head.line + 1, head.line + 1)] if whole.tail else []),
         )
+        csv.writelines(self._csv())
+        self._figures.picture.finish()
+        return Account(log, self._state, self._figures, self._destinations, self._times)
 
-    def csv(self) -> Iterator[bytes]:
+    def _csv(self) -> Iterator[bytes]:
         """In the log's order. It also fills the picture's lanes of punches."""
-        register, zone, serial = Register(self.state.ledger), self.state.profile.zone, self._serial
-        for rows, line_numbers in self._rows(register):
-            self.figures.picture.add_rows(rows)
+        zone, serial = self._state.profile.zone, self._serial
+        for rows, line_numbers in self._rows():
+            self._figures.picture.add_rows(rows)
             public = public_punches(serial, zone, [row[1] for row in rows])
             moves = [self._moves.of(row[0]) for row in rows]
-            self.destinations.update(move[2] for move in moves if move[2])
+            self._destinations.update(move[2] for move in moves if move[2])
             yield csv_rows.csv_text(
                 (*csv_rows.cells(serial, punch), row[2], line_number, *move)
                 for punch, row, line_number, move in zip(
@@ -120,17 +136,17 @@ class Excerpt:
                 )
             ).encode()
 
-    def _rows(self, register: Register) -> Iterator[tuple[list[Row], list[int]]]:
-        rows: list[Row] = []
-        line_numbers: list[int] = []
+    def _rows(self) -> Iterator[tuple[list[Row], list[int]]]:
+        """In lots, each with the numbers of the lines that hold its rows."""
         self._spool.seek(0)
-        for line in map(_decode_line, self._spool):
-            rows += register.rows([line.event])
-            line_numbers += [line.n] * (len(rows) - len(line_numbers))
-            if len(rows) >= ROWS_MAX:
-                yield rows, line_numbers
-                rows, line_numbers = [], []
-        yield rows, line_numbers
+        while lines := _decode_lines(b"".join(self._spool.readlines(_LOT_BYTES))):
+            register = Register(self._state.ledger, (line.event for line in lines))
+            rows: list[Row] = []
+            line_numbers: list[int] = []
+            for line in lines:
+                rows += register.rows([line.event])
+                line_numbers += [line.n] * (len(rows) - len(line_numbers))
+            yield rows, line_numbers
 
     def _anonymised(self, lines: Iterable[Line]) -> Iterator[Line]:
         """From line 1, so that the opening state too is made of nothing but these."""
@@ -140,7 +156,7 @@ class Excerpt:
 
     def _open(self, lines: Iterator[Line], first: int) -> Iterator[Line]:
         """Fold the lines before `first`, and return the rest."""
-        apply, before = folder(self.state), None
+        apply, before = folder(self._state), None
         for line in lines:
             if line.n >= first:
                 lines = chain([line], lines)
@@ -151,31 +167,32 @@ class Excerpt:
         return lines
 
     def _fold(self, lines: Iterable[Line], last: int | None, chosen: Selection) -> Iterator[Line]:
-        def keep(line: Line) -> None:
-            self._spool.write(_encode_line(line) + b"\n")
-
-        self.figures = Figures(self.state, chosen, keep)
-        self._moves = Moves(self.state.ledger.next_number)
-        apply = folder(self.state, self.figures, self._moves)
+        self._figures = Figures(self._state, chosen, partial(_keep, self._spool))
+        self._moves = Moves(self._state.ledger.next_number)
+        apply = folder(self._state, self._figures, self._moves)
         first = line = None
         for line in lines:
             if first is None:
                 first = line
-                self.figures.begin(line.at)
+                self._figures.begin(line.at)
             apply(line)
             yield line
             # Where damage took the end of a write, only a later write shows that it was saved.
-            if last and line.n >= last and (not line.write or line.n == line.write[1]):
+            if last and line.n >= last and line.ends_a_write:
                 break
         if first and line:
-            self.figures.end(line.at)
-            self.times = (first.at, line.at)
+            self._figures.end(line.at)
+            self._times = (first.at, line.at)
             self._ends = (Link(first.n, first.sum), Link(line.n, line.sum))
 
     def _stored(self, bundle: Bundle, segments: Iterable[Segment]) -> Iterator[Segment]:
         for segment, data in segments:
             bundle.add(segment_path(self._name, segment).as_posix(), [data])
             yield segment, data
+
+
+def _keep(spool: IO[bytes], line: Line) -> None:
+    spool.write(_encode_line(line) + b"\n")
 
 
 def _rechained(lines: Iterable[Line], after: Link) -> Iterator[Segment]:

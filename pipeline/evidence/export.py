@@ -1,9 +1,8 @@
 """Makes an export. It reads the logs without their lock, so it works beside the service."""
 
 import secrets
-from contextlib import ExitStack
 from datetime import datetime
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -16,7 +15,6 @@ from punchlog.adapters.evidence.manifest import (
     MANIFEST_VERSION,
     PUNCHES,
     REPORT,
-    ExportedLog,
     Manifest,
     key_fingerprint,
 )
@@ -26,13 +24,21 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.identity import pc_key
 from punchlog.events import VERSION
 from punchlog.events.failures import UsageError
-from punchlog.pipeline.evidence.excerpt import CSV_COLUMNS, Excerpt
+from punchlog.pipeline.actions.requests import Progress, unwatched
+from punchlog.pipeline.evidence.excerpt import CSV_COLUMNS, Account, Excerpt
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.anonymous import Anonymiser
 
 
 def export(
-    folder: DataFolder, out: Path, chosen: Selection, *, anonymise: bool, by: str, now: datetime
+    folder: DataFolder,
+    out: Path,
+    chosen: Selection,
+    *,
+    anonymise: bool,
+    by: str,
+    now: datetime,
+    progress: Progress = unwatched,
 ) -> tuple[Manifest, str]:
     """Returns the manifest, and the fingerprint of the key that signed it."""
     disk = SystemDisk()
@@ -44,22 +50,25 @@ def export(
     # The PC's key never vouches for lines that it did not store.
     key = Ed25519PrivateKey.generate() if anonymise else pc_key(folder)
     anonymiser = Anonymiser(secrets.token_bytes(32)) if anonymise else None
-    cuts = {serial: Cut(disk, folder.log_of(serial or None)) for serial in (*serials, "")}
 
-    with new_bundle(out) as bundle, ExitStack() as spools:
-        parts: list[tuple[ExportedLog, Excerpt]] = []
-        for serial, cut in cuts.items():
-            name = folder.log_of(serial or None).relative_to(folder.root)
-            spool = spools.enter_context(TemporaryFile(dir=out.parent))
-            excerpt = Excerpt(serial, name, cut, spool, anonymiser)
-            log = excerpt.write(bundle, chosen if serial else _days_for_pc(chosen, parts))
-            if log and (log.head.line or log.damage):
-                parts.append((log, excerpt))
-        machines = [(log, excerpt) for log, excerpt in parts if log.serial]
-        if not machines:
+    with new_bundle(out) as bundle, TemporaryFile(dir=out.parent) as csv:
+        accounts: list[Account] = []
+        csv.write(csv_text([CSV_COLUMNS]).encode())
+        for done, serial in enumerate([*serials, ""]):
+            progress("Exporting the logs", done, len(serials) + 1)
+            log = folder.log_of(serial or None)
+            with TemporaryFile(dir=out.parent) as spool:
+                name = log.relative_to(folder.root)
+                excerpt = Excerpt(serial, name, Cut(disk, log), spool, anonymiser)
+                days = chosen if serial else _days_for_pc(chosen, accounts)
+                account = excerpt.write(bundle, csv, days)
+            if account and (account.log.head.line or account.log.damage):
+                accounts.append(account)
+        if not any(account.log.serial for account in accounts):
             raise UsageError("Nothing was recorded on or before those days. Check the dates.")
-        rows = chain.from_iterable(excerpt.csv() for _, excerpt in machines)
-        bundle.add(PUNCHES, chain([csv_text([CSV_COLUMNS]).encode()], rows), may_be_huge=True)
+        progress("Packing the punches", 0, 0)
+        csv.seek(0)
+        bundle.add(PUNCHES, iter(partial(csv.read, 2**20), b""), may_be_huge=True)
         manifest = Manifest(
             v=MANIFEST_VERSION,
             program=f"punchlog {VERSION}",
@@ -69,17 +78,17 @@ def export(
             machine=chosen.serial,
             first_day=chosen.first_day,
             last_day=chosen.last_day,
-            logs=[log for log, _ in parts],
+            logs=[account.log for account in accounts],
         )
         fingerprint = key_fingerprint(key.public_key())
-        bundle.add(REPORT, [render_report(manifest, fingerprint, parts)])
+        bundle.add(REPORT, [render_report(manifest, fingerprint, [(a.log, a) for a in accounts])])
         bundle.sign(manifest, key)
     return manifest, fingerprint
 
 
-def _days_for_pc(chosen: Selection, parts: list[tuple[ExportedLog, Excerpt]]) -> Selection:
+def _days_for_pc(chosen: Selection, accounts: list[Account]) -> Selection:
     """The PC's own log says whether the service ran, so it spans all the machines' lines."""
-    days = [at.date().isoformat() for _, excerpt in parts for at in excerpt.times or ()]
+    days = [at.date().isoformat() for account in accounts for at in account.times or ()]
     return Selection(
         first_day=chosen.first_day and min([chosen.first_day, *days]),
         last_day=chosen.last_day and max([chosen.last_day, *days]),

@@ -1,11 +1,12 @@
 """Checks the chains of a folder of logs, and for an export also its signature and its files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
-from hashlib import sha256
+from hashlib import file_digest
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,8 +29,11 @@ from punchlog.adapters.evidence.manifest import (
 from punchlog.adapters.evidence.walk import Fault, Walk
 from punchlog.adapters.store.scan import segment_path, segments_in
 from punchlog.events.words import count
+from punchlog.pipeline.actions.requests import Progress, unwatched
 from punchlog.pipeline.evidence.opening import read_opening
 from punchlog.pipeline.sources import LITTER, Place, open_place
+
+T = TypeVar("T")
 
 _LOG_FOLDER = re.compile(r"logs/[\w%~-]+")
 
@@ -64,10 +68,10 @@ def log_title(serial: str) -> str:
     return f"The log of {serial}" if serial else "The PC's own log"
 
 
-def verify(path: Path, demanded: str | None = None) -> Verdict:
+def verify(path: Path, demanded: str | None = None, progress: Progress = unwatched) -> Verdict:
     """`demanded` is the fingerprint of the key that must have signed it."""
     with open_place(path) as place:
-        check = _Check(place)
+        check = _Check(place, progress)
         if {MANIFEST, SIGNATURE, PUBLIC_KEY} & set(place.disk.names(place.root)):
             check.export()
         else:
@@ -81,13 +85,14 @@ def verify(path: Path, demanded: str | None = None) -> Verdict:
 
 
 class _Check:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, progress: Progress) -> None:
+        self._progress = progress
         self._place = place
         self._disk = place.disk
         self.verdict = Verdict()
 
     def folder(self) -> None:
-        for serial, folder in self._place.log_folders().items():
+        for serial, folder in self._each(self._place.log_folders().items()):
             opening = read_opening(self._disk, folder)
             cut = Cut(self._disk, folder)
             walk = Walk(cut.segments(), Link(opening.line, opening.sum) if opening else Link())
@@ -105,8 +110,8 @@ class _Check:
             return
         files = self._files()
         # Lines first: a line says more than the file that it is in.
-        blamed = {self._exported_log(log) for log in manifest.logs}
-        for name, digest in manifest.files.items():
+        blamed = {self._exported_log(log) for log in self._each(manifest.logs)}
+        for name, digest in self._each(manifest.files.items(), "files"):
             if name not in files:
                 kind, what = "missing", "is missing"
             elif self._hash(files[name]) != digest:
@@ -117,6 +122,11 @@ class _Check:
                 self._problem(kind, f"{name} {what}.", name)
         for name in sorted(files.keys() - manifest.files.keys() - {MANIFEST, SIGNATURE}):
             self._problem("added", f"{name} was added: the manifest does not list it.", name)
+
+    def _each(self, items: Collection[T], what: str = "logs") -> Iterator[T]:
+        for done, item in enumerate(items):
+            self._progress(f"Checking the {what}", done, len(items))
+            yield item
 
     def _signed_manifest(self) -> Manifest | None:
         """Nothing in a manifest is believed, or even parsed, before its signature is."""
@@ -192,16 +202,14 @@ class _Check:
         return {self._name(path): path for path in paths if path.name not in LITTER}
 
     def _hash(self, path: Path) -> str | None:
-        disk, digest = self._disk, sha256()
+        disk = self._disk
         opened: AbstractContextManager[IO[bytes]]
         opened = disk.open(path) if isinstance(disk, ZipDisk) else path.open("rb")
         try:
             with opened as file:
-                while part := file.read(2**20):
-                    digest.update(part)
+                return file_digest(cast(BufferedIOBase, file), "sha256").hexdigest()
         except DamagedFile:
             return None
-        return digest.hexdigest()
 
 
 def _wrong_end(walk: Walk, log: ExportedLog, segment: int) -> Fault | None:

@@ -6,12 +6,13 @@ order of their numbers against the whole log, so batches and restarts make no di
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from punchlog.events.clock import seconds_between, shifted
 from punchlog.events.punch import Punch
 from punchlog.events.spans import has
 from punchlog.stages.decisions.novelty import Days
+from punchlog.stages.projectors.seen import standing
 from punchlog.stages.state import State
 
 Numbered = list[tuple[int, Punch]]
@@ -26,7 +27,8 @@ def double_taps(
 ) -> set[int]:
     people, ledger = {punch.staff for _, punch in punches}, state.ledger
     alike: defaultdict[tuple[str, str], Numbered] = defaultdict(list)
-    for number, punch in _recorded(state, days):
+    entries = (entry for day in days.values() for entry in (*day.shifted, *day.recorded))
+    for number, punch in standing(entries, ledger.shifted):
         if punch.staff in people:
             alike[punch.staff, direction(punch.status)].append((number, punch))
     taps: set[int] = set()
@@ -44,13 +46,3 @@ def double_taps(
         ):
             taps.add(number)
     return taps
-
-
-def _recorded(state: State, days: Days) -> Iterator[tuple[int, Punch]]:
-    for day in days.values():
-        for moved in day.shifted:
-            yield from enumerate(moved.punches, moved.first)
-        for entry in day.recorded:
-            for number, punch in enumerate(entry.punches, entry.first):
-                if not (entry.hold and has(state.ledger.shifted, number)):
-                    yield number, punch

@@ -31,13 +31,19 @@ class Ledger(Struct):
     shifted: Spans = []
     # Destination -> what it has ever acknowledged.
     received: dict[str, Spans] = {}
+    # The size of `delivered`, which has a span for each hole that another state has left in it.
+    delivered_count: int = 0
+
+    def __post_init__(self) -> None:
+        self.delivered_count = spans.size(self.delivered)
 
     def counts(self) -> dict[str, int]:
         return {
-            state: spans.size(self.delivered)
-            if state == "delivered"
-            else getattr(self, state).count
-            for state in STATES
+            "queued": self.queued.count,
+            "delivered": self.delivered_count,
+            "parked": self.parked.count,
+            "held": self.held.count,
+            "dismissed": self.dismissed.count,
         }
 
     def missing_at(self, destination: str) -> Spans:
@@ -45,7 +51,8 @@ class Ledger(Struct):
         return spans.without(self.delivered, self.received.get(destination, []))
 
     def delivered_to(self, destination: str) -> Spans:
-        return spans.without(self.delivered, self.missing_at(destination))
+        missing = self.missing_at(destination)
+        return spans.without(self.delivered, missing) if missing else self.delivered.copy()
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         run = Run(event.first, event.punches, line.at, event.hold)
@@ -64,9 +71,13 @@ class Ledger(Struct):
         self.next_number = max(self.next_number, event.spans[-1][1] + 1)
 
     def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
-        taken = [(run.first, run.last) for run in self._take(event.spans)]
-        spans.extend(self.delivered, taken)
-        spans.extend(self.received.setdefault(event.to, []), taken)
+        received = self.received.setdefault(event.to, [])
+        for run in self._take(event.spans):
+            count = len(run.punches)
+            taken = [(run.first, run.first + count - 1)]
+            spans.extend(self.delivered, taken)
+            spans.extend(received, taken)
+            self.delivered_count += count
 
     def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
         for run in self._take(event.spans):
@@ -87,10 +98,9 @@ class Ledger(Struct):
 
     def on_punches_resent(self, event: facts.WithRows, line: Line) -> None:
         run, named = Run(event.first, event.punches, line.at), event.spans
-        still_delivered = spans.without(self.delivered, named)
-        found = spans.size(self.delivered) - spans.size(still_delivered)
+        found = spans.discard(self.delivered, named)
+        self.delivered_count -= found
         found += sum(len(old.punches) for old in self._take(named))
-        self.delivered = still_delivered
         self.queued.add(run)
         # These events carry their rows, so they bring back what damage took.
         self.recorded += len(run.punches) - found
@@ -102,7 +112,9 @@ class Ledger(Struct):
 
     def _take(self, named: Spans) -> list[Run]:
         taken = self.queued.take(named)
-        for state in (self.held, self.parked, self.dismissed):
-            if state.count:
-                taken += state.take(named)
+        # Nearly always it is one run, and queued.
+        if not (taken and len(taken[0].punches) == named[-1][1] - named[0][0] + 1):
+            for state in (self.held, self.parked, self.dismissed):
+                if state.count:
+                    taken += state.take(named)
         return taken

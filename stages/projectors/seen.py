@@ -5,7 +5,7 @@ to a cache, and brings back the days that a decision is about to need.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from punchlog.events import facts
@@ -18,6 +18,7 @@ from punchlog.events.punch import (
     key_of,
     record_of,
 )
+from punchlog.events.spans import Spans, has
 
 # Records with no date are filed as if this were their day.
 UNDATED = "undated"
@@ -31,6 +32,16 @@ Entry = (
     | facts.RawsKept
     | facts.RawsRead
 )
+
+
+def standing(entries: Iterable[object], shifted: Spans) -> Iterator[tuple[int, Punch]]:
+    """The numbered punches of some entries, with each shifted one as it was corrected."""
+    for entry in entries:
+        if isinstance(entry, facts.PunchesRecorded) and entry.hold:
+            numbered = enumerate(entry.punches, entry.first)
+            yield from (each for each in numbered if not has(shifted, each[0]))
+        elif isinstance(entry, facts.WithRows):
+            yield from enumerate(entry.punches, entry.first)
 
 
 class Day:

@@ -19,7 +19,7 @@ from punchlog.stages.projectors.ledger import STATES
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 from punchlog.stages.views.picture import Picture
-from punchlog.stages.views.stretch import numbers_dated, numbers_named
+from punchlog.stages.views.stretch import numbers_dated
 
 OUTAGES_SHOWN = 10
 ENTRIES_SHOWN = 20
@@ -132,7 +132,7 @@ class Figures:
             self.clock.add(line, "Held {}: the clock was wrong", "", len(event.punches))
 
     def on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
-        self._numbers = spans.without(self._numbers, numbers_named(event))
+        spans.discard(self._numbers, event.spans)
         self.on_punches_recorded(event, line)
         what = f"Released {{}}, shifted by {duration_text(event.shift)}"
         self.clock.add(line, what, event.by, len(event.punches))

@@ -196,10 +196,10 @@ class Invariants:
             self._move(event.spans, _RELEASE, "only a held punch is released")
 
     def _on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
-        self._move(_span_of(event), _RELEASE, "only a held punch is released")
+        self._move(event.spans, _RELEASE, "only a held punch is released")
 
     def _on_punches_resent(self, event: facts.PunchesResent, line: Line) -> None:
-        self._move(_span_of(event), _RESEND, "only a delivered punch is sent again")
+        self._move(event.spans, _RESEND, "only a delivered punch is sent again")
 
     def _on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         if event.reason == "expired":
@@ -248,7 +248,7 @@ class Invariants:
         self._refused = event.spans
 
     def _on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
-        alone = [(event.number, event.number)]
+        alone = event.spans
         invariant = "only a punch that was refused alone is parked"
         if self._is_flight_known and self._refused != alone:
             raise _Broken(invariant, f"punch {event.number} was not")
@@ -283,10 +283,6 @@ class Invariants:
             bounds.append(shifted(face, -skew))
         # A smaller step than this is not logged as a new measure.
         return shifted(min(bounds), -STEP_SECONDS - 1)
-
-
-def _span_of(event: facts.PunchesShifted | facts.PunchesResent) -> Spans:
-    return [(event.first, event.first + len(event.punches) - 1)]
 
 
 def _listed(counts: dict[str, int]) -> str:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from punchlog.events import facts
 from punchlog.events.clock import utc_text
 from punchlog.events.line import Line
-from punchlog.stages.views.stretch import numbers_named
 
 
 class Moves:
@@ -22,12 +21,12 @@ class Moves:
         self._known: dict[str, str] = {}
         self._told: tuple[int, tuple[object, str, str]] = (0, ("", "", ""))
 
-    def on_punches_recorded(self, event: facts.Event, line: Line, to: str = "") -> None:
+    def on_punches_recorded(self, event: facts.NamesPunches, line: Line, to: str = "") -> None:
         move = array("I", [len(self._lines)])
         self._lines.append(line.n)
         self._times.append(line.at.timestamp())
         self._destinations.append(self._known.setdefault(to, to))
-        for first, last in numbers_named(event):
+        for first, last in event.spans:
             start, end = max(first - self._first_number, 0), last + 1 - self._first_number
             if start > len(self._move_of):
                 self._move_of.extend([0] * (start - len(self._move_of)))

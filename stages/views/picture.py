@@ -38,6 +38,7 @@ class Picture:
         self._chosen = chosen
         lanes = ("punches", "undelivered", "reads", "Reading", "Delivery")
         self._lanes: dict[str, Counter[int]] = {lane: Counter() for lane in lanes}
+        self.columns: Columns | None = None
         self._hour = 0
         self._hour_start = self._hour_end = datetime.min.replace(tzinfo=UTC)
 
@@ -61,7 +62,12 @@ class Picture:
             if state != "delivered":
                 self._lanes["undelivered"][hour] += number
 
-    def columns(self) -> Columns | None:
+    def finish(self) -> None:
+        """The hours grow with the log, so they give way to the columns."""
+        self.columns = self._columns()
+        self._lanes.clear()
+
+    def _columns(self) -> Columns | None:
         if not (days := self._days()):
             return None
         start, hours = days.start * 24, len(days) * 24

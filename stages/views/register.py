@@ -1,43 +1,33 @@
 """Recorded punches with their states."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from punchlog.events import facts
 from punchlog.events.punch import Punch
-from punchlog.events.spans import has
-from punchlog.stages.projectors.ledger import STATES, Ledger
-from punchlog.stages.runs import spans_of_runs
+from punchlog.events.spans import union
+from punchlog.stages.projectors.ledger import UNDELIVERED, Ledger
+from punchlog.stages.projectors.seen import standing
 
 # A punch's number, the punch, and its state.
 Row = tuple[int, Punch, str]
 
 
 class Register:
-    def __init__(self, ledger: Ledger) -> None:
+    """Knows the states of the punches in `entries`."""
+
+    def __init__(self, ledger: Ledger, entries: Iterable[object]) -> None:
         self._shifted = ledger.shifted
+        numbers = union(e.spans[0] for e in entries if isinstance(e, facts.WithRows))
         self._undelivered = {
-            state: spans
-            for state in STATES
-            if state != "delivered" and (spans := spans_of_runs(getattr(ledger, state)))
+            number: state
+            for state in UNDELIVERED
+            for run in getattr(ledger, state).find(numbers)
+            for number in range(run.first, run.last + 1)
         }
 
     def rows(self, entries: Iterable[object]) -> list[Row]:
-        """One day's punches, in order of time. A shifted punch is on the day it was moved to."""
-        rows = [(number, punch, self._state(number)) for number, punch in self._punches(entries)]
+        """In order of time. A shifted punch is on the day that it was moved to."""
+        state = self._undelivered.get
+        rows = [(n, punch, state(n, "delivered")) for n, punch in standing(entries, self._shifted)]
         rows.sort(key=lambda row: row[1].time)
         return rows
-
-    def _punches(self, entries: Iterable[object]) -> Iterator[tuple[int, Punch]]:
-        for entry in entries:
-            if isinstance(entry, facts.PunchesShifted):
-                yield from enumerate(entry.punches, entry.first)
-            elif isinstance(entry, facts.PunchesRecorded):
-                for number, punch in enumerate(entry.punches, entry.first):
-                    if not (entry.hold and has(self._shifted, number)):
-                        yield number, punch
-
-    def _state(self, number: int) -> str:
-        for state, spans in self._undelivered.items():
-            if has(spans, number):
-                return state
-        return "delivered"

@@ -6,53 +6,36 @@ It ends with a whole write, or a replay would drop its end as unfinished. It may
 which keeps the earlier years of a backfill out.
 """
 
-from bisect import bisect_right
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, time
-from operator import itemgetter
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from punchlog.events import facts, spans
-from punchlog.events.facts import Event
+from punchlog.events.facts import Event, WithRows
 from punchlog.events.line import Line
 from punchlog.events.punch import STATUS_NONE, Punch
 from punchlog.events.spans import Spans
 from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.projectors.ledger import UNDELIVERED
 from punchlog.stages.runs import numbered
 from punchlog.stages.state import State
 
 WITHHELD = "withheld"
 
-WithRows = facts.PunchesRecorded | facts.PunchesShifted | facts.PunchesResent
-_WithSpans = (
-    facts.BatchStarted
-    | facts.BatchDelivered
-    | facts.BatchRefused
-    | facts.PunchesRequeued
-    | facts.PunchesDismissed
-    | facts.PunchesRestored
-)
-
 
 def numbers_named(event: Event) -> Spans:
-    if isinstance(event, WithRows):
-        return [(event.first, event.first + len(event.punches) - 1)]
-    if isinstance(event, _WithSpans):
-        return event.spans
-    if isinstance(event, facts.PunchParked):
-        return [(event.number, event.number)]
     if isinstance(event, facts.PunchesMatched):
         return spans.spans_of(number for number, _ in event.twins)
-    return []
+    return event.spans if isinstance(event, facts.NamesPunches) else []
 
 
 def numbers_dated(event: WithRows, chosen: Selection) -> Spans:
     if isinstance(event, facts.PunchesResent):
         rows = enumerate(event.punches, event.first)
         return spans.spans_of(n for n, punch in rows if chosen.has_day(punch.time[:10]))
-    return numbers_named(event) if chosen.has_day(event.punches[0].time[:10]) else []
+    return event.spans if chosen.has_day(event.punches[0].time[:10]) else []
 
 
 def bounds(chosen: Selection, zone: str) -> tuple[datetime, datetime]:
@@ -84,10 +67,10 @@ def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
             if isinstance(event, WithRows) and (dated := numbers_dated(event, chosen)):
                 spans.extend(numbers, dated)
                 if isinstance(event, facts.PunchesShifted):
-                    needed = next((n for each, n in held if _meet(each, dated)), needed)
+                    needed = next((n for each, n in held if spans.meet(each, dated)), needed)
             elif isinstance(event, facts.PunchesRecorded) and event.hold:
                 held.append((named, line.n))
-            is_ours = _meet(numbers, named)
+            is_ours = bool(numbers) and spans.meet(numbers, named)
             if is_ours and isinstance(event, facts.BatchStarted):
                 flight = event.id
         if is_ours or start <= line.at <= end:
@@ -98,22 +81,14 @@ def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
     return (min(first, last_write_first), last) if first else (before + 1, before)
 
 
-def _meet(many: Spans, few: Spans) -> bool:
-    for first, last in few:
-        index = bisect_right(many, last, key=itemgetter(0))
-        if index and many[index - 1][1] >= first:
-            return True
-    return False
-
-
 def withhold(opening: State, staff: Collection[str]) -> None:
     """Take people out of an opening state, all but the names of `staff`.
 
     No punch that waits in it is of the range. A replay needs only that there is one, and its day.
     """
     ledger, profile = opening.ledger, opening.profile
-    for runs in (ledger.queued, ledger.parked, ledger.held, ledger.dismissed):
-        for run in runs:
+    for state in UNDELIVERED:
+        for run in getattr(ledger, state):
             run.punches = [
                 Punch(f"{WITHHELD}-{number}", f"{punch.time[:10]}T00:00:00", STATUS_NONE, 0)
                 for number, punch in numbered([run])

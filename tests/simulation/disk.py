@@ -78,7 +78,7 @@ class FakeDisk:
         return bytes(file.data if size < 0 else file.data[:size])
 
     def read_at(self, path, offset, size):
-        return self.read(path, offset + size)[offset:]
+        return self.read(path, size if size < 0 else offset + size)[offset:]
 
     def write(self, path, offset, data, *, sync):
         if path.parent not in self.folders:
