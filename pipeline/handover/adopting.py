@@ -28,6 +28,7 @@ async def adopt(app: App, request: Adopt, progress: Progress) -> Result:
         raise UsageError(f"{path} has changed since it was shown. Run the command again.")
     _check(config, request)
     url = request.url or config.url
+    # A mistake in the site's settings is told before any machine is waited for.
     tool_settings.site_of(config, {}, url)
     logs = await disk.offload(lambda: find_logs(app, path, config, request.logs))
     progress("Asking the machines for their serials", 0, 0)

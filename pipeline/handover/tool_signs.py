@@ -52,7 +52,7 @@ class Signs:
         if position := logs.position(device):
             marks.append(position.punch.time)
             read = logs.pulse().settled_reads.get(device.device_id)
-            if read and read <= self._pc_time():
+            if read and datetime.fromisoformat(position.punch.time) < read <= self._pc_time():
                 marks.append((read - SETTLED_MARGIN).isoformat(timespec="seconds"))
         return max(marks)
 

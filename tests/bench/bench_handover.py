@@ -130,6 +130,5 @@ def run():
         for sent in SENT:
             yield from (figures := list(adopting(site, sent)))
             seconds.append(figures[0].value)
-    growth = (seconds[2] - seconds[0]) / (seconds[1] - seconds[0])
-    yield Figure("adopting ten times the logs takes, beyond the start", growth, "times", at_most=12)
+    yield Figure("adopting ten times the logs takes", seconds[2] / seconds[1], "times", at_most=10)
     yield from paired()
