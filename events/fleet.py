@@ -48,6 +48,8 @@ class MachineRow(Struct, frozen=True, omit_defaults=True, kw_only=True):
     is_path_chosen: bool = False
     connector: str = ""
     is_active: bool = True
+    # Of a retired one: the serial of the machine that took its place.
+    replaced_by: str = ""
     # Another company's staff use it too, so nothing but a person changes it.
     is_shared: bool = False
     mac: str = ""
@@ -132,6 +134,10 @@ class MachineSaved(Change, frozen=True):
         machine = f"{self.row.name} ({self.row.serial})"
         if not self.changed:
             return f"Added the machine {machine}, {PATHS[self.row.path]}"
+        if "replaced_by" in self.changed and self.row.replaced_by:
+            return f"Replaced the machine {machine} with {self.row.replaced_by}"
+        if self.changed == ["serial"]:
+            return f"The serial of {self.row.name} is now spelt {self.row.serial}"
         if "is_active" in self.changed and not self.row.is_active:
             return f"Retired the machine {machine}"
         if self.changed == ["connector"]:

@@ -1,19 +1,21 @@
 """One company: a data folder like a PC's, whose source is uploads, and the PC's own sender."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
+import anyio
 from msgspec.structs import replace
 
+from punchlog.adapters.host.disk import save_whole
 from punchlog.events.clock import Now
 from punchlog.events.company import KeptPunchesQueued, PunchesListed, UploadReceived
-from punchlog.events.facts import ROWS_MAX, BatchDelivered, Event, PunchesResent
+from punchlog.events.facts import ROWS_MAX, BatchDelivered, Event
 from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.fleet import Company, MachineRow
 from punchlog.events.punch import Punch
-from punchlog.events.settings import AnyDestination, Machine, Platform, Settings
-from punchlog.pipeline.hub.logs import HubJournal, HubLogs
+from punchlog.events.settings import AnyDestination, Settings
+from punchlog.events.spans import size
+from punchlog.pipeline.hub.logs import HubJournal, HubLogs, for_each
 from punchlog.pipeline.service.inbox import UNDELIVERED_MAX
 from punchlog.pipeline.settings import HUB_MARK
 from punchlog.stages.decisions import configure
@@ -21,7 +23,7 @@ from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.decisions.send import unsettled
 from punchlog.stages.decisions.waiting import Selection
-from punchlog.stages.hub.machines import spoken_brand
+from punchlog.stages.hub.machines import as_machine, in_step
 from punchlog.stages.hub.state import HubState
 from punchlog.stages.hub.uploads import (
     THE_HUB,
@@ -34,8 +36,12 @@ from punchlog.stages.hub.uploads import (
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
+# Of what only the hub had, no more is queued while this many wait: a queue is held in memory.
+KEPT_QUEUED_MAX = 50_000
+ROOM_SECONDS = 0.5
 
-class Nowhere(Platform, frozen=True):
+
+class Nowhere(AnyDestination, frozen=True, tag="none"):
     """No destination has been chosen."""
 
     @property
@@ -43,37 +49,67 @@ class Nowhere(Platform, frozen=True):
         return THE_HUB
 
 
-NOWHERE = Nowhere("", "")
+NOWHERE = Nowhere()
 
 
 class CompanyApp(HubLogs):
     undelivered_max = UNDELIVERED_MAX
     # The hub gives up no punch for its age.
     expires_parked = False
+    is_paced = False
 
-    async def open(self) -> None:
+    async def open(self, serials: list[str]) -> None:
+        """Finds its logs, which `apply` then opens. `serials` says how they are spelt."""
         disk, self.settings = self.world.disk, Settings(NOWHERE)
         # On a full disk the company must still exist. Its own log reports the fault.
         with suppress(OSError):
-            if not disk.stat(self.folder.root / HUB_MARK):
-                disk.make_folder(self.folder.root)
-                disk.write(self.folder.root / HUB_MARK, 0, b"", sync=True)
+            if not disk.stat(mark := self.folder.root / HUB_MARK):
+                await disk.offload(partial(save_whole, disk, mark, b""))
         with suppress(StorageError):
             await self.pc.open()
-        await self._open_logs(self.folder.serials(disk))
+        for serial in self.folder.serials(disk, serials):
+            self.log_of(serial)
 
     async def apply(
-        self, destination: AnyDestination, rows: list[MachineRow], changed: Iterable[str], by: str
+        self, destination: AnyDestination, rows: list[MachineRow], changed: set[str], by: str
     ) -> None:
         """`rows` are all its machines, and `changed` the serials of those to look at again."""
-        serials = list(changed)
-        await self._open_logs(serials)
-        machines = tuple(_as_machine(row) for row in rows if row.is_active)
+        row_of = {row.serial: row for row in rows}
+
+        async def follow(serial: str) -> None:
+            # One damaged or unwritable log must not stop the other machines.
+            with suppress(StorageError):
+                await self.log_of(serial).decide(partial(in_step, row_of.get(serial), by))
+
+        # On Windows and macOS, two spellings would be two writers of one log.
+        folded = {serial.casefold() for serial in row_of}
+        respelt = {serial for serial in changed - row_of.keys() if serial.casefold() in folded}
+        for serial in sorted(respelt):
+            await follow(serial)
+            if not self.has_punches_of(serial):
+                await self.journals[serial].close()
+                del self.journals[serial]
+        machines = tuple(as_machine(row) for row in rows if row.is_active)
         self.settings = Settings(destination, machines=machines)
+        serials = sorted((changed | {row.serial for row in rows if row.replaced_by}) - respelt)
+        for serial in serials:
+            self.log_of(serial)
+        await for_each(serials, follow)
         # The fleet's log lists the machines, of which there may be thousands.
         with suppress(StorageError):
             await self.pc.decide(partial(configure.pc, replace(self.settings, machines=())))
-        await self._record_machines(serials, by)
+
+    def has_punches_of(self, serial: str) -> bool:
+        """A log that cannot be read may have."""
+        journal = self.journals.get(serial)
+        return bool(journal and (journal.state.ledger.next_number > 1 or journal.unsaved))
+
+    def queued_count(self) -> int:
+        return sum(journal.state.ledger.queued.count for journal in self.journals.values())
+
+    def kept_count(self) -> int:
+        """Of the punches that no destination has had."""
+        return sum(size(only_here(journal.state.ledger)) for journal in self.journals.values())
 
     def states(self) -> dict[str, HubState]:
         return {"": self.pc.state} | {serial: self.log_of(serial).state for serial in self.journals}
@@ -82,7 +118,7 @@ class CompanyApp(HubLogs):
         """Returns how many were new, after fsync. Raises `Failure`."""
         journal = self.log_of(row.serial)
         if not journal.state.profile.configured:
-            await journal.decide(partial(configure.machine, _as_machine(row), ""))
+            await journal.decide(partial(configure.machine, as_machine(row), ""))
 
         def admission(state: State, days: Days, now: Now) -> list[Event]:
             events = admit_upload(received, punches, state, days, now)
@@ -117,22 +153,21 @@ class CompanyApp(HubLogs):
                 with suppress(StorageError):
                     await journal.decide(keep)
 
-    async def send_kept(self, row: Company, by: str) -> int:
-        """Queues the punches that no destination has had, and returns how many."""
-        queued = 0
-        if row.secret in ("", self.pc.state.feed.kept_queued_for):
-            return queued
+    def owes_kept(self, row: Company) -> bool:
+        return row.secret not in ("", self.pc.state.feed.kept_queued_for)
+
+    async def send_kept(self, row: Company) -> None:
+        """Queues the punches that no destination has had, as fast as this one takes them."""
         for journal in list(self.journals.values()):
             # Waits for an upload that is being written.
             await journal.open()
             if only_here(journal.state.ledger):
                 async for rows in journal.recorded(Selection(first_day=row.first_day)):
-                    punches = {number: punch for number, punch, _ in rows}
-                    events = await journal.decide(partial(send_on, punches, by))
-                    queued += sum(len(e.punches) for e in events if isinstance(e, PunchesResent))
+                    await journal.decide(partial(send_on, {n: punch for n, punch, _ in rows}))
+                    self.sender.wake()
+                    while self.queued_count() > KEPT_QUEUED_MAX:
+                        await anyio.sleep(ROOM_SECONDS)
         await self.pc.commit(KeptPunchesQueued(row.secret))
-        self.sender.wake()
-        return queued
 
     async def list_arrivals(self) -> None:
         """Raises `StorageError`."""
@@ -156,9 +191,3 @@ class CompanyApp(HubLogs):
         for journal in waiting:
             through = self.pc.state.feed.listed_through.get(journal.serial, 0)
             journal.state.arrivals.forget_through(through)
-
-
-def _as_machine(row: MachineRow) -> Machine:
-    """The hub cannot ask a PC's machine for anything, so to the hub it is as a file."""
-    brand = spoken_brand(row) if row.path == "direct" else "file"
-    return Machine(brand, row.serial, row.name, zone=row.zone)

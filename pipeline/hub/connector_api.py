@@ -1,23 +1,21 @@
 """The platform's half of the protocol."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.routing import Route
 
 from punchlog.adapters.host.disk import save_whole
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events import facts, protocol
-from punchlog.events.company import UploadReceived
-from punchlog.events.failures import StorageError
 from punchlog.events.fleet import Connector, ConnectorPaired
 from punchlog.events.protocol import Beat, BeatAnswer, Command, Commands, MachineList, Receipt
 from punchlog.events.reports import CommandAnswered
 from punchlog.pipeline.hub.actions.machines import adopt
+from punchlog.pipeline.hub.heartbeats import hear
 from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.receiving import receive
 from punchlog.pipeline.hub.signed import (
     Call,
     Refused,
@@ -28,8 +26,7 @@ from punchlog.pipeline.hub.signed import (
     sender_of,
     signed_route,
 )
-from punchlog.stages.hub import beats, connectors, machines, uploads
-from punchlog.stages.hub.attention import SILENT_AFTER
+from punchlog.stages.hub import connectors, machines, uploads
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.throttle import Throttle, sender_key
 
@@ -110,40 +107,12 @@ async def _punches(call: Call) -> Receipt:
         punches = uploads.rows_of(row, call.row, upload.machine, upload.punches)
     except uploads.Unacceptable as error:
         raise Refused(422, error.code, str(error)) from None
-    received = UploadReceived(call.row.id, upload.id, 0, 0)
-    new = await hub.companies[row.company].receive(row, received, punches)
+    new = await receive(hub, call.row, row, upload.machine, upload.id, punches)
     return Receipt(new, len(punches) - new)
 
 
 async def _heartbeat(call: Call) -> BeatAnswer:
-    hub, pc, sent = call.hub, call.pc, call.message(Beat)
-    async with pc.lock:
-        held = pc.beat.logs if pc.beat else []
-        # One that was overtaken on the way would show a log going backwards.
-        if is_latest := call.timestamp >= min(pc.beat_signed, hub.now().timestamp()):
-            heads, flags = beats.follow_heads(held, sent.logs)
-            beat = replace(sent, activity=[], logs=heads)
-        else:
-            beat, heads, flags = pc.beat or sent, held, []
-        await pc.log.change(
-            lambda state, now: beats.to_log(state.reports, beat, sent.activity, flags, now.utc)
-        )
-        if not (pc.reporting_since and pc.seen_at) or hub.now() - pc.seen_at > SILENT_AFTER:
-            pc.reporting_since = hub.now()
-        pc.beat, pc.seen_at = beat, hub.now()
-        if is_latest:
-            pc.beat_signed = call.timestamp
-            await _take_vouchers(hub, call.row)
-    return BeatAnswer(machines.list_version(hub.fleet, call.row), heads)
-
-
-async def _take_vouchers(hub: Hub, pc: Connector) -> None:
-    view = hub.view_of(pc)
-    for row in hub.fleet.machines_of(pc.id):
-        if (health := view.health_of(row)) and health.complete_to:
-            log = hub.companies[row.company].log_of(row.serial)
-            with suppress(StorageError):
-                await log.change(partial(beats.vouch, health.complete_to, pc.id))
+    return await hear(call.hub, call.row, call.message(Beat), call.timestamp)
 
 
 async def _commands(call: Call) -> Commands:

@@ -14,15 +14,17 @@ from punchlog.events.clock import EARLIEST
 from punchlog.events.facts import Event
 from punchlog.events.failures import PunchlogError, StorageError, UsageError
 from punchlog.events.fleet import CompanySaved, Connector, MachineRow, MachineSaved
+from punchlog.events.frappe import Frappe
 from punchlog.events.protocol import Beat
 from punchlog.events.settings import AnyDestination
 from punchlog.pipeline.app import World
 from punchlog.pipeline.hub.company import NOWHERE, CompanyApp
-from punchlog.pipeline.hub.logs import HubJournal, HubLogs
+from punchlog.pipeline.hub.logs import HubJournal, HubLogs, for_each
 from punchlog.pipeline.hub.vault import PEPPER, Vault
 from punchlog.stages.hub.access import Actor
 from punchlog.stages.hub.attention import Overview, PcView
 from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.frappe_rules import up_to_date
 from punchlog.stages.hub.nonces import Nonces
 
 E = TypeVar("E", bound=Event)
@@ -54,7 +56,7 @@ class Hub:
         self.is_serving = False
         self.companies: dict[str, CompanyApp] = {}
         self.pcs: dict[str, Pc] = {}
-        # Set at each change of the fleet, and then replaced.
+        # Set at each change of a company or a machine, and then replaced.
         self.changed = anyio.Event()
         self._changing = anyio.Lock()
 
@@ -90,11 +92,15 @@ class Hub:
                     (old.company, old.serial)
                     for event in events
                     if isinstance(event, MachineSaved)
-                    and (old := self.fleet.machines.get(event.row.serial))
+                    and (old := self.fleet.machine(event.row.serial))
                 }
                 await self.own.pc.commit(*events)
                 await self._follow(events, before)
         return events
+
+    def announce(self) -> None:
+        self.changed.set()
+        self.changed = anyio.Event()
 
     def overview(self, actor: Actor) -> Overview:
         companies = {key: app for key, app in self.companies.items() if actor.sees(key)}
@@ -144,14 +150,12 @@ class Hub:
                     "Put it back from a backup."
                 )
             await self.vault.add({PEPPER: f"{self.world.random.getrandbits(256):064x}"}, ())
-        for company in self.fleet.companies.values():
-            await self._apply(company.id, None, "")
-            # A crash may have cut this short.
-            with suppress(StorageError):
-                await self.companies[company.id].send_kept(company, "")
-        for row in self.fleet.connectors.values():
-            with suppress(StorageError):
-                await self.pc(row)
+        await for_each(self.fleet.companies, lambda company: self._apply(company, None, ""))
+        await for_each(self.fleet.connectors.values(), self._open_pc)
+
+    async def _open_pc(self, row: Connector) -> None:
+        with suppress(StorageError):
+            await self.pc(row)
 
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -173,26 +177,25 @@ class Hub:
         for company, serials in touched.items():
             await self._apply(company, serials, by)
         if touched:
-            self.changed.set()
-            self.changed = anyio.Event()
+            self.announce()
 
     async def _apply(self, company: str, serials: set[str] | None, by: str) -> None:
-        rows = [row for row in self.fleet.machines.values() if row.company == company]
-        app = self.companies.get(company)
+        rows, app = self.fleet.machines_in(company), self.companies.get(company)
         if app is None:
             folder = DataFolder(self.folder.root / "companies" / company)
             app = self.companies[company] = CompanyApp(folder, self.world)
-            await app.open()
+            await app.open([row.serial for row in rows])
         if serials is None:
             serials = {*app.journals, *(row.serial for row in rows)}
-        await app.apply(self._destination(company), rows, sorted(serials), by)
+        await app.apply(self._destination(company), rows, serials, by)
 
     def _destination(self, company: str) -> AnyDestination:
         if not (name := self.fleet.companies[company].secret):
             return NOWHERE
         if not (stored := self.vault.get(name)):
             raise PunchlogError("The vault is older than the log. Restore both from one backup.")
-        return decode_destination(stored)
+        chosen = decode_destination(stored)
+        return up_to_date(chosen, self.fleet) if isinstance(chosen, Frappe) else chosen
 
 
 def _check_readable(events: Sequence[Event]) -> None:

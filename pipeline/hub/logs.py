@@ -1,13 +1,44 @@
 """A folder of the hub's logs: the same journals as a PC's, folded into `HubState`."""
 
-from collections.abc import Callable, Sequence
-from typing import cast
+import re
+import sys
+from bisect import bisect_left
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from typing import TypeVar, cast
 
+import anyio
+
+from punchlog.adapters.store.skim import Skim
+from punchlog.adapters.store.writer import storage_error
 from punchlog.events.clock import Now
-from punchlog.events.facts import Event
+from punchlog.events.facts import Event, PunchesRecorded, PunchesShifted
+from punchlog.events.line import Line, decode_line, number_mark
+from punchlog.events.punch import Punch
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.hub.state import HubState
+
+T = TypeVar("T")
+
+# Enough for fsyncs to overlap, and few enough to leave most of the disk's threads to the PCs.
+LOGS_AT_ONCE = 16
+
+
+async def for_each(items: Collection[T], work: Callable[[T], Awaitable[object]]) -> None:
+    """A few at a time, begun in order. The first error ends it."""
+    waiting = iter(items)
+
+    async def lane() -> None:
+        for item in waiting:
+            await work(item)
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            for _ in range(min(len(items), LOGS_AT_ONCE)):
+                tasks.start_soon(lane)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
 
 
 class HubJournal(Journal):
@@ -16,6 +47,64 @@ class HubJournal(Journal):
 
     async def change(self, decision: Callable[[HubState, Now], Sequence[Event]]) -> Sequence[Event]:
         return await self.decide(lambda state, now: decision(self.state, now))
+
+    async def look_back(
+        self,
+        marks: Collection[str],
+        read: Callable[[Iterator[Line]], T],
+        before: int = 0,
+        segments_max: int = sys.maxsize,
+    ) -> tuple[T, int]:
+        """Gives `read`, off the event loop, the lines that hold one of `marks`, the latest first.
+
+        Also returns the line before which it did not look, or 0. Raises `StorageError`.
+        """
+        if not self.is_open:
+            await self.open()
+        end = min(before or sys.maxsize, self.head[0] + 1)
+
+        def look() -> tuple[T, int]:
+            skim = Skim(self._disk, self._folder)
+            indexes = range(bisect_left(skim.segments, end))[::-1][:segments_max]
+            unread = skim.segments[indexes[-1]] if indexes and indexes[-1] else 0
+            return read(_lines_with(skim, indexes, marks, end)), unread
+
+        try:
+            return await self._disk.offload(look)
+        except OSError as error:
+            raise storage_error(error, self._folder) from error
+
+    async def punches_of(self, days: Collection[str]) -> dict[int, Punch]:
+        """By number."""
+
+        def find(shelves: Shelves) -> dict[int, Punch]:
+            entries = [entry for its in shelves.entries(days).values() for entry in its]
+            punches: dict[int, Punch] = {}
+            # Shifted ones come last, and so take the place of their originals.
+            for kind in (PunchesRecorded, PunchesShifted):
+                for entry in entries:
+                    if isinstance(entry, kind):
+                        punches.update(enumerate(entry.punches, entry.first))
+            return punches
+
+        return await self.in_turn(lambda: self.look_up(find))
+
+    async def forget_days(self) -> None:
+        """Their keys come back from the cache when a punch next needs them."""
+        if self.is_open:
+            async with self._lock:
+                self._seen.open.clear()
+
+
+def _lines_with(skim: Skim, indexes: range, marks: Collection[str], end: int) -> Iterator[Line]:
+    """Searching the bytes is a hundred times quicker than decoding them."""
+    search = re.compile("|".join(map(re.escape, marks)).encode()).search
+    for index in indexes:
+        data = skim.data(index).partition(number_mark(end))[0]
+        if any(mark.encode() in data for mark in marks):
+            lines = map(decode_line, filter(search, reversed(data.split(b"\n"))))
+            yield from (line for line in lines if line and line.n < end)
+        end = skim.segments[index]
 
 
 class HubLogs(App):

@@ -1,6 +1,7 @@
 """A company's punches for programs, behind a token."""
 
 import hmac
+import re
 
 from msgspec import to_builtins
 from starlette.requests import Request
@@ -9,7 +10,7 @@ from starlette.routing import Route
 
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Token
-from punchlog.pipeline.hub import punches
+from punchlog.pipeline.hub import feed, punches
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.signed import Refused, open_route
 from punchlog.stages.decisions.waiting import Selection
@@ -44,30 +45,22 @@ def _token(hub: Hub, request: Request, *parameters: str) -> Token:
 async def _punches(hub: Hub, request: Request) -> object:
     company = _token(hub, request, "after", "limit").company
     limit = request.query_params.get("limit", str(PAGE_PUNCHES))
-    if not (
-        limit.isascii()
-        and limit.isdigit()
-        and len(limit) < 6
-        and 0 < int(limit) <= PAGE_PUNCHES_MAX
-    ):
+    if not (re.fullmatch("[0-9]{1,5}", limit) and 0 < int(limit) <= PAGE_PUNCHES_MAX):
         raise Refused(400, "bad_request", f"limit is a number from 1 to {PAGE_PUNCHES_MAX}.")
     after = request.query_params.get("after", "")
     try:
-        found, cursor = await punches.arrived_after(hub.companies[company], after, int(limit))
+        found, cursor = await feed.arrived_after(hub.companies[company], after, int(limit))
     except UsageError as error:
         raise Refused(400, "bad_cursor", str(error)) from None
-    rows = to_builtins([each.punch for each in found])
-    for row, each in zip(rows, found, strict=True):
-        row["machine"] = each.serial
+    rows = to_builtins([punch for _, punch in found])
+    for row, (serial, _) in zip(rows, found, strict=True):
+        row["machine"] = serial
     return {"punches": rows, "next": cursor}
 
 
 async def _csv(hub: Hub, request: Request) -> Response:
-    token = _token(hub, request, "from", "to", "branch", "machine", "staff")
-    given = {
-        key: request.query_params.get(key, "")
-        for key in ("from", "to", "branch", "machine", "staff")
-    }
+    keys = ("from", "to", "branch", "machine", "staff")
+    token, given = _token(hub, request, *keys), {k: request.query_params.get(k, "") for k in keys}
     days = Selection(serial=given["machine"], first_day=given["from"], last_day=given["to"])
     actor = Actor(token.name, token.company)
     try:

@@ -21,8 +21,12 @@ class SetDestination(Request, frozen=True):
     # As under [destination] in punchlog.toml. None keeps punches on the hub.
     table: dict[str, Any] | None
     # Of the punches that have gone nowhere yet, those before this day stay on the hub.
-    # Left empty, it is the day that was last given.
-    first_day: str = ""
+    # Empty means no day, and None the day that was last given.
+    first_day: str | None = None
+
+
+class CheckDestination(Request, frozen=True):
+    company: str
 
 
 class SaveBranch(Request, frozen=True):
@@ -42,6 +46,13 @@ class SaveMachine(Request, frozen=True):
     values: dict[str, Any]
     # The one to change. Empty adds one.
     machine: str = ""
+
+
+class ReplaceMachine(Request, frozen=True):
+    """`values` has the new machine's serial, and whatever else is not as on the old one."""
+
+    machine: str
+    values: dict[str, Any]
 
 
 class RetireMachine(Request, frozen=True):
@@ -138,6 +149,8 @@ class Show(Request, frozen=True):
 
     what: str
     of: str = ""
+    # Of the audit trail: the line before which to go on.
+    before: int = 0
 
 
 class ListPunches(Request, frozen=True):

@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 
 import anyio
 import msgspec
@@ -21,9 +20,11 @@ from anyio.abc import TaskGroup
 from punchlog.adapters.host.desk import Desk, Ticket
 from punchlog.adapters.host.diagnostics import diagnostics
 from punchlog.adapters.host.folder import DataFolder, protect
+from punchlog.adapters.machines.registry import code_named
 from punchlog.adapters.machines.relaying.listening import listen
 from punchlog.adapters.network.addresses import is_loopback
 from punchlog.events import VERSION
+from punchlog.events.brands import BRANDS
 from punchlog.events.failures import Failure, PunchlogError, UsageError
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
@@ -34,7 +35,7 @@ from punchlog.pipeline.hub.requests import SaveAccount
 from punchlog.pipeline.hub.service import HubService
 from punchlog.stages.hub.access import Actor
 
-DESK_SECONDS = 0.1
+DESK_SECONDS = 0.03
 LOCK_SECONDS = 10
 STOP_SECONDS = 5
 # A PC calls every 30 s, and a TLS handshake costs many times what its request does.
@@ -202,8 +203,7 @@ async def _start_relays(tasks: TaskGroup, service: HubService, options: Options)
     """Many machines cannot speak HTTPS, so they get plain ports of their own when asked."""
     for brand, port in (("adms", options.adms_port), ("sintech", options.sintech_port)):
         if port:
-            serve = resolve_name(f"punchlog.adapters.machines.{brand}.relay:serve")
-            await tasks.start(serve, service.inbox, options.host, port)
+            await tasks.start(code_named(BRANDS[brand].relay), service.inbox, options.host, port)
 
 
 async def _answer(hub: Hub, ticket: Ticket, stored: bytes) -> None:

@@ -1,5 +1,6 @@
 """The hub's loops and its web application, for the server, the demo and tests alike."""
 
+import math
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +11,7 @@ from starlette.routing import BaseRoute, Route
 from punchlog.adapters.machines.adms.asgi import AdmsApp
 from punchlog.adapters.machines.adms.protocol import Adms
 from punchlog.events.failures import StorageError
+from punchlog.events.fleet import Company
 from punchlog.pipeline.hub import connector_api, legacy, read_api
 from punchlog.pipeline.hub.alerts import Alerts
 from punchlog.pipeline.hub.company import NOWHERE, CompanyApp
@@ -23,6 +25,9 @@ from punchlog.pipeline.shifts import chores as shifts
 
 ALERTS_SECONDS = 30
 LISTING_SECONDS = 10
+KEPT_SECONDS = 1
+# So only the machines that have had a punch this lately have a day's keys in memory.
+KEYS_SECONDS = 600
 
 
 class HubService:
@@ -51,7 +56,8 @@ class HubService:
             while True:
                 changed = hub.changed
                 for key, app in hub.companies.items():
-                    running.setdefault(key, Running(app)).match(tasks, _chores(app))
+                    chores = _chores(hub, hub.fleet.companies[key])
+                    running.setdefault(key, Running(app)).match(tasks, chores)
                 await changed.wait()
 
     async def _retry_saving(self) -> None:
@@ -61,11 +67,31 @@ class HubService:
                     await app.journals.get(serial, app.pc).open()
 
 
-def _chores(app: CompanyApp) -> Chores:
-    listing: Chores = {"listing": loop(app, "listing", LISTING_SECONDS, partial(_tidy, app))}
+def _chores(hub: Hub, row: Company) -> Chores:
+    app = hub.companies[row.id]
+    chores: Chores = {
+        "listing": loop(app, "listing", LISTING_SECONDS, partial(_tidy, app)),
+        "keys": loop(app, "keys", KEYS_SECONDS, partial(_forget_days, app)),
+    }
     if app.settings.destination is NOWHERE:
-        return listing
-    return listing | {"sending": partial(keep_sending, app)} | shifts.chores(app)
+        return chores
+    chores["sending"] = partial(keep_sending, app)
+    if not app.owes_kept(row):
+        return chores | shifts.chores(app)
+    # Until they are all queued, a shift would be told that older punches are in.
+    send_kept = partial(_send_kept, hub, row)
+    return chores | {row.secret: loop(app, "older punches", KEPT_SECONDS, send_kept, math.inf)}
+
+
+async def _send_kept(hub: Hub, row: Company) -> None:
+    with suppress(StorageError):
+        await hub.companies[row.id].send_kept(row)
+        hub.announce()
+
+
+async def _forget_days(app: CompanyApp) -> None:
+    for journal in [app.log_of(serial) for serial in app.journals]:
+        await journal.forget_days()
 
 
 async def _tidy(app: CompanyApp) -> None:

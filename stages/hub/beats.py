@@ -9,6 +9,7 @@ from punchlog.events.company import MachineVouched
 from punchlog.events.facts import Event
 from punchlog.events.protocol import ActivityLine, Beat, Head, Link
 from punchlog.events.reports import ActivityReceived, LogFlagged, PcReported
+from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.reports import MARK_BYTES, Reports, mark_of
 from punchlog.stages.hub.state import HubState
 
@@ -80,3 +81,14 @@ def vouch(vouched: datetime, connector: str, state: HubState, moment: Now) -> li
     is_due = known is None or at is None or to < known or abs(now - at) >= VOUCHED_EVERY
     is_leap = known is not None and to - known > 2 * VOUCHED_EVERY
     return [MachineVouched(to, connector)] if to != known and (is_due or is_leap) else []
+
+
+def unfinished_successors(fleet: Fleet, pc: str, beat: Beat) -> set[str]:
+    """Replacements are not vouched for while their PC has punches of a machine that they replaced.
+
+    The hub takes a replaced machine for complete, so nothing else would hold a shift back.
+    """
+    replaced = [row for s in fleet.ever_had.get(pc, ()) if (row := fleet.machines[s]).replaced_by]
+    owing = [*(m.serial for m in beat.machines if m.queued), *(w.machine for w in beat.waiting)]
+    is_owed = replaced and any(fleet.machine(serial) in replaced for serial in owing)
+    return {row.replaced_by for row in replaced} if is_owed else set()

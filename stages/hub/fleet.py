@@ -6,16 +6,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.events import fleet
+from punchlog.events.brands import BRANDS, lasting_part
 from punchlog.events.fleet import Account, Branch, Company, Connector, MachineRow, Token
 from punchlog.events.line import Line
 from punchlog.events.protocol import Command
 
 COMMANDS_KEPT = 30
+_WITH_SHORT_SERIALS = [name for name, brand in BRANDS.items() if brand.serial_ending]
 
 
 def machine_key(brand: str, serial: str) -> str:
-    """Folders ignore case on Windows, and Hikvision's serial has a long form and a short one."""
-    return (f"hikvision {serial[-9:]}" if brand == "hikvision" else serial).casefold()
+    """The same for every spelling of one machine's serial. Folders ignore case on Windows."""
+    short = f"{brand} {lasting_part(brand, serial)}"
+    return (short if brand in _WITH_SHORT_SERIALS else serial).casefold()
 
 
 class Issued(Struct, frozen=True):
@@ -41,14 +44,19 @@ class Fleet(Struct):
     commands: dict[str, list[Issued]] = {}
     ever_had: dict[str, list[str]] = {}
     list_versions: dict[str, str] = {}
+    # By `machine_key`.
     serials: dict[str, str] = {}
 
     def machine(self, serial: str) -> MachineRow | None:
         """By any spelling of its serial."""
-        found = self.serials.get(serial.casefold()) or self.serials.get(
-            machine_key("hikvision", serial)
-        )
-        return self.machines[found] if found else None
+        for key in (serial.casefold(), *(machine_key(b, serial) for b in _WITH_SHORT_SERIALS)):
+            if key in self.serials:
+                return self.machines[self.serials[key]]
+        return None
+
+    def machines_in(self, company: str) -> list[MachineRow]:
+        """Retired ones too."""
+        return [row for row in self.machines.values() if row.company == company]
 
     def machines_of(self, connector: str) -> list[MachineRow]:
         rows = map(self.machines.__getitem__, self.ever_had.get(connector, ()))
@@ -72,15 +80,26 @@ class Fleet(Struct):
             self.branches[event.row.id] = event.row
 
     def on_machine_saved(self, event: fleet.MachineSaved, line: Line) -> None:
-        row, old = event.row, self.machines.get(event.row.serial)
+        row = event.row
         if row.branch not in self.branches:
             return
+        if (was := self.serials.get(machine_key(row.brand, row.serial), row.serial)) != row.serial:
+            self._respell(was, row.serial)
+        old = self.machines.get(row.serial)
         self.machines[row.serial] = row
         self.serials[machine_key(row.brand, row.serial)] = row.serial
         for connector in {row.connector, old.connector if old else ""} - {""}:
             self.list_versions[connector] = line.sum[:16]
             if row.serial not in (had := self.ever_had.setdefault(connector, [])):
                 had.append(row.serial)
+
+    def _respell(self, was: str, serial: str) -> None:
+        self.machines[serial] = self.machines.pop(was)
+        for had in self.ever_had.values():
+            if was in had:
+                had[had.index(was)] = serial
+        for row in [row for row in self.machines.values() if row.replaced_by == was]:
+            self.machines[row.serial] = replace(row, replaced_by=serial)
 
     def on_loss_told(self, event: fleet.LossTold, line: Line) -> None:
         for row in filter(None, map(self.machines.get, event.serials)):

@@ -1,32 +1,59 @@
 """The rules for a machine's row, and the list that each PC gets from them."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from punchlog.events.brands import PUSHING_BRANDS
+from punchlog.events.clock import Now
+from punchlog.events.facts import Event, MachineRemoved
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import PATHS, Connector, LossTold, MachinePath, MachineRow, MachineSaved
 from punchlog.events.protocol import ListedMachine, MachineList
-from punchlog.events.settings import Brand
+from punchlog.events.settings import BACKSTOP_SECONDS, Brand, Machine
+from punchlog.stages.decisions import configure
+from punchlog.stages.decisions.reads import SUCCESSION_MAX
 from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.state import State
 
-PATHS_OF_BRAND: dict[Brand, tuple[MachinePath, ...]] = {
-    "zkteco": ("read", "relay", "direct"),
-    "hikvision": ("read",),
-    "dahua": ("read",),
-    "adms": ("relay", "direct"),
-    "sintech": ("relay", "direct"),
-    "file": ("read",),
-}
+# Brands that are read, and can be set to send their punches instead: what they then speak.
+_ALSO_SPEAKS: dict[Brand, Brand] = {"zkteco": "adms"}
 # The settings that a row and a PC's machine have alike.
 TUNING = ("read_every", "set_clock", "udp", "swap_status", "https")
+# The hub's answers to such a machine keep its clock.
+_BACKSTOP = {"read_every": BACKSTOP_SECONDS, "set_clock": False}
 _BOOKKEEPING = ("since", "former", "is_path_chosen")
 
 
+def paths_of(brand: Brand) -> tuple[MachinePath, ...]:
+    """The usual one first."""
+    if brand in PUSHING_BRANDS:
+        return "relay", "direct"
+    return ("read", "relay", "direct") if brand in _ALSO_SPEAKS else ("read",)
+
+
 def spoken_brand(row: MachineRow) -> Brand:
-    """A ZKTeco machine that sends its punches speaks ADMS."""
-    return "adms" if row.brand == "zkteco" and row.path != "read" else row.brand
+    return row.brand if row.path == "read" else _ALSO_SPEAKS.get(row.brand, row.brand)
+
+
+def has_backstop(row: MachineRow) -> bool:
+    """It sends to the hub by itself, and a PC reads it now and then for what that missed."""
+    return row.path == "direct" and spoken_brand(row) == "adms" and bool(row.host)
+
+
+def as_machine(row: MachineRow) -> Machine:
+    """The hub cannot ask a PC's machine for anything, so to its company's logs it is as a file."""
+    brand = spoken_brand(row) if row.path == "direct" else "file"
+    return Machine(brand, row.serial, row.name, zone=row.zone)
+
+
+def in_step(row: MachineRow | None, by: str, state: State, now: Now) -> list[Event]:
+    """Brings a company's log of a machine up to its row. None: the company no longer has it."""
+    if row and row.replaced_by:
+        is_known = state.profile.removed and state.profile.removed.replaced_by == row.replaced_by
+        return [] if is_known else [MachineRemoved(row.replaced_by, by)]
+    return configure.machine(as_machine(row) if row and row.is_active else None, by, state, now)
 
 
 def pcs_in(fleet: Fleet, branch: str) -> list[str]:
@@ -35,8 +62,8 @@ def pcs_in(fleet: Fleet, branch: str) -> list[str]:
 
 
 def check_row(fleet: Fleet, row: MachineRow) -> None:
-    if row.path not in PATHS_OF_BRAND[row.brand]:
-        ways = " or ".join(f"{path} ({PATHS[path]})" for path in PATHS_OF_BRAND[row.brand])
+    if row.path not in paths_of(row.brand):
+        ways = " or ".join(f"{path} ({PATHS[path]})" for path in paths_of(row.brand))
         raise UsageError(f"The path of a {row.brand} machine must be {ways}.")
     pc = fleet.connectors.get(row.connector)
     if row.connector and not (pc and pc.branch == row.branch):
@@ -45,7 +72,7 @@ def check_row(fleet: Fleet, row: MachineRow) -> None:
 
 def saved(old: MachineRow | None, row: MachineRow, by: str, now: datetime) -> list[MachineSaved]:
     """The one way in which a row changes. It keeps track of which PCs have had the machine."""
-    if row.path == "direct":
+    if row.path == "direct" and not has_backstop(row):
         row = replace(row, connector="")
     if row.connector and not row.since:
         row = replace(row, since=now)
@@ -58,6 +85,12 @@ def saved(old: MachineRow | None, row: MachineRow, by: str, now: datetime) -> li
         keys = [key for key in row.__struct_fields__ if getattr(row, key) != getattr(old, key)]
         changed = [key for key in keys if key not in _BOOKKEEPING] or ["path"]
     return [MachineSaved(row, changed, by=by, company=row.company)]
+
+
+def successor_start(old: MachineRow, last_read: datetime | None, now: datetime) -> datetime:
+    """People punch on a replacement before we are told, so it starts where the old one ended."""
+    ended = last_read + timedelta(seconds=1) if last_read and last_read < now else old.since or now
+    return max(ended, now - SUCCESSION_MAX)
 
 
 def handed_over(
@@ -86,7 +119,7 @@ def list_for(
     machines = [
         ListedMachine(
             row.serial,
-            spoken_brand(row),
+            "zkteco" if has_backstop(row) else spoken_brand(row),
             row.name,
             row.zone,
             row.host,
@@ -95,7 +128,7 @@ def list_for(
             secret(row.secret),
             since=row.since,
             read_to=read_to(row),
-            **{key: getattr(row, key) for key in TUNING},
+            **{key: getattr(row, key) for key in TUNING} | (_BACKSTOP if has_backstop(row) else {}),
         )
         for row in rows
     ]

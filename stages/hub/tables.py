@@ -1,5 +1,6 @@
 """The hub's lists, for its pages and its commands alike."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
@@ -55,6 +56,19 @@ class WaitingLine(Struct):
     group: Waiting
 
 
+class WaitingPunch(Struct):
+    """One that is parked or held on the hub itself."""
+
+    company: str
+    branch: str
+    machine: str
+    machine_name: str
+    staff: str
+    time: str
+    state: str
+    reason: str
+
+
 class CommandLine(Struct):
     at: datetime
     title: str
@@ -88,9 +102,8 @@ def pc_line(view: Overview, pc: PcView) -> PcLine:
 def machine_line(view: Overview, row: MachineRow) -> MachineLine:
     pc, state = view.pcs.get(row.connector), view.state_of(row)
     health = pc.health_of(row) if pc else None
-    contact, error = (
-        (health.last_read, health.error and health.error.kind) if health else (None, "")
-    )
+    contact = health.last_read if health else None
+    error = health.error.kind if health and health.error else None
     if row.path == "direct" and state:
         contact, error = state.watermarks.last_call, state.health.kind
     return MachineLine(
@@ -136,6 +149,23 @@ def waiting_lines(view: Overview) -> list[WaitingLine]:
             for group in waiting_groups(row.serial, state):
                 add(row.company, row.branch, "", "the hub", row.name, group)
     return lines
+
+
+def waiting_punches(view: Overview, rows: Iterable[MachineRow]) -> list[WaitingPunch]:
+    """History is left out, as it is of the groups."""
+    found = []
+    for row in rows:
+        if state := view.state_of(row):
+            names = view.fleet.companies[row.company].name, view.fleet.branches[row.branch].name
+            runs = [(r, "parked", r.refusal.code if r.refusal else "") for r in state.ledger.parked]
+            runs += [(r, "held", r.hold.reason) for r in state.ledger.held if r.hold]
+            found += [
+                WaitingPunch(*names, row.serial, row.name, punch.staff, punch.time, its, reason)
+                for run, its, reason in runs
+                if (its, reason) != ("held", "history")
+                for punch in run.punches
+            ]
+    return found
 
 
 def command_lines(view: Overview, pc: PcView) -> list[CommandLine]:

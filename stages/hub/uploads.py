@@ -117,5 +117,5 @@ def only_here(ledger: Ledger) -> Spans:
     return without(ledger.delivered, elsewhere)
 
 
-def send_on(punches: dict[int, Punch], by: str, state: State, now: Now) -> list[Event]:
-    return resent(punches, only_here(state.ledger), by)
+def send_on(punches: dict[int, Punch], state: State, now: Now) -> list[Event]:
+    return resent(punches, only_here(state.ledger), "")

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 
 import anyio
 import orjson
@@ -25,14 +26,18 @@ MACHINES_EACH = 2
 
 
 class LightPc:
-    def __init__(self, number):
-        self.id, self.key = f"pc_{number:012}", Ed25519PrivateKey.generate()
-        self.serials = [f"SIM{number:07}{n:03}" for n in range(MACHINES_EACH)]
-        self.line, self.punches, self.activity = 1, 0, []
+    def __init__(self, number, machines=MACHINES_EACH, line=1):
+        self.id = f"pc_{number:012}"
+        self.key = Ed25519PrivateKey.from_private_bytes(sha256(self.id.encode()).digest())
+        self.serials = [f"SIM{number:07}{n:03}" for n in range(machines)]
+        self.line, self.punches, self.activity = line, 0, []
         self.kept = []
 
+    def headers(self, method, path, body):
+        return signed_headers(self.key, self.id, method, path, time.time(), body)
+
     def request(self, method, path, body=b""):
-        headers = signed_headers(self.key, self.id, method, path, time.time(), body)
+        headers = self.headers(method, path, body)
         lines = [f"{method} {path} HTTP/1.1", "host: hub", f"content-length: {len(body)}"]
         return "\r\n".join([*lines, *map(": ".join, headers.items()), "", ""]).encode() + body
 
@@ -47,8 +52,8 @@ class LightPc:
         ]
         return orjson.dumps({"id": f"msg_{self.punches}", "machine": serial, "punches": punches})
 
-    def beat(self):
-        now, self.line = datetime.now(UTC), self.line + 1
+    def beat(self, now=None, **more):
+        now, self.line = now or datetime.now(UTC), self.line + 1
         times = {"last_read": utc_text(now), "complete_to": utc_text(now - timedelta(minutes=1))}
         machines = [
             {"serial": s, "name": s, "recorded": self.punches, **times} for s in self.serials
@@ -58,46 +63,48 @@ class LightPc:
         logs = [{"machine": serial, **head} for serial in ("", *self.serials)]
         activity, self.activity = self.activity[-500:], []
         return orjson.dumps(
-            {"version": "0.1.0", "machines": machines, "logs": logs, "activity": activity}
+            {"version": "0.1.0", "machines": machines, "logs": logs, "activity": activity} | more
         )
 
 
-def make_fleet(root, count, companies):
-    """A hub's folder with this many confirmed PCs, a branch each."""
-    pcs, folder, world = (
-        [LightPc(number) for number in range(count)],
-        DataFolder(root / "hub"),
-        World(),
-    )
+async def enrol(hub, pcs, companies):
+    """Each PC is confirmed, in a branch of its own with its machines."""
     rows = [
         f"Company {n % companies},Branch {n},UTC,zkteco,{serial},10.0.0.{m + 1},246810"
         for n, pc in enumerate(pcs)
         for m, serial in enumerate(pc.serials)
     ]
     text = "\n".join(["company,branch,zone,brand,serial,host,password", *rows])
+    await perform(hub, OWNER, ImportFleet(text.encode()))
+    events, now = [], hub.now()
+    for pc in pcs:
+        machines = [hub.fleet.machines[serial] for serial in pc.serials]
+        row = fleet.Connector(
+            id=pc.id,
+            company=machines[0].company,
+            branch=machines[0].branch,
+            name=f"Desk {pc.id[-4:]}",
+            public_key=pc.key.public_key().public_bytes_raw(),
+            version="0.1.0",
+            system="Windows",
+            sender="",
+            paired_at=now,
+            standing="confirmed",
+        )
+        events.append(fleet.ConnectorPaired(row, pc.id, by="bench", company=row.company))
+        for old in machines:
+            events += saved(old, replace(old, connector=pc.id), "bench", now)
+    await hub.change(lambda state: events)
+
+
+def make_fleet(root, count, companies):
+    """A hub's folder with this many PCs, and no history."""
+    pcs = [LightPc(number) for number in range(count)]
+    folder, world = DataFolder(root / "hub"), World()
 
     async def fill():
         async with open_hub(folder, world) as hub:
-            await perform(hub, OWNER, ImportFleet(text.encode()))
-            events, now = [], hub.now()
-            for pc in pcs:
-                machines = [hub.fleet.machines[serial] for serial in pc.serials]
-                place = {"company": machines[0].company, "branch": machines[0].branch}
-                row = fleet.Connector(
-                    id=pc.id,
-                    name=f"Desk {pc.id[-4:]}",
-                    public_key=pc.key.public_key().public_bytes_raw(),
-                    version="0.1.0",
-                    system="Windows",
-                    sender="",
-                    paired_at=now,
-                    standing="confirmed",
-                    **place,
-                )
-                events.append(fleet.ConnectorPaired(row, pc.id, by="bench", company=row.company))
-                for old in machines:
-                    events += saved(old, replace(old, connector=pc.id), "bench", now)
-            await hub.change(lambda state: events)
+            await enrol(hub, pcs, companies)
 
     protect(folder, world.disk)
     anyio.run(fill)

@@ -5,7 +5,7 @@ import pytest
 
 from punchlog.events.failures import UsageError
 from punchlog.events.protocol import Command
-from punchlog.pipeline.hub import history, requests
+from punchlog.pipeline.hub import requests, trails
 from punchlog.pipeline.hub.actions.perform import AnyRequest
 from punchlog.pipeline.hub.passwords import Doorkeeper
 from punchlog.stages.decisions.waiting import Selection
@@ -42,6 +42,8 @@ def about_acme(hub, pc):
         requests.ImportFleet(b"branch,brand,serial,host\nFar,zkteco,A1,10.6.6.6\n"),
         requests.IssueCodes([branch]),
         requests.IssueCodes([], company),
+        requests.CheckDestination(company),
+        requests.ReplaceMachine("A1", {"serial": "A2"}),
         requests.Confirm(pc.id),
         requests.Revoke(pc.id),
         requests.ClearFlags(pc.id),
@@ -206,7 +208,7 @@ async def test_a_fleet_file_with_a_mistake_names_it_and_imports_nothing(hub, dat
     async with hub.running():
         with pytest.raises(UsageError, match=said):
             await hub.do(requests.ImportFleet(data))
-        assert await history.audit_trail(hub.hub, OWNER) == []
+        assert (await trails.audit_trail(hub.hub, OWNER)).audit == []
 
 
 @on_a_hub

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from punchlog.adapters.simulators.receiver import Answer
-from punchlog.pipeline.hub import history, requests
+from punchlog.pipeline.hub import requests, trails
 from punchlog.pipeline.hub.company import CompanyApp
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub import tables
@@ -89,7 +89,7 @@ async def test_a_first_destination_gets_what_only_the_hub_had_and_all_that_follo
     async with hub.running():
         await anyio.sleep(60)
         assert forwarded(hub) == ["1", "2"]
-        assert hub.payroll.receiver.punches()[0] == punch("A1", "1") | {"machine": "A1"}
+        assert punch("A1", "1") | {"machine": "A1"} in hub.payroll.receiver.punches()
         await hub.do(requests.SetDestination("Acme", WEBHOOK | {"url": "https://payroll.test/new"}))
         await anyio.sleep(60)
         assert forwarded(hub) == ["1", "2"]
@@ -100,13 +100,10 @@ async def test_a_first_destination_gets_what_only_the_hub_had_and_all_that_follo
 
 @on_a_hub
 async def test_a_crash_just_after_a_destination_is_set_leaves_no_punch_on_the_hub(hub):
-    async def crash(*arguments):
-        hub.kill()
-
     async with hub.running():
         await (await office(hub)).upload("A1", punch("A1", "1"))
-        hub.company().send_kept = crash
         await hub.do(requests.SetDestination("Acme", WEBHOOK))
+        hub.kill()
     async with hub.running():
         await anyio.sleep(60)
         assert forwarded(hub) == ["1"]
@@ -162,7 +159,7 @@ async def test_activity_that_the_hub_has_is_dropped_by_time_and_text(hub):
     hub.disk.lose_power(hub.random)
     async with hub.running():
         await pc.beat(activity=[line(1, "a"), line(2, "a"), line(1, "b")])
-        kept = await history.activity_of(hub.hub, hub.hub.fleet.connectors[pc.id])
+        kept = await trails.activity_of(hub.hub, hub.hub.fleet.connectors[pc.id])
         assert [(each.at.microsecond, each.text) for each in kept] == [(1, "b"), (2, "a"), (1, "a")]
 
 

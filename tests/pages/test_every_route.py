@@ -6,6 +6,7 @@ from urllib.parse import quote
 import anyio
 from starlette.routing import compile_path
 
+from punchlog.adapters.simulators.receiver import Answer
 from punchlog.events.protocol import Command
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.pages.site import PAGES
@@ -54,6 +55,7 @@ async def customer(hub, mark):
     await hub.do(requests.SetDestination(company, hook))
     await hub.do(requests.SaveAccount(f"{mark} clerk", PASSWORD, company))
     await hub.do(requests.IssueToken(f"{mark} token", company))
+    hub.payroll.receiver.answer = lambda call: Answer(422 if call.punches else 200)
     assert (await pc.upload(serial, punch(serial, mark))).is_success
     group = {"machine": serial, "reason": mark, "count": 2, "first": mark, "last": "", "shift": 9}
     for line in (9, 3):
@@ -76,6 +78,7 @@ async def customer(hub, mark):
         ("search", {"found": [dict.fromkeys(("brand", "model", "serial", "host"), mark)]}),
         ("doctor", {"checks": [{"level": "problem", "message": mark}]}),
         ("sync", {"found": 7, "checks": [mark]}),
+        ("list_waiting", {"waiting": [[mark] * 4]}),
         ("export", {}),
     ):
         given = (await hub.do(requests.GiveCommand(pc.id, Command("x", kind)))).data["id"]
@@ -97,6 +100,7 @@ def addresses_of(it):
         f"/companies/{it.company}",
         f"/branches/{it.branch}",
         f"/machine?serial={serial}",
+        f"/waiting.csv?machine={serial}",
         *(
             f"/{page}?{query}"
             for page in ("punches", "punches.csv")
@@ -126,6 +130,8 @@ def forms_of(it):
         (machine, {"do": "restore"}),
         (company, {"do": "resume"}),
         (machine, {"do": "retire"}),
+        (direct, {"do": "replace", "serial": "NEW2", "brand": "adms"}),
+        (company, {"do": "check"}),
         ("/companies", {"do": "add", "name": "Another"}),
         (company, {"do": "branch", "name": "Depot", "zone": "UTC"}),
         (company, {"do": "resend", **day}),

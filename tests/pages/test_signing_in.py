@@ -5,9 +5,9 @@ import httpx
 import pytest
 
 from punchlog.pipeline.hub import passwords, requests
-from punchlog.pipeline.hub.history import audit_trail
 from punchlog.pipeline.hub.pages import sessions
 from punchlog.pipeline.hub.service import HubService
+from punchlog.pipeline.hub.trails import audit_trail
 from tests.hub.support import on_a_hub
 from tests.pages.browsing import PASSWORD, Browser, signed_in
 from tests.support.hub import OWNER, URL
@@ -177,7 +177,7 @@ async def test_a_form_that_is_too_large_or_no_form_is_refused(hub):
 @on_a_hub
 async def test_failed_sign_ins_are_audited_within_a_bound_and_with_no_typed_text(hub):
     async def failures():
-        lines = await audit_trail(hub.hub, OWNER)
+        lines = (await audit_trail(hub.hub, OWNER)).audit
         return [(line.company, line.text) for line in lines[::-1] if "ailed" in line.text]
 
     async with hub.running():

@@ -214,8 +214,9 @@ async def test_held_punches_are_released_on_their_pc_and_parked_ones_retried_on_
         await hub.join(pc)
         browser = await signed_in(hub)
         await browser.open(f"/companies/{next(iter(hub.hub.companies))}")
-        hook = {"kind": "webhook", "url": "https://payroll.test/in", "secret": SECRET}
-        await browser.press("Save the destination", **hook)
+        hook = {"kind": "webhook", "webhook_url": "https://payroll.test/in"}
+        await browser.press("Save the destination", **hook, webhook_secret=SECRET)
+        assert "is let in" in (await browser.press("Try it")).text
         await anyio.sleep(120)
         hub.payroll.receiver.answer = lambda call: Answer(422 if call.punches else 200)
         machine.clock_error, true_time = -timedelta(days=9000), pc.wall()
@@ -277,7 +278,7 @@ async def test_a_new_frappe_key_keeps_the_rules_that_the_form_lacks(hub):
         await hub.do(requests.SetDestination("Acme", site | rules))
         browser = await signed_in(hub)
         await browser.open(f"/companies/{next(iter(hub.hub.companies))}")
-        await browser.press("Save the destination", api_key="k2", api_secret="s2")
+        await browser.press("Save the destination", frappe_api_key="k2", frappe_api_secret="s2")
         now = hub.company().settings.destination
         assert (now.api_key, now.machines["A1"].staff_prefix) == ("k2", "N-")
         assert now.shifts == {"Day": ("A1",)}
@@ -376,6 +377,6 @@ async def test_an_emptied_first_day_sends_all_that_went_nowhere(hub):
         browser = await signed_in(hub)
         await browser.open(f"/companies/{next(iter(hub.hub.companies))}")
         page = await browser.press("Save the destination", kind="csv", first_day="2027-02-01")
-        assert "It will get" not in page.text
+        assert "It will get those from 2027-02-01 on" in page.text
         page = await browser.press("Save the destination", first_day="")
         assert "It will get the 1 punch" in page.text

@@ -2,7 +2,7 @@
 
 import click
 
-from punchlog.pipeline.cli.hub import access, fleet, overview, pcs, serving
+from punchlog.pipeline.cli.hub import access, machines, overview, pcs, places, serving
 
 
 @click.group()
@@ -10,7 +10,7 @@ def hub() -> None:
     """Run and manage a platform for many offices. Its data is in hub/ in the data folder."""
 
 
-for module in (serving, overview, fleet, pcs, access):
+for module in (serving, overview, places, machines, pcs, access):
     for command in module.COMMANDS:
         hub.add_command(command)
 

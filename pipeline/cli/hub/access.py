@@ -20,7 +20,7 @@ def account() -> None:
 @account.command("add")
 @click.argument("name")
 @click.option("--company", default="", help="Limit it to this one.")
-@click.option("--read-only", is_flag=True)
+@click.option("--read-only", is_flag=True, help="It may look, and change nothing.")
 @_ask_option
 @json_option
 def add_account(name: str, company: str, read_only: bool, is_asked: bool, as_json: bool) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from punchlog.adapters.host.folder import DataFolder
     from punchlog.pipeline.actions.requests import Progress, Request, Result
 
+only_company_option = click.option("--company", default="", help="Only this one's.")
 company_option = click.option("--company", default="", help="Needed when the hub has several.")
 
 
@@ -49,7 +51,7 @@ def _offline(folder: DataFolder, request: Request, progress: Progress) -> Result
     return perform_offline(folder, request, progress)
 
 
-def shown(what: str, of: str = "") -> dict[str, Any]:
+def shown(what: str, of: str = "", before: int = 0) -> dict[str, Any]:
     from punchlog.events.failures import UsageError
     from punchlog.pipeline.hub.requests import Show
 
@@ -57,7 +59,7 @@ def shown(what: str, of: str = "") -> dict[str, Any]:
         raise UsageError(
             f"There is no hub in {folder.root}. Check --data, or run `punchlog hub serve`."
         )
-    return ask(Show(what, of)).data
+    return ask(Show(what, of, before)).data
 
 
 def local_time(utc: str | None) -> str:
@@ -73,17 +75,27 @@ def rows_text(rows: list[dict[str, Any]], columns: Columns) -> str:
     return table(tuple(columns), cells)
 
 
-def list_command(what: str, summary: str, columns: Columns, name: str = "list") -> click.Command:
-    @click.command(name, help=summary)
-    @click.option("--company", default="", help="Only this one's.")
+def say_csv(keys: Sequence[str], rows: list[dict[str, str]]) -> None:
+    from punchlog.adapters.destinations.csv_rows import as_text, csv_text
+
+    cells = ([as_text(row[key]) for key in keys] for row in rows)
+    sys.stdout.buffer.write(csv_text([keys, *cells]).encode())
+
+
+def say_list(what: str, data: dict[str, Any], columns: Columns, as_json: bool) -> None:
+    if as_json:
+        say_json(data)
+    elif data[what]:
+        say(rows_text(data[what], columns))
+    else:
+        warn("There are none.")
+
+
+def list_command(what: str, summary: str, columns: Columns) -> click.Command:
+    @click.command("list", help=summary)
+    @only_company_option
     @json_option
     def command(company: str, as_json: bool) -> None:
-        data = shown(what, company)
-        if as_json:
-            say_json(data)
-        elif data[what]:
-            say(rows_text(data[what], columns))
-        else:
-            warn("There are none.")
+        say_list(what, shown(what, company), columns, as_json)
 
     return command

@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from punchlog.pipeline.cli.common import day_options, json_option, machine_option, tell
-from punchlog.pipeline.cli.hub.common import ask, company_option, list_command, local_time, shown
-from punchlog.pipeline.cli.output import say, say_json
+from punchlog.pipeline.cli.hub.common import (
+    Columns,
+    ask,
+    company_option,
+    local_time,
+    only_company_option,
+    say_csv,
+    say_list,
+    shown,
+)
+from punchlog.pipeline.cli.output import say, say_json, warn
 
 if TYPE_CHECKING:
     from punchlog.stages.decisions.waiting import Selection
 
 
 @click.command()
-@click.option("--company", default="", help="Only this one's.")
+@only_company_option
 @json_option
 def status(company: str, as_json: bool) -> None:
     """Show what needs attention, the most urgent first. Ends with 1 if anything does."""
@@ -40,33 +49,57 @@ def _reason(row: dict[str, dict[str, object]]) -> str:
     return f"{group['reason']}: --episode {group['episode']} --shift {shift}"
 
 
-waiting = list_command(
-    "waiting",
-    "List parked and held punches, across all offices.",
-    {
-        "Company": "company",
-        "Branch": "branch",
-        "On": "where",
-        "Machine": lambda row: f"{row['machine_name']} ({row['group']['machine']})",
-        "State": lambda row: row["group"]["state"],
-        "Punches": lambda row: row["group"]["count"],
-        "From": lambda row: row["group"]["first"],
-        "To": lambda row: row["group"]["last"],
-        "Why": _reason,
-    },
-    name="waiting",
-)
-audit = list_command(
-    "audit",
-    "List the latest things that people did.",
-    {"Time": lambda row: local_time(row["at"]), "Who": "by", "Company": "company", "What": "text"},
-    name="audit",
-)
+_GROUP_COLUMNS: Columns = {
+    "Company": "company",
+    "Branch": "branch",
+    "On": "where",
+    "Machine": lambda row: f"{row['machine_name']} ({row['group']['machine']})",
+    "State": lambda row: row["group"]["state"],
+    "Punches": lambda row: row["group"]["count"],
+    "From": lambda row: row["group"]["first"],
+    "To": lambda row: row["group"]["last"],
+    "Why": _reason,
+}
+_PUNCH_KEYS = ("company", "branch", "machine", "machine_name", "staff", "time", "state", "reason")
+
+
+@click.command()
+@only_company_option
+@click.option("--punches", is_flag=True, help="Each one that waits on the hub itself, as CSV.")
+@json_option
+def waiting(company: str, punches: bool, as_json: bool) -> None:
+    """List parked and held punches, across all offices.
+
+    For each of those that wait on a PC: punchlog hub pc command PC list-waiting --wait
+    """
+    what = "waiting_punches" if punches else "waiting"
+    data = shown(what, company)
+    if punches and not as_json:
+        say_csv(_PUNCH_KEYS, data[what])
+        return
+    say_list(what, data, _GROUP_COLUMNS, as_json)
+    if data[what] and not as_json:
+        warn("--punches names them. `hub queue` moves those on the hub, `hub pc command` a PC's.")
+
+
+@click.command()
+@only_company_option
+@click.option("--all", "is_whole", is_flag=True, help="The whole trail. Default: the latest 200.")
+@json_option
+def audit(company: str, is_whole: bool, as_json: bool) -> None:
+    """List what people did, the latest first."""
+    part = shown("audit", company)
+    lines = part["audit"]
+    while part["older"] and (is_whole or not lines):
+        part = shown("audit", company, part["older"])
+        lines += part["audit"]
+    columns: Columns = {"Time": lambda row: local_time(row["at"]), "Who": "by"}
+    say_list("audit", {"audit": lines}, columns | {"Company": "company", "What": "text"}, as_json)
 
 
 @click.command()
 @company_option
-@click.option("--branch", default="")
+@click.option("--branch", default="", help="Only this branch's.")
 @machine_option()
 @click.option("--staff", default="", help="One person's number.")
 @day_options()
@@ -74,10 +107,14 @@ def punches(
     company: str, branch: str, machine: str | None, staff: str, first_day: str, last_day: str
 ) -> None:
     """Print a company's punches as CSV."""
+    from msgspec import convert
+
+    from punchlog.pipeline.hub.punch_file import PunchFile
     from punchlog.pipeline.hub.requests import ListPunches
 
     chosen = _selection(machine, first_day, last_day)
-    sys.stdout.buffer.write(ask(ListPunches(company, chosen, branch, staff)).data["csv"])
+    file = convert(ask(ListPunches(company, chosen, branch, staff)).data, PunchFile)
+    sys.stdout.buffer.writelines(file.read())
 
 
 @click.command()

@@ -8,25 +8,37 @@ from typing import Any
 import click
 
 from punchlog.pipeline.cli.common import day_options, json_option, machine_option, tell
-from punchlog.pipeline.cli.hub.common import ask, list_command, local_time, rows_text, shown
+from punchlog.pipeline.cli.hub.common import (
+    ask,
+    list_command,
+    local_time,
+    rows_text,
+    say_csv,
+    shown,
+)
 from punchlog.pipeline.cli.output import say, say_json, warn
 
 WAIT_SECONDS = 2
-_KINDS = "sync search set-clock backfill find retry-parked release-held resend doctor export"
+# As in the protocol, which `--help` must not wait to load.
+_KINDS = (
+    *("sync", "search", "set-clock", "backfill", "find", "list-waiting"),
+    *("retry-parked", "release-held", "resend", "doctor", "export"),
+)
 
 
 @click.command()
 @click.argument("branches", nargs=-1)
 @click.option("--all", "for_all", is_flag=True, help="One for each branch that has no PC.")
 @click.option("--company", default="", help="Only among this one's branches.")
-@click.option("--lasts", default="15m", show_default=True, help="3d at most.")
+@click.option(
+    "--lasts", default="15m", show_default=True, help="How long it can be used; 3d at most."
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_option
 def code(
     branches: tuple[str, ...], for_all: bool, company: str, lasts: str, as_csv: bool, as_json: bool
 ) -> None:
     """Make a pairing code for each branch that is named. Each can be used once."""
-    from punchlog.adapters.destinations.csv_rows import as_text, csv_text
     from punchlog.events.words import parse_duration
     from punchlog.pipeline.hub.requests import IssueCodes
 
@@ -34,8 +46,7 @@ def code(
     result = ask(IssueCodes(named, company, parse_duration(lasts)))
     codes, keys = result.data["codes"], ("company", "branch", "code", "expires")
     if as_csv:
-        rows = ([as_text(row[key]) for key in keys] for row in codes)
-        sys.stdout.buffer.write(csv_text([keys, *rows]).encode())
+        say_csv(keys, codes)
     elif codes:
         columns = {"Company": "company", "Branch": "branch", "Code": "code"}
         result.lines = [rows_text(codes, {**columns, "Until": lambda r: local_time(r["expires"])})]
@@ -127,31 +138,36 @@ def show(pc: str, as_json: bool) -> None:
 
 def _command_lines(command: dict[str, Any]) -> list[str]:
     outcome = command["outcome"] or {}
+    data = outcome.get("data", {})
     found = [
         " ".join(str(each.get(key) or "") for key in ("brand", "model", "serial", "host"))
-        for each in outcome.get("data", {}).get("found", [])
+        for each in data.get("found", [])
     ]
+    found += ["  ".join(map(str, punch)) for punch in data.get("waiting", [])]
     lead = f"{local_time(command['at'])}  {command['title']}: {command['state']}"
     return [lead, *(f"  {line}" for line in (*outcome.get("lines", []), *found))]
 
 
 @pc.command()
 @click.argument("pc")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.json")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.json",
+    help="Default: standard output.",
+)
 def heads(pc: str, out: Path | None) -> None:
     """Write the heads of its logs that the hub holds, for `punchlog verify --heads`."""
-    import orjson
-
-    data = shown("heads", pc)
+    file = shown("heads", pc)["file"]
     if out:
-        out.write_bytes(orjson.dumps(data))
+        out.write_bytes(file)
     else:
-        say_json(data)
+        sys.stdout.buffer.write(file + b"\n")
 
 
 @pc.command()
 @click.argument("pc")
-@click.argument("kind", type=click.Choice(_KINDS.split()))
+@click.argument("kind", type=click.Choice(_KINDS))
 @machine_option()
 @day_options()
 @click.option("--episode", type=click.IntRange(0), default=0, help="release-held: which one.")

@@ -14,7 +14,13 @@ _PORT = click.IntRange(1, 65535)
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8600, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8600,
+    show_default=True,
+    help="The port to listen on.",
+)
 @click.option("--cert", "certificate", type=_FILE, help="A PEM certificate, with its chain.")
 @click.option("--key", type=_FILE, help="Its key, if that is not in the same file.")
 @click.option(

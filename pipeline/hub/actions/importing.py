@@ -6,7 +6,7 @@ from punchlog.events.fleet import Branch, BranchSaved, Change, Company, CompanyS
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub import requests
-from punchlog.pipeline.hub.actions.machines import Draft
+from punchlog.pipeline.hub.actions.draft import Draft
 from punchlog.pipeline.hub.actions.typed import checked_zone
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.stages.hub.access import Actor, checked_name, company_meant

@@ -12,17 +12,28 @@ from punchlog.events.failures import Failure, UsageError
 from punchlog.pipeline.actions.requests import Progress, Request, Result
 from punchlog.pipeline.app import real_world
 from punchlog.pipeline.hub import requests
-from punchlog.pipeline.hub.actions import accounts, importing, machines, pcs, places, showing
+from punchlog.pipeline.hub.actions import (
+    accounts,
+    destinations,
+    importing,
+    machines,
+    pcs,
+    places,
+    queues,
+    showing,
+)
 from punchlog.pipeline.hub.hub import Hub, open_hub
 from punchlog.stages.hub.access import Actor, Forbidden
 
 _ACTIONS: dict[type[Request], Callable[[Hub, Actor, Any], Awaitable[Result]]] = {
     requests.SaveCompany: places.save_company,
-    requests.SetDestination: places.set_destination,
     requests.SaveBranch: places.save_branch,
-    requests.MoveWaiting: places.move_waiting,
-    requests.SendOn: places.send_on,
+    requests.SetDestination: destinations.set_destination,
+    requests.CheckDestination: destinations.check_destination,
+    requests.MoveWaiting: queues.move_waiting,
+    requests.SendOn: queues.send_on,
     requests.SaveMachine: machines.save_machine,
+    requests.ReplaceMachine: machines.replace_machine,
     requests.RetireMachine: machines.retire_machine,
     requests.ImportFleet: importing.import_fleet,
     requests.IssueCodes: pcs.issue_codes,

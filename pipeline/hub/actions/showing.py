@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -10,13 +11,14 @@ from punchlog.adapters.evidence.manifest import key_fingerprint
 from punchlog.events.fleet import Audited, Connector
 from punchlog.events.protocol import HeadsFile
 from punchlog.pipeline.actions.requests import Result
-from punchlog.pipeline.hub import history, punches, requests
+from punchlog.pipeline.hub import punches, requests, trails
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.stages.hub import tables
 from punchlog.stages.hub.access import Actor, company_meant, connector_meant
 from punchlog.stages.hub.attention import attention, of_pc
 
 AUDIT_LINES = 200
+AUDIT_LINES_GOING_ON = 5000
 
 
 def fingerprint_of(pc: Connector) -> str:
@@ -28,15 +30,21 @@ async def show(hub: Hub, actor: Actor, request: requests.Show) -> Result:
     if request.what == "pc":
         data = await _pc(hub, actor, connector_meant(hub.fleet, actor, request.of))
     elif request.what == "heads":
-        data = await heads_file(hub, connector_meant(hub.fleet, actor, request.of))
+        # A year of them is too many to take apart on the event loop.
+        heads = await heads_file(hub, connector_meant(hub.fleet, actor, request.of))
+        return Result(data={"file": msgspec.json.encode(heads)})
     else:
         if request.of:
             actor = replace(actor, company=company_meant(hub.fleet, actor, request.of).id)
-        data = await _list(hub, actor, request.what)
+        if request.what == "audit":
+            lines = AUDIT_LINES_GOING_ON if request.before else AUDIT_LINES
+            data = await trails.audit_trail(hub, actor, request.before, lines)
+        else:
+            data = _list(hub, actor, request.what)
     return Result(data=to_builtins(data))
 
 
-async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
+def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
     fleet, view = hub.fleet, hub.overview(actor)
     names = {key: row.name for key, row in fleet.companies.items()} | {"": ""}
     rows: list[Any]
@@ -68,6 +76,8 @@ async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
             ]
         case "waiting":
             rows = tables.waiting_lines(view)
+        case "waiting_punches":
+            rows = tables.waiting_punches(view, fleet.machines.values())
         case "accounts":
             rows = [
                 {"name": row.name, "company": names[row.company], "read_only": row.is_read_only}
@@ -78,7 +88,7 @@ async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
             tokens = (row for row in fleet.tokens.values() if actor.sees(row.company))
             rows = [{"name": row.name, "company": names[row.company]} for row in tokens]
         case _:
-            rows = await history.audit_trail(hub, actor, count_max=AUDIT_LINES)
+            raise ValueError(what)
     return {what: rows}
 
 
@@ -92,13 +102,13 @@ async def _pc(hub: Hub, actor: Actor, row: Connector) -> dict[str, Any]:
         "problems": list(of_pc(view, pc)),
         "machines": [tables.machine_line(view, each) for each in hub.fleet.machines_of(row.id)],
         "commands": tables.command_lines(view, pc),
-        "activity": await history.activity_of(hub, row),
+        "activity": await trails.activity_of(hub, row),
         "exports": str(hub.folder.root / "exports"),
     }
 
 
 async def heads_file(hub: Hub, pc: Connector) -> HeadsFile:
-    return HeadsFile(pc.name, fingerprint_of(pc), await history.heads_of(hub, pc))
+    return HeadsFile(pc.name, fingerprint_of(pc), await trails.heads_of(hub, pc))
 
 
 async def audit_download(hub: Hub, actor: Actor, query: punches.Query) -> None:
@@ -108,8 +118,9 @@ async def audit_download(hub: Hub, actor: Actor, query: punches.Query) -> None:
 
 
 async def list_punches(hub: Hub, actor: Actor, request: requests.ListPunches) -> Result:
+    """Only says what the file holds. The command reads that itself, however much it is."""
     query = punches.query_of(
         hub, actor, request.company, request.selection, request.branch, request.staff
     )
     await audit_download(hub, actor, query)
-    return Result(data={"csv": b"".join([part async for part in punches.as_csv(hub, query)])})
+    return Result(data=to_builtins(punches.file_of(hub, query)))

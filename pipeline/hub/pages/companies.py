@@ -7,18 +7,18 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from punchlog.adapters.destinations.webhook import Webhook
+from punchlog.adapters.destinations.registry import all_kinds, kind_named
 from punchlog.events.fleet import Branch, Company
-from punchlog.events.frappe import Frappe
-from punchlog.events.settings import CsvFile
+from punchlog.events.settings import AnyDestination
 from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.typed import as_settings
+from punchlog.pipeline.hub.company import NOWHERE
+from punchlog.pipeline.hub.pages.forms import Form
 from punchlog.pipeline.hub.pages.lists import listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import branch_meant, company_meant
 from punchlog.stages.hub.attention import attention
-
-EARLIEST_DAY = "1970-01-01"
 
 
 def _tallies(visit: Visit, by: str) -> dict[str, Counter[str]]:
@@ -64,44 +64,42 @@ async def _company(visit: Visit) -> Response:
         shown=listing(visit, branches, lambda each: f"{each.name} {each.zone}"),
         zone=branches[-1].zone if branches else "",
         current=_shown_of(app.settings.destination),
-        undelivered=sum(journal.state.ledger.queued.count for journal in app.journals.values()),
+        kinds=all_kinds(),
+        undelivered=app.queued_count(),
+        owes_kept=app.owes_kept(row) and app.kept_count(),
         **_tallies(visit, "branch"),
     )
 
 
-def _shown_of(destination: object) -> dict[str, object]:
-    """Never a secret, nor a webhook's address, which may hold one."""
-    match destination:
-        case CsvFile():
-            return {"kind": "csv", "path": destination.path}
-        case Webhook():
-            return {"kind": "webhook"}
-        case Frappe():
-            return {"kind": "frappe", "site": destination.url, "version": destination.version}
-    return {"kind": "none"}
+def _shown_of(destination: AnyDestination) -> dict[str, object]:
+    """By the names of the form's fields. Never what may hold a secret."""
+    asks = kind.asks if (kind := all_kinds().get(destination.kind)) else ()
+    shown = {
+        f"{destination.kind}_{ask.key}": getattr(destination, ask.key)
+        for ask in asks
+        if ask.is_shown_again
+    }
+    return shown | {"kind": destination.kind}
 
 
-def _table(visit: Visit, current: object) -> dict[str, Any] | None:
-    form = visit.form
-    match form["kind"]:
-        case "none":
-            return None
-        case "webhook":
-            return {"kind": "webhook", "url": form["url"], "secret": form["secret"]}
-        case "frappe":
-            # The rules for machines and shifts, which the form lacks, must outlive a new key.
-            kept: dict[str, Any] = to_builtins(current) if isinstance(current, Frappe) else {}
-            typed = {key: form[key] for key in ("api_key", "api_secret", "version")}
-            return kept | typed | {"kind": "frappe", "url": form["site"]}
-    return {"kind": form["kind"], "path": form["path"]}
+def _table(form: Form, current: AnyDestination) -> dict[str, Any] | None:
+    if (name := form["kind"]) == NOWHERE.kind:
+        return None
+    with as_settings():
+        typed = {ask.key: form[f"{name}_{ask.key}"] for ask in kind_named(name).asks}
+    # What the form lacks, such as the rules for machines and shifts, must outlive a new key.
+    kept: dict[str, Any] = to_builtins(current) if current.kind == name else {}
+    return kept | typed | {"kind": name}
 
 
 async def _point(visit: Visit) -> None:
     row = _company_row(visit)
-    table = _table(visit, visit.hub.companies[row.id].settings.destination)
-    # An emptied box means all days. An empty request would mean the day that was last given.
-    first_day = visit.form["first_day"] or (row.first_day and EARLIEST_DAY)
-    await visit.do(requests.SetDestination(row.id, table, first_day))
+    table = _table(visit.form, visit.hub.companies[row.id].settings.destination)
+    await visit.do(requests.SetDestination(row.id, table, visit.form["first_day"]))
+
+
+async def _check(visit: Visit) -> None:
+    await visit.do(requests.CheckDestination(_company_row(visit).id))
 
 
 async def _rename(visit: Visit) -> None:
@@ -144,6 +142,7 @@ PAGES = (
         {
             "branch": _add_branch,
             "destination": _point,
+            "check": _check,
             "rename": _rename,
             "resend": _resend,
             "resume": _resume,

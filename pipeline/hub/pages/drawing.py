@@ -8,19 +8,13 @@ from zoneinfo import ZoneInfo, available_timezones
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from punchlog.events import VERSION
+from punchlog.events.brands import BRANDS
 from punchlog.events.failures import PHRASES
 from punchlog.events.fleet import PATHS
 from punchlog.events.protocol import COMMANDS
 from punchlog.events.words import count, duration_text, roughly
 
-BRANDS = {
-    "zkteco": "ZKTeco",
-    "hikvision": "Hikvision",
-    "dahua": "Dahua",
-    "adms": "Other ADMS",
-    "sintech": "Sintech",
-    "file": "USB files only",
-}
+_BRAND_TITLES = {name: brand.title for name, brand in BRANDS.items()}
 
 
 def draw(template: str, **values: object) -> str:
@@ -47,6 +41,14 @@ def _wall(moment: datetime, zone: str) -> str:
         return moment.isoformat()
 
 
+def _brands_with(trait: str, value: str = "") -> str:
+    """For a field that is shown only for some brands."""
+    traits = {name: getattr(brand, trait) for name, brand in BRANDS.items()}
+    return " ".join(
+        ["brand", *(name for name, its in traits.items() if its and value in ("", its))]
+    )
+
+
 @cache
 def _zones() -> list[str]:
     return [*sorted(name for name in available_timezones() if "/" in name), "UTC"]
@@ -69,7 +71,8 @@ def _environment() -> Environment:
         link=link,
         zones=_zones,
         VERSION=VERSION,
-        BRANDS=BRANDS,
+        BRANDS=_BRAND_TITLES,
+        brands_with=_brands_with,
         PATHS=PATHS,
         PHRASES=PHRASES,
         COMMANDS=COMMANDS,

@@ -39,9 +39,14 @@ async def _machines(visit: Visit) -> Response:
         callers=[
             (at, caller)
             for at, caller in reversed(view.own.pc.callers)
-            if caller.advice or not fleet.machine(caller.serial)
+            if caller.advice or not _is_expected(fleet.machines.get(caller.serial))
         ],
     )
+
+
+def _is_expected(row: MachineRow | None) -> bool:
+    """One that is known under another spelling, or by another path, is refused like a stranger."""
+    return bool(row and row.is_active and row.path == "direct")
 
 
 def _pc_choices(visit: Visit, branch: str) -> list[tuple[str, str]]:
@@ -114,6 +119,12 @@ async def _change(visit: Visit) -> None:
         )
 
 
+async def _replace(visit: Visit) -> str:
+    values = {key: visit.form[key] for key in ("serial", "brand")}
+    result = await visit.do(requests.ReplaceMachine(_row(visit).serial, values))
+    return link("/machine", serial=result.data["serial"])
+
+
 async def _retire(visit: Visit) -> None:
     await visit.do(requests.RetireMachine(_row(visit).serial))
 
@@ -149,6 +160,12 @@ PAGES = (
     Page(
         "/machine",
         _machine,
-        {"save": _change, "retire": _retire, "backfill": _backfill, "restore": _restore},
+        {
+            "save": _change,
+            "replace": _replace,
+            "retire": _retire,
+            "backfill": _backfill,
+            "restore": _restore,
+        },
     ),
 )

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from starlette.responses import Response
 
-from punchlog.adapters.destinations.csv_rows import as_text, csv_text
 from punchlog.events.fleet import Connector
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.showing import fingerprint_of
+from punchlog.pipeline.hub.pages.downloads import csv_file
 from punchlog.pipeline.hub.pages.forms import whole_number
 from punchlog.pipeline.hub.pages.lists import filtered, listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit
@@ -79,11 +79,10 @@ async def _codes(visit: Visit) -> str:
 async def _codes_file(visit: Visit) -> Response:
     keys = ("company", "branch", "code", "expires")
     rows = (
-        [*(as_text(each[key]) for key in keys), f"punchlog pair {visit.url} {each['code']}"]
+        [*(each[key] for key in keys), f"punchlog pair {visit.url} {each['code']}"]
         for each in _open_codes(visit)
     )
-    headers = {"content-disposition": 'attachment; filename="pairing-codes.csv"'}
-    return Response(csv_text([(*keys, "command"), *rows]), 200, headers, "text/csv")
+    return csv_file("pairing-codes.csv", (*keys, "command"), rows)
 
 
 async def _confirm(visit: Visit) -> str:

@@ -10,10 +10,11 @@ from starlette.responses import Response
 
 from punchlog.events.fleet import Audited, Connector
 from punchlog.events.protocol import Command, Outcome
-from punchlog.pipeline.hub import history, requests
+from punchlog.pipeline.hub import requests, trails
 from punchlog.pipeline.hub.actions.showing import fingerprint_of, heads_file
 from punchlog.pipeline.hub.connector_api import export_path
 from punchlog.pipeline.hub.pages import pairing
+from punchlog.pipeline.hub.pages.downloads import attachment
 from punchlog.pipeline.hub.pages.fleet import WORDING
 from punchlog.pipeline.hub.pages.lists import filtered, page_of
 from punchlog.pipeline.hub.pages.visit import Page, Visit
@@ -30,6 +31,7 @@ _FIELDS = {
     "find": ("machine",),
     "search": ("further",),
     "resend": ("machine", "first_day", "last_day"),
+    "list_waiting": ("machine",),
     "export": ("machine", "first_day", "last_day", "anonymise"),
 }
 
@@ -55,6 +57,8 @@ class Checked(Struct):
 class Details(Struct):
     found: list[Sighted] = []
     checks: list[Checked] = []
+    # Serial, state, staff number and time.
+    waiting: list[tuple[str, str, str, str]] = []
 
 
 def _details_of(outcome: Outcome) -> Details:
@@ -72,7 +76,7 @@ def _row(visit: Visit) -> Connector:
 async def _pc(visit: Visit) -> Response:
     row = _row(visit)
     wanted = ACTIVITY_LINES_MAX if visit.asked("activity") else ACTIVITY_LINES
-    activity = await history.activity_of(visit.hub, row, wanted)
+    activity = await trails.activity_of(visit.hub, row, wanted)
     view = visit.view
     pc = view.pcs[row.id]
     return visit.show(
@@ -117,15 +121,10 @@ async def _clear_flags(visit: Visit) -> None:
     await visit.do(requests.ClearFlags(_row(visit).id))
 
 
-def _attachment(content: bytes, name: str, media_type: str) -> Response:
-    headers = {"content-disposition": f'attachment; filename="{name}"'}
-    return Response(content, 200, headers, media_type)
-
-
 async def _heads(visit: Visit) -> Response:
     row = _row(visit)
     content = msgspec.json.encode(await heads_file(visit.hub, row))
-    return _attachment(content, f"heads-{row.id}.json", "application/json")
+    return attachment(content, f"heads-{row.id}.json", "application/json")
 
 
 async def _export(visit: Visit) -> Response:
@@ -139,7 +138,7 @@ async def _export(visit: Visit) -> Response:
         raise missing from None
     event = Audited(f"Downloaded an export of {row.name}", by=visit.actor.name, company=row.company)
     await hub.change(lambda fleet: [event])
-    return _attachment(content, f"export-{wanted}.zip", "application/zip")
+    return attachment(content, f"export-{wanted}.zip", "application/zip")
 
 
 async def _commands(visit: Visit) -> Response:

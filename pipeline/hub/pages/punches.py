@@ -43,16 +43,14 @@ async def _search(visit: Visit) -> Response:
     except UsageError as error:
         visit.error, visit.status = str(error), 400
         return visit.show("punches", asked=asked, places=_places(visit), chart=None, suggested=[])
-    machines = {
-        s: row for s, row in visit.hub.fleet.machines.items() if row.company == query.company
-    }
+    machines = {row.serial: row for row in visit.hub.fleet.machines_in(query.company)}
     serials = list(machines) if query.serials is None else query.serials
     return visit.show(
         "punches",
         asked=asked | {"place": asked["place"] or query.company},
         places=_places(visit),
         chart=chart_of(found.per_day),
-        shown=Listing(found.found, skip, min(found.total, ROWS_MAX)),
+        shown=Listing(found.found, skip, min(sum(found.per_day.values()), ROWS_MAX)),
         machines=machines,
         suggested=[machines[each] for each in serials[:SUGGESTED_MACHINES_MAX] if each in machines],
         statuses=STATUSES,

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from msgspec.structs import astuple
 from starlette.responses import Response
 
 from punchlog.events.clock import shifted
@@ -9,12 +10,14 @@ from punchlog.events.failures import UsageError
 from punchlog.events.protocol import Command, Waiting
 from punchlog.events.words import parse_duration
 from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.pages.downloads import csv_file
 from punchlog.pipeline.hub.pages.forms import whole_number
 from punchlog.pipeline.hub.pages.lists import listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit
 from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.hub.access import machine_meant
 from punchlog.stages.hub.connectors import open_commands
-from punchlog.stages.hub.tables import WaitingLine, waiting_lines
+from punchlog.stages.hub.tables import WaitingLine, WaitingPunch, waiting_lines, waiting_punches
 
 _KINDS = {"parked": "retry_parked", "held": "release_held"}
 
@@ -65,4 +68,10 @@ async def _move(visit: Visit) -> None:
         await visit.do(requests.MoveWaiting("", state, chosen, "dismiss" in form, shift))
 
 
-PAGES = (Page("/waiting", _waiting, {"move": _move}),)
+async def _file(visit: Visit) -> Response:
+    row = machine_meant(visit.hub.fleet, visit.actor, visit.asked("machine"))
+    rows = map(astuple, waiting_punches(visit.view, [row]))
+    return csv_file("parked-and-held.csv", WaitingPunch.__struct_fields__, rows)
+
+
+PAGES = (Page("/waiting", _waiting, {"move": _move}), Page("/waiting.csv", _file))

@@ -1,0 +1,147 @@
+"""Machines, one at a time or from a file."""
+
+from collections.abc import Callable
+from typing import IO, Any
+
+import click
+
+from punchlog.events.brands import BRANDS
+from punchlog.pipeline.cli.common import json_option, tell
+from punchlog.pipeline.cli.hub.common import ask, list_command, local_time
+
+Command = Callable[..., None]
+
+_BRAND = click.Choice(list(BRANDS), case_sensitive=False)
+_branch_option = click.option("--branch", help="A name, or Company/Branch.")
+
+
+@click.group()
+def machine() -> None:
+    """Add, change, replace and retire machines."""
+
+
+def _switch(names: str, text: str) -> Callable[[Command], Command]:
+    return click.option(names, default=None, help=text)
+
+
+def _machine_options(command: Command) -> Command:
+    for option in reversed(
+        (
+            click.option("--name", help="What people call it. A new one's default is its serial."),
+            click.option(
+                "--path",
+                type=click.Choice(["read", "relay", "direct"]),
+                help="Read by a PC, through a PC's relay, or sending by itself.",
+            ),
+            click.option("--pc", help="Needed when the branch has several."),
+            click.option("--host", help="Its address in the office."),
+            click.option("--port", type=int, help="Default: the brand's."),
+            click.option("--zone", help="Default: the branch's."),
+            click.option("--username", help="For a brand that has one. Default: admin."),
+            click.option("--password", help="For ZKTeco, the comm key. - asks for it."),
+            click.option("--read-every", type=float, metavar="SECONDS", help="Default: 60."),
+            _switch("--set-clock/--no-set-clock", "Whether a PC may set its clock unasked."),
+            _switch("--udp/--no-udp", "ZKTeco: do not try TCP first."),
+            _switch("--swap-status/--no-swap-status", "ZKTeco: it swaps status and verify."),
+            _switch("--https/--no-https", "For a brand that is read by HTTP."),
+            click.option("--mac", help="Its network card's address."),
+            click.option("--calls-from", help="If it sends by itself: only from this address."),
+            _switch("--shared/--not-shared", "Whether another company's staff use it too."),
+            json_option,
+        )
+    ):
+        command = option(command)
+    return command
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    if values["password"] == "-":
+        values["password"] = click.prompt("Password", hide_input=True, err=True)
+    return {key: value for key, value in values.items() if value is not None}
+
+
+@machine.command("add")
+@click.argument("serial")
+@click.option("--brand", type=_BRAND, required=True, help="What kind of machine it is.")
+@_branch_option
+@_machine_options
+def add_machine(as_json: bool, **values: Any) -> None:
+    """Add a machine. Its PC has it within a minute."""
+    from punchlog.pipeline.hub.requests import SaveMachine
+
+    tell(ask(SaveMachine(_given(values))), as_json)
+
+
+@machine.command("change")
+@click.argument("machine")
+@_branch_option
+@_machine_options
+def change_machine(machine: str, as_json: bool, **values: Any) -> None:
+    """Change a machine."""
+    from punchlog.pipeline.hub.requests import SaveMachine
+
+    tell(ask(SaveMachine(_given(values), machine)), as_json)
+
+
+@machine.command("replace")
+@click.argument("machine")
+@click.argument("serial")
+@click.option("--brand", type=_BRAND, help="If it is not the old one's.")
+@_machine_options
+def replace_machine(machine: str, as_json: bool, **values: Any) -> None:
+    """Retire MACHINE, and put the one with this SERIAL in its place.
+
+    The new one takes its name, its settings, and its Frappe rule and shifts. It starts where the
+    old one was last read, so no punch that was made on it meanwhile is missed.
+    """
+    from punchlog.pipeline.hub.requests import ReplaceMachine
+
+    tell(ask(ReplaceMachine(machine, _given(values))), as_json)
+
+
+@machine.command()
+@click.argument("machine")
+def retire(machine: str) -> None:
+    """Stop reading a machine. Its punches are kept."""
+    from punchlog.pipeline.hub.requests import RetireMachine
+
+    tell(ask(RetireMachine(machine)))
+
+
+machine.add_command(
+    list_command(
+        "machines",
+        "List the machines.",
+        {
+            "Company": "company",
+            "Branch": "branch",
+            "Machine": lambda row: row["name"] + ("" if row["is_active"] else " (retired)"),
+            "Serial": "serial",
+            "Path": "path",
+            "PC": "pc",
+            "Last contact": lambda row: local_time(row["last_contact"]),
+            "Punches": "punches",
+            "Error": "error",
+        },
+    )
+)
+
+
+@click.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--company", default="", help="For a file that has no such column.")
+@click.option("--dry-run", is_flag=True, help="Check it, and change nothing.")
+@json_option
+def import_fleet(file: IO[bytes], company: str, dry_run: bool, as_json: bool) -> None:
+    """Add branches and machines from a CSV file: all of it, or none.
+
+    Its columns are company, branch, zone, name, brand, serial, path, host, port, username,
+    password, mac, calls_from and read_every. Only branch is always needed.
+    """
+    from punchlog.adapters.host.fleet_file import SIZE_MAX
+    from punchlog.pipeline.hub.requests import ImportFleet
+
+    tell(ask(ImportFleet(file.read(SIZE_MAX + 1), company, dry_run)), as_json)
+
+
+COMMANDS = (machine, import_fleet)

@@ -1,0 +1,124 @@
+"""Companies, their destinations, and their branches."""
+
+from typing import IO
+
+import click
+
+from punchlog.pipeline.cli.common import day, json_option, tell
+from punchlog.pipeline.cli.hub.common import ask, company_option, list_command
+
+
+@click.group()
+def company() -> None:
+    """Add companies, and choose where their punches go."""
+
+
+@company.command("add")
+@click.argument("name")
+@json_option
+def add_company(name: str, as_json: bool) -> None:
+    """Add a company."""
+    from punchlog.pipeline.hub.requests import SaveCompany
+
+    tell(ask(SaveCompany(name)), as_json)
+
+
+@company.command()
+@click.argument("company")
+@click.argument("name")
+def rename(company: str, name: str) -> None:
+    """Give a company another name."""
+    from punchlog.pipeline.hub.requests import SaveCompany
+
+    tell(ask(SaveCompany(name, company)))
+
+
+@company.command()
+@click.argument("company")
+@click.argument("file", type=click.File("rb"), required=False)
+@click.option("--none", is_flag=True, help="Keep its punches on the hub only.")
+@click.option(
+    "--from", "first_day", type=day, metavar="DATE", help="Leave earlier punches on the hub."
+)
+def destination(company: str, file: IO[bytes] | None, none: bool, first_day: str | None) -> None:
+    """Send a company's punches to the [destination] in a TOML file, as in punchlog.toml.
+
+    It gets all the punches that have gone nowhere yet. FILE may be - for standard input.
+    """
+    import tomllib
+
+    from punchlog.adapters.host.settings_file import SIZE_MAX, decode_settings, parse_settings
+    from punchlog.events.failures import UsageError
+    from punchlog.pipeline.hub.requests import SetDestination
+
+    if bool(file) == none:
+        raise click.UsageError("Give a FILE, or --none.")
+    table = None
+    if file:
+        try:
+            text = decode_settings(file.read(SIZE_MAX + 1))
+            parse_settings(text)
+        except UsageError as error:
+            raise UsageError(str(error).replace("punchlog.toml", file.name)) from None
+        table = tomllib.loads(text).get("destination")
+        if table is None:
+            raise UsageError(f"{file.name} has no [destination].")
+    tell(ask(SetDestination(company, table, first_day)))
+
+
+@company.command()
+@click.argument("company", default="")
+def check(company: str) -> None:
+    """Try a company's destination and its keys. It sends no punch."""
+    from punchlog.pipeline.hub.requests import CheckDestination
+
+    tell(ask(CheckDestination(company)))
+
+
+company.add_command(
+    list_command(
+        "companies",
+        "List the companies.",
+        {"Company": "name", "Destination": "destination", "Folder": "folder"},
+    )
+)
+
+
+@click.group()
+def branch() -> None:
+    """Add a company's offices."""
+
+
+@branch.command("add")
+@click.argument("name")
+@company_option
+@click.option("--zone", required=True, help="Its time zone, such as Asia/Kolkata.")
+@json_option
+def add_branch(name: str, company: str, zone: str, as_json: bool) -> None:
+    """Add a branch."""
+    from punchlog.pipeline.hub.requests import SaveBranch
+
+    tell(ask(SaveBranch(name, zone, company)), as_json)
+
+
+@branch.command("change")
+@click.argument("branch")
+@click.option("--name", default="", help="Its new name.")
+@click.option("--zone", default="", help="For the machines that are added from now on.")
+def change_branch(branch: str, name: str, zone: str) -> None:
+    """Change a branch."""
+    from punchlog.pipeline.hub.requests import SaveBranch
+
+    tell(ask(SaveBranch(name, zone, branch=branch)))
+
+
+branch.add_command(
+    list_command(
+        "branches",
+        "List the branches.",
+        {"Company": "company", "Branch": "name", "Zone": "zone", "Id": "id"},
+    )
+)
+
+
+COMMANDS = (company, branch)

@@ -1,0 +1,101 @@
+"""Where a company's punches go."""
+
+import re
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from punchlog.adapters.destinations.frappe.settings import check_rules_name_machines
+from punchlog.adapters.destinations.registry import open_destination, parse_destination
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import Company, CompanySaved
+from punchlog.events.frappe import Frappe
+from punchlog.events.settings import Chosen, CsvFile
+from punchlog.events.words import count
+from punchlog.pipeline.actions.requests import Result
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.typed import as_settings
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub.access import (
+    Actor,
+    company_meant,
+)
+from punchlog.stages.hub.connectors import check_days
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.frappe_rules import by_serial
+
+CHECK_SECONDS = 20
+
+
+async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestination) -> Result:
+    # A destination is a place that the hub writes to or calls, with the hub's own rights.
+    actor.must_run_the_hub()
+    check_days(request.first_day or "", "")
+    old = company_meant(hub.fleet, actor, request.company)
+    destination = None if request.table is None else _checked(hub, actor, old, request.table)
+    name = hub.new_id("secret") if destination else ""
+
+    def save(fleet: Fleet) -> list[CompanySaved]:
+        label = destination.label if destination else ""
+        row = replace(fleet.companies[old.id], destination=label, secret=name)
+        if request.first_day is not None:
+            row = replace(row, first_day=request.first_day)
+        return [CompanySaved(row, "destination", by=actor.name, company=row.id)]
+
+    secrets = {name: msgspec.json.encode(destination).decode()} if destination else {}
+    kept = hub.companies[old.id].kept_count()
+    [saved] = await hub.change(save, secrets)
+    result = Result([f"{saved.told('')}."])
+    if destination and kept:
+        some = f"those from {day} on, of " if (day := saved.row.first_day) else ""
+        result.lines.append(f"It will get {some}the {count(kept)} that only the hub has had.")
+    return result
+
+
+async def check_destination(hub: Hub, actor: Actor, request: requests.CheckDestination) -> Result:
+    actor.must_run_the_hub()
+    row = company_meant(hub.fleet, actor, request.company)
+    if not row.secret:
+        raise UsageError(f"{row.name} has no destination, so its punches stay on the hub.")
+    app, world = hub.companies[row.id], hub.world
+    # One of its own: the sender's may be busy with a backlog for minutes.
+    destination = open_destination(
+        app.settings.destination, app.folder, world.disk, world.network, app.time
+    )
+    try:
+        with anyio.move_on_after(CHECK_SECONDS):
+            await destination.check_access()
+            return Result([f"The hub can reach {row.destination}, and is let in."])
+    finally:
+        await destination.close()
+    return Result(problems=[f"{row.destination} gave no answer in {CHECK_SECONDS} s."])
+
+
+def _checked(hub: Hub, actor: Actor, company: Company, table: dict[str, object]) -> Chosen:
+    with as_settings():
+        destination = parse_destination(table)
+        if isinstance(destination, Frappe):
+            rows = hub.fleet.machines_in(company.id)
+            destination = by_serial(destination, rows)
+            check_rules_name_machines(destination, {row.serial: row.name for row in rows})
+    if isinstance(destination, CsvFile):
+        _check_file(hub, actor, company, destination.path)
+    return destination
+
+
+def _check_file(hub: Hub, actor: Actor, company: Company, typed: str) -> None:
+    if not (actor.is_local or re.fullmatch(r"\w[\w .-]{0,60}\.csv", typed)):
+        raise UsageError(
+            "From a page, the file can only be a name such as punches.csv, in the company's "
+            "folder on the hub. For another place, use `punchlog hub company destination`."
+        )
+    path = hub.companies[company.id].folder.root / typed
+    for key, app in hub.companies.items():
+        other = app.settings.destination
+        if (
+            key != company.id
+            and isinstance(other, CsvFile)
+            and app.folder.root / other.path == path
+        ):
+            raise UsageError(f"{hub.fleet.companies[key].name} writes to that file already.")

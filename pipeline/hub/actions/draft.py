@@ -1,0 +1,199 @@
+"""Turns what was typed about machines into their rows."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from ipaddress import ip_address
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from punchlog.adapters.host.settings_file import parse_machine
+from punchlog.events.brands import PULLED_BRANDS
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import PATHS, Branch, MachinePath, MachineRow, MachineSaved
+from punchlog.events.settings import Machine
+from punchlog.pipeline.hub.actions.typed import as_settings
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub.access import (
+    Actor,
+    checked_name,
+    connector_meant,
+)
+from punchlog.stages.hub.fleet import machine_key
+from punchlog.stages.hub.machines import TUNING, check_row, paths_of, saved
+
+_HUB_KEYS = ("path", "pc", "branch", "mac", "calls_from", "shared")
+_ROW_KEYS = ("serial", "brand", "name", "zone", "host", "port", "username", *TUNING)
+# What a replacement keeps, even if it is of another brand.
+_PLACE_KEYS = ("name", "zone", "host", "calls_from")
+_TEXT_LENGTH_MAX = 200
+
+
+class Draft:
+    """The machines of one atomic step, each checked against the fleet and against the others."""
+
+    def __init__(self, hub: Hub, actor: Actor, secrets: dict[str, str]) -> None:
+        self._hub = hub
+        self._actor = actor
+        self._secrets = secrets
+        self._now: datetime = hub.now()
+        self._keys: set[str] = set()
+        rows = hub.fleet.machines.values()
+        self._names = {(r.branch, r.name.casefold()): r.serial for r in rows if r.is_active}
+        self._pcs: dict[str, list[str]] = {}
+        for pc in hub.fleet.connectors.values():
+            if pc.standing == "confirmed":
+                self._pcs.setdefault(pc.branch, []).append(pc.id)
+        self.events: list[MachineSaved] = []
+
+    def known(self, values: Mapping[str, Any]) -> MachineRow | None:
+        if "brand" not in values and (row := self._hub.fleet.machine(values.get("serial", ""))):
+            return row
+        machine = _parsed(values)
+        serial = self._hub.fleet.serials.get(machine_key(machine.brand, machine.serial))
+        return (
+            self._hub.fleet.machines[serial] if serial else self._hub.fleet.machine(machine.serial)
+        )
+
+    def add(
+        self,
+        branch: Branch,
+        values: Mapping[str, Any],
+        *,
+        is_chosen: bool,
+        since: datetime | None = None,
+    ) -> MachineRow:
+        old = self.known(values)
+        if old and old.is_active:
+            is_seen = self._actor.sees(old.company)
+            place = self._hub.fleet.place(old.branch) if is_seen else "another company"
+            raise UsageError(f"The machine {old.serial} is in {place} already.")
+        serial = {"serial": old.serial} if old else {}
+        row = self._row(None, branch, {"zone": branch.zone, **values, **serial}, is_chosen)
+        if old:
+            row = replace(row, former=old.former)
+            since = since or (old.since if old.company == row.company else None)
+        return self._save(old, replace(row, since=since))
+
+    def succeed(self, old: MachineRow, values: Mapping[str, Any], since: datetime) -> None:
+        """Retires `old`, and adds a machine that is like it in all that `values` does not say."""
+        if old.replaced_by:
+            raise UsageError(f"{old.serial} was replaced already, by {old.replaced_by}.")
+        kept: dict[str, Any] = {key: getattr(old, key) for key in _PLACE_KEYS}
+        kept["shared"] = old.is_shared
+        if old.connector in self._pcs.get(old.branch, ()):
+            kept["pc"] = old.connector
+        if values.get("brand", old.brand) == old.brand:
+            kept |= {key: getattr(old, key) for key in (*_ROW_KEYS, "path")}
+            _check_password_stays(old, values)
+            kept["password"] = self._hub.vault.get(old.secret)
+        if old.is_active:
+            self._names.pop((old.branch, old.name.casefold()), None)
+        branch = self._hub.fleet.branches[old.branch]
+        row = self.add(branch, kept | dict(values), is_chosen=old.is_path_chosen, since=since)
+        retired = replace(old, is_active=False, secret="", replaced_by=row.serial)
+        self.events[:0] = saved(old, retired, self._actor.name, self._now)
+
+    def change(
+        self, old: MachineRow, branch: Branch, values: Mapping[str, Any], *, is_chosen: bool
+    ) -> MachineRow:
+        if branch.company != old.company:
+            raise UsageError("To move a machine to another company, retire it and add it there.")
+        if not old.is_active:
+            raise UsageError(f"{old.name} is retired. To use it again, add it again.")
+        kept = {key: getattr(old, key) for key in _ROW_KEYS}
+        if branch.id != old.branch:
+            kept["zone"] = branch.zone
+        row = self._row(old, branch, {**kept, **values, "serial": old.serial}, is_chosen)
+        _check_password_stays(old, {**values, "host": row.host})
+        if machine_key(row.brand, row.serial) != machine_key(old.brand, old.serial):
+            raise UsageError("That brand has other serials, so it is another machine. Replace it.")
+        return self._save(old, row)
+
+    def _save(self, old: MachineRow | None, row: MachineRow) -> MachineRow:
+        if (key := machine_key(row.brand, row.serial)) in self._keys:
+            raise UsageError(f"The machine {row.serial} is there twice.")
+        check_row(self._hub.fleet, row)
+        if self._names.setdefault((row.branch, row.name.casefold()), row.serial) != row.serial:
+            raise UsageError(f"Its branch has a machine called {row.name} already.")
+        self._keys.add(key)
+        self.events += saved(old, row, self._actor.name, self._now)
+        return row
+
+    def _row(
+        self, old: MachineRow | None, branch: Branch, values: Mapping[str, Any], is_chosen: bool
+    ) -> MachineRow:
+        machine = _parsed(values)
+        path = str(values.get("path") or "").strip().lower()
+        if path and path not in PATHS:
+            raise UsageError(f"The path must be one of {', '.join(PATHS)}.")
+        blank = MachineRow(
+            serial="", company="", branch="", name="", brand="file", zone="", path="read"
+        )
+        base = old or replace(blank, path=paths_of(machine.brand)[0])
+        row = replace(
+            base,
+            company=branch.company,
+            branch=branch.id,
+            **{key: getattr(machine, key) for key in _ROW_KEYS},
+        )
+        changes: dict[str, Any] = {
+            "name": checked_name(machine.name, "a machine"),
+            "zone": machine.zone or branch.zone,
+            "path": cast(MachinePath, path or base.path),
+            "is_path_chosen": base.is_path_chosen or (is_chosen and bool(path)),
+            "is_active": True,
+            "connector": self._pc(base, branch, values),
+            "is_shared": bool(values.get("shared", base.is_shared)),
+            "mac": _mac(values.get("mac", base.mac)),
+            "calls_from": _address(values.get("calls_from", base.calls_from)),
+        }
+        if "password" in values and machine.password != self._hub.vault.get(base.secret):
+            changes["secret"] = self._hub.new_id("secret") if machine.password else ""
+            self._secrets[changes["secret"]] = machine.password
+        return replace(row, **changes)
+
+    def _pc(self, old: MachineRow, branch: Branch, values: Mapping[str, Any]) -> str:
+        pcs = self._pcs.get(branch.id, [])
+        if values.get("pc"):
+            pc = connector_meant(self._hub.fleet, self._actor, values["pc"])
+            if pc.standing != "confirmed":
+                raise UsageError(f"{pc.name} is {pc.standing}, so it can have no machine.")
+            return pc.id
+        if old.connector in pcs:
+            return old.connector
+        if len(pcs) > 1 and values.get("path", old.path) != "direct":
+            raise UsageError(f"{branch.name} has {len(pcs)} PCs. Say which is to have the machine.")
+        return pcs[0] if pcs else ""
+
+
+def _check_password_stays(old: MachineRow, values: Mapping[str, Any]) -> None:
+    """Else whoever may change a machine could have its password sent to them."""
+    if old.secret and values.get("host", "") not in ("", old.host) and "password" not in values:
+        raise UsageError("Give its password again. The stored one goes to no new address.")
+
+
+def _parsed(values: Mapping[str, Any]) -> Machine:
+    table = {key: value for key, value in values.items() if key not in _HUB_KEYS}
+    if any(isinstance(value, str) and len(value) > _TEXT_LENGTH_MAX for value in values.values()):
+        raise UsageError(f"No value of a machine is longer than {_TEXT_LENGTH_MAX} characters.")
+    # Its address may be left for a search, or an old agent's settings, to give.
+    brand = str(table.get("brand", "")).strip().lower()
+    lacks_host = brand in PULLED_BRANDS and not table.get("host")
+    with as_settings():
+        machine = parse_machine(table | ({"host": "unknown"} if lacks_host else {}), "the machine")
+    return replace(machine, host="") if lacks_host else machine
+
+
+def _mac(typed: str) -> str:
+    try:
+        return typed and parse_machine({"brand": "sintech", "serial": typed}, "").serial
+    except UsageError:
+        raise UsageError("The MAC must be like 02:00:00:11:22:33.") from None
+
+
+def _address(typed: str) -> str:
+    try:
+        return typed and str(ip_address(typed.strip()))
+    except ValueError:
+        raise UsageError("The address that it calls from must be an IP address.") from None

@@ -1,0 +1,63 @@
+"""Moves punches that are on the hub into a company's queue, or out of it."""
+
+from msgspec.structs import replace
+
+from punchlog.events.clock import wall_text
+from punchlog.events.failures import UsageError
+from punchlog.events.fleet import Audited, Company
+from punchlog.pipeline.actions import moving
+from punchlog.pipeline.actions.requests import Move, Resend, Result, unwatched
+from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.decisions.history import ask_for_older
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.hub.access import (
+    Actor,
+    NotFound,
+    company_meant,
+    machine_meant,
+)
+from punchlog.stages.hub.connectors import check_days
+
+
+def _selected(hub: Hub, actor: Actor, typed: str, chosen: Selection) -> tuple[Company, Selection]:
+    check_days(chosen.first_day, chosen.last_day)
+    if not chosen.serial:
+        return company_meant(hub.fleet, actor, typed), chosen
+    row = machine_meant(hub.fleet, actor, chosen.serial)
+    if typed and company_meant(hub.fleet, actor, typed).id != row.company:
+        raise NotFound(f"{row.name} is not that company's.")
+    return hub.fleet.companies[row.company], replace(chosen, serial=row.serial)
+
+
+async def _audited(hub: Hub, actor: Actor, company: Company, result: Result) -> Result:
+    text = f"On the hub, for {company.name}: {result.lines[0].rstrip('.')}"
+    await hub.change(lambda fleet: [Audited(text, by=actor.name, company=company.id)])
+    return result
+
+
+async def move_waiting(hub: Hub, actor: Actor, request: requests.MoveWaiting) -> Result:
+    company, chosen = _selected(hub, actor, request.company, request.selection)
+    move = Move(request.state, chosen, request.dismiss, request.shift, by=actor.name)
+    result = await moving.move(hub.companies[company.id], move, unwatched)
+    return await _audited(hub, actor, company, result)
+
+
+async def send_on(hub: Hub, actor: Actor, request: requests.SendOn) -> Result:
+    company, chosen = _selected(hub, actor, request.company, request.selection)
+    app = hub.companies[company.id]
+    if not chosen.first_day:
+        raise UsageError("Say from which day.")
+    if request.what == "resend":
+        result = await moving.resend(app, Resend(chosen, by=actor.name), unwatched)
+        return await _audited(hub, actor, company, result)
+    if not chosen.serial or hub.fleet.machines[chosen.serial].path != "direct":
+        raise UsageError("Name a machine that sends by itself. Any other is asked through its PC.")
+    today = wall_text(hub.now(), hub.fleet.machines[chosen.serial].zone)[:10]
+    days = chosen.first_day, chosen.last_day or today
+    await app.log_of(chosen.serial).decide(
+        lambda state, now: ask_for_older(state, days, actor.name)
+    )
+    app.sender.wake()
+    result = Result([f"Asked {chosen.serial} for its punches from {days[0]} to {days[1]}."])
+    return await _audited(hub, actor, company, result)

@@ -1,0 +1,46 @@
+"""Takes in a PC's heartbeat: its news and heads, and how far each of its machines is delivered."""
+
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from punchlog.events.failures import StorageError
+from punchlog.events.fleet import Connector
+from punchlog.events.protocol import Beat, BeatAnswer
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub import beats
+from punchlog.stages.hub.attention import SILENT_AFTER
+from punchlog.stages.hub.machines import list_version
+
+
+async def hear(hub: Hub, row: Connector, sent: Beat, signed_at: float) -> BeatAnswer:
+    """Raises `StorageError`."""
+    pc = await hub.pc(row)
+    async with pc.lock:
+        held = pc.beat.logs if pc.beat else []
+        # One that was overtaken on the way would show a log going backwards.
+        if is_latest := signed_at >= min(pc.beat_signed, hub.now().timestamp()):
+            heads, flags = beats.follow_heads(held, sent.logs)
+            beat = replace(sent, activity=[], logs=heads)
+        else:
+            beat, heads, flags = pc.beat or sent, held, []
+        await pc.log.change(
+            lambda state, now: beats.to_log(state.reports, beat, sent.activity, flags, now.utc)
+        )
+        if not (pc.reporting_since and pc.seen_at) or hub.now() - pc.seen_at > SILENT_AFTER:
+            pc.reporting_since = hub.now()
+        pc.beat, pc.seen_at = beat, hub.now()
+        if is_latest:
+            pc.beat_signed = signed_at
+            await _take_vouchers(hub, row, beat)
+    return BeatAnswer(list_version(hub.fleet, row), heads)
+
+
+async def _take_vouchers(hub: Hub, pc: Connector, beat: Beat) -> None:
+    view, unfinished = hub.view_of(pc), beats.unfinished_successors(hub.fleet, pc.id, beat)
+    for row in hub.fleet.machines_of(pc.id):
+        if (health := view.health_of(row)) and health.complete_to and row.serial not in unfinished:
+            log = hub.companies[row.company].log_of(row.serial)
+            with suppress(StorageError):
+                await log.change(partial(beats.vouch, health.complete_to, pc.id))

@@ -1,0 +1,16 @@
+"""Answers that a browser saves as files."""
+
+from collections.abc import Iterable, Sequence
+
+from starlette.responses import Response
+
+from punchlog.adapters.destinations.csv_rows import as_text, csv_text
+
+
+def attachment(content: bytes | str, name: str, media_type: str) -> Response:
+    headers = {"content-disposition": f'attachment; filename="{name}"'}
+    return Response(content, 200, headers, media_type)
+
+
+def csv_file(name: str, headings: Sequence[str], rows: Iterable[Iterable[str]]) -> Response:
+    return attachment(csv_text([headings, *(map(as_text, row) for row in rows)]), name, "text/csv")

@@ -1,0 +1,56 @@
+"""A company's punches as a CSV file. A command loads this too, so it imports little."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from punchlog.adapters.destinations.csv_rows import COLUMNS, as_text, cells, csv_text
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.events.delivery import public_punches
+from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.views.register import Row
+
+HEADINGS = csv_text([(*COLUMNS, "branch", "machine_name")]).encode()
+# A few milliseconds of work, after which the PCs get their turns.
+ROWS_AT_ONCE = 500
+
+
+class Source(Struct, frozen=True):
+    serial: str
+    # Both are empty for a machine that the company no longer has.
+    branch: str
+    name: str
+
+
+class PunchFile(Struct, frozen=True):
+    # The company's.
+    folder: str
+    sources: list[Source]
+    days: Selection
+    staff: str
+
+    def parts(self, source: Source, zone: str, rows: list[Row]) -> Iterator[bytes]:
+        """Punches that are held or dismissed are not for payroll, and are left out."""
+        tail = as_text(source.branch), as_text(source.name)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            punches = [
+                punch
+                for _, punch, state in rows[start : start + ROWS_AT_ONCE]
+                if state not in ("held", "dismissed") and self.staff in ("", punch.staff)
+            ]
+            public = public_punches(source.serial, zone, punches)
+            yield csv_text((*cells(source.serial, each), *tail) for each in public).encode()
+
+    def read(self) -> Iterator[bytes]:
+        """Straight from the logs, beside a hub that may be running."""
+        yield HEADINGS
+        keeps = Keeps(self.days, index=bool(self.staff))
+        for source in self.sources:
+            log = Replica(SystemDisk(), DataFolder(Path(self.folder)), source.serial, keeps)
+            log.load()
+            for month in log.months(self.days, self.staff):
+                rows = log.month_rows(month, self.days, self.staff)
+                yield from self.parts(source, log.state.profile.zone, rows)

@@ -1,0 +1,95 @@
+"""Reads the hub's logs backwards: the audit trail, a PC's activity, and its heads."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+
+from msgspec import Struct
+
+from punchlog.events.facts import type_name
+from punchlog.events.fleet import Change, Connector
+from punchlog.events.line import Line
+from punchlog.events.protocol import ActivityLine, HeldHead
+from punchlog.events.reports import ActivityReceived, LogFlagged, PcReported
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub.access import Actor
+
+# One look goes back this far at most, which is some years of an ordinary log.
+SEGMENTS_A_LOOK = 16
+
+
+class AuditLine(Struct):
+    line: int
+    at: datetime
+    by: str
+    company: str
+    text: str
+
+
+class Trail(Struct):
+    # The latest first.
+    audit: list[AuditLine]
+    # Pass it as `before` to go on. 0 at the end.
+    older: int
+
+
+async def audit_trail(hub: Hub, actor: Actor, before: int = 0, count_max: int = 100) -> Trail:
+    mark = f'"company":"{actor.company}"' if actor.company else '"by":"'
+
+    def read(lines: Iterator[Line]) -> list[AuditLine]:
+        audited = (
+            AuditLine(line.n, line.at, event.by, event.company, event.told(""))
+            for line in lines
+            if isinstance(event := line.event, Change) and actor.company in ("", event.company)
+        )
+        return list(islice(audited, count_max + 1))
+
+    found, unread = await hub.own.pc.look_back([mark], read, before, SEGMENTS_A_LOOK)
+    for each in found:
+        each.company = row.name if (row := hub.fleet.companies.get(each.company)) else ""
+    return Trail(found[:count_max], found[count_max - 1].line if found[count_max:] else unread)
+
+
+async def activity_of(hub: Hub, pc: Connector, count_max: int = 100) -> list[ActivityLine]:
+    """The latest first."""
+
+    def activity(lines: Iterator[Line]) -> Iterator[ActivityLine]:
+        for line in lines:
+            if isinstance(event := line.event, ActivityReceived):
+                yield from reversed(event.lines)
+            elif isinstance(event, LogFlagged):
+                yield ActivityLine(line.at, event.told(""), event.machine or None)
+
+    found, _ = await hub.own.log_of(pc.id).look_back(
+        [type_name(ActivityReceived), type_name(LogFlagged)],
+        lambda lines: list(islice(activity(lines), count_max)),
+        segments_max=SEGMENTS_A_LOOK,
+    )
+    return found
+
+
+async def heads_of(hub: Hub, pc: Connector) -> list[HeldHead]:
+    """Every head that is on record, and the latest. Those from before a fork are there too."""
+    view = hub.view_of(pc)
+
+    def read(lines: Iterator[Line]) -> list[HeldHead]:
+        # Read backwards, so each ends with the first time that it was seen.
+        logs: dict[str, dict[tuple[int, str], datetime]] = {}
+        if view.beat and view.seen_at:
+            logs = {head.machine: {(head.line, head.sum): view.seen_at} for head in view.beat.logs}
+        for line in lines:
+            if isinstance(event := line.event, PcReported):
+                for head in event.beat.logs:
+                    logs.setdefault(head.machine, {})[head.line, head.sum] = line.at
+            elif isinstance(event, LogFlagged):
+                logs.setdefault(event.machine, {})[event.held.line, event.held.sum] = line.at
+        return [
+            HeldHead(machine, number, its_sum, at)
+            for machine in sorted(logs)
+            for (number, its_sum), at in sorted(logs[machine].items())
+            if number
+        ]
+
+    marks = [type_name(PcReported), type_name(LogFlagged)]
+    heads, _ = await hub.own.log_of(pc.id).look_back(marks, read)
+    return heads

@@ -1,0 +1,500 @@
+"""Calls a running hub in every way that people, PCs, machines and programs do, and times each."""
+
+import re
+import socket
+import subprocess
+import threading
+import time
+from base64 import b64encode
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from itertools import count
+from random import Random
+from statistics import median
+
+import anyio
+import httpx
+import orjson
+from starlette.routing import Match
+
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.adapters.simulators import sintech
+from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.pipeline.app import World
+from punchlog.pipeline.cli.hub import hub as hub_commands
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.pages.site import PAGES
+from punchlog.pipeline.hub.service import HubService
+from tests.bench.fleet_load import LightPc
+from tests.bench.hub_history import COMPANY, PEOPLE_A_BRANCH, QUIET_COMPANY
+from tests.bench.measuring import SEED
+from tests.support.cli import SECRET
+
+RUNS = 5
+ENDPOINT_MS, PAGE_MS, COMMAND_MS = 100, 250, 500
+# For what takes as long as its output is, or is slow on purpose, as a password's hash is.
+NO_TARGET = None
+PROBE_SECONDS = 0.02
+MAC = "02:00:00:00:00:01"
+
+
+@dataclass
+class Timing:
+    ms: float
+    at_most: float | None
+    # The longest that a PC waited for an answer meanwhile.
+    pc_wait_ms: float
+
+
+def _leaves(group, path=()):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from _leaves(command, (*path, name))
+        else:
+            yield (*path, name)
+
+
+async def _routes(root):
+    """But for the last, which takes any path."""
+    return HubService(Hub(DataFolder(root), World()), "").application.routes[:-1]
+
+
+class Stopwatch:
+    """Times calls, and knows which routes, forms and commands it has yet to see."""
+
+    def __init__(self, hub, probing_pc):
+        self.hub, self.timings = hub, {}
+        self._pc, self._waits, self._is_timing = probing_pc, [], False
+        self._routes = anyio.run(_routes, hub.punchlog.root / "none")
+        self.untimed = {
+            *((m, r.path) for r in self._routes for m in (r.methods or {"POST"}) - {"HEAD"}),
+            *((page.path, action) for page in PAGES for action in page.actions),
+            *_leaves(hub_commands),
+        }
+
+    def client(self, **options):
+        hooks = {"request": [self._note]}
+        return httpx.Client(
+            base_url=self.hub.url, event_hooks=hooks, timeout=300, trust_env=False, **options
+        )
+
+    def _note(self, request):
+        scope = {"type": "http", "method": request.method, "path": request.url.path}
+        for route in self._routes if self._is_timing else ():
+            if route.matches(scope)[0] == Match.FULL:
+                action = re.search(rb'(?:^do=|"do"\s+)(\w+)', request.read()[:500])
+                self.untimed -= {(request.method, route.path)}
+                self.untimed -= {(route.path, action and action[1].decode())}
+
+    def time(self, name, at_most, call, runs=RUNS):
+        """Keeps the median, and returns the last result."""
+        seconds, waits, self._is_timing = [], [], True
+        for _ in range(runs):
+            first, began = len(self._waits), time.perf_counter()
+            result = call()
+            seconds.append(time.perf_counter() - began)
+            time.sleep(PROBE_SECONDS)
+            waits.append(max(self._waits[first:], default=0))
+        self._is_timing = False
+        self.timings[name] = Timing(1000 * median(seconds), at_most, 1000 * median(waits))
+        return result
+
+    def command(self, line, *more, expected="", at_most=COMMAND_MS, runs=1, name=""):
+        """`more` are arguments that have spaces in them, or differ from hub to hub."""
+        words = tuple(line.split())
+        command = self.hub.punchlog.command("hub", *words, *more)
+        name = f"hub {line}{name and ', '}{name}"
+        done = self.time(name, at_most, lambda: subprocess.run(command, capture_output=True), runs)
+        assert done.returncode == 0 or (done.returncode, words[0]) == (1, "status"), done.stderr
+        assert expected.encode() in done.stdout + done.stderr, (line, done.stdout, done.stderr)
+        self.untimed -= {words[:1], words[:2]}
+        return done.stdout
+
+    @contextmanager
+    def probing(self):
+        """One PC asks for its commands fifty times a second."""
+        stop = threading.Event()
+
+        def probe():
+            with socket.create_connection(("127.0.0.1", int(self.hub.port))) as connection:
+                while not stop.wait(PROBE_SECONDS):
+                    request, began = self._pc.request("GET", "/v1/commands"), time.perf_counter()
+                    connection.sendall(request)
+                    answer = connection.recv(65536)
+                    while not answer.endswith(b"}"):
+                        answer += connection.recv(65536)
+                    self._waits.append(time.perf_counter() - began)
+
+        thread = threading.Thread(target=probe)
+        thread.start()
+        try:
+            yield
+            assert thread.is_alive()
+        finally:
+            stop.set()
+            thread.join()
+
+
+def _ok(answer, expected="", status=200):
+    assert answer.status_code == status, (answer.url, answer.status_code, answer.text[-1500:])
+    assert expected.encode() in answer.content, (answer.url, expected, answer.text[-1500:])
+    return answer
+
+
+class Tour:
+    """Reads first, while the hub is as its history left it, and then changes things."""
+
+    def __init__(self, hub, history, pcs, payroll, ports):
+        self.watch = Stopwatch(hub, pcs[-1])
+        self.hub, self.history, self.pcs, self.payroll = hub, history, pcs, payroll
+        self.adms_port, self.sintech_port = ports
+        self.pc, self.serial = pcs[0], pcs[0].serials[0]
+        self.staff = str(1000 + Random(SEED).randrange(PEOPLE_A_BRANCH))
+        last = history.last_day
+        self.all_days = {"from": str(last - timedelta(history.days - 1)), "to": str(last)}
+        self.month = {"from": str(last - timedelta(min(history.days, 30) - 1)), "to": str(last)}
+        self.today = str(datetime.now(UTC).date())
+        self.company = hub.json("company", "list", "--company", COMPANY)["companies"][0]["id"]
+        self.branch = hub.json("branch", "list", "--company", COMPANY)["branches"][0]["id"]
+        self._numbers = count(1)
+
+    def run(self):
+        watch = self.watch
+        with watch.client() as self.browser, watch.client() as self.program, watch.probing():
+            self._report_in()
+            self._sign_in()
+            self._pages()
+            self._searches()
+            self._read_api()
+            self._lists()
+            self._protocol()
+            self._handover()
+            self._machines_that_send()
+            self._forms()
+            self._changes()
+
+    # PCs
+
+    def _signed(self, pc, method, path, message=b"", expected=""):
+        body = message if isinstance(message, bytes) else orjson.dumps(message)
+        headers = pc.headers(method, path, body)
+        return _ok(self.program.request(method, path, headers=headers, content=body), expected)
+
+    def _report_in(self):
+        """One PC in ten stays silent, and one holds punches."""
+        held = {"state": "held", "reason": "clock", "count": 3, "first": "2000", "last": "2000"}
+        for number, pc in enumerate(self.pcs):
+            if number % 10 != 2:
+                waiting = [held | {"machine": pc.serials[0]}] * (number % 10 == 1)
+                self._signed(pc, "POST", "/v1/heartbeat", pc.beat(waiting=waiting))
+
+    def _endpoint(self, method, path, message=b"", expected="", *, name="", runs=RUNS):
+        def call():
+            body = message() if callable(message) else message
+            return self._signed(self.pc, method, path, body, expected)
+
+        self.watch.time(name or f"{method} {path}", ENDPOINT_MS, call, runs)
+
+    def _newcomer(self):
+        pc = LightPc(10**6 + next(self._numbers))
+        code = self.hub.json("code", self.branch)["codes"][0]["code"]
+        key = b64encode(pc.key.public_key().public_bytes_raw()).decode()
+        asking = {"code": code, "public_key": key}
+        return lambda: self._signed(pc, "POST", "/v1/pair", asking).json()["connector"]
+
+    def _protocol(self):
+        pc, watch, now = self.pc, self.watch, datetime.now(UTC)
+
+        def upload(day, size):
+            start = datetime.fromisoformat(day) + timedelta(minutes=5 * next(self._numbers))
+            return pc.upload([(start + timedelta(seconds=n)).isoformat() for n in range(size)])
+
+        def beat():
+            pc.activity.append({"at": now, "text": f"Line {next(self._numbers)}"})
+            return pc.beat()
+
+        watch.time("GET /v1/time", ENDPOINT_MS, lambda: _ok(self.program.get("/v1/time"), "time"))
+        watch.time("POST /v1/pair", ENDPOINT_MS, self._newcomer(), runs=1)
+        self._endpoint("GET", "/v1/commands", expected="commands")
+        self._endpoint("GET", "/v1/machines", expected=self.serial)
+        self._endpoint("POST", "/v1/heartbeat", beat, "list_version")
+        for day, size, name in (
+            (self.today, 3, "3 of today"),
+            (self.all_days["from"], 200, "200 of the first day"),
+        ):
+            self._endpoint(
+                "POST",
+                "/v1/punches",
+                lambda day=day, size=size: upload(day, size),
+                f'"new":{size}',
+                name=f"POST /v1/punches, {name}",
+            )
+        offer = {"machines": [{"serial": "OFFERED1", "brand": "adms", "zone": "UTC"}]}
+        self._endpoint("POST", "/v1/machines", offer, "OFFERED1", runs=1)
+        export = orjson.loads(watch.command("pc command", pc.id, "export", "--json"))["id"]
+        path, file = f"/v1/commands/{export}", Random(SEED).randbytes(2**20)
+        self._endpoint("PUT", f"{path}/export", file, name="PUT an export of 1 MiB")
+        self._endpoint("POST", f"{path}/result", {"ok": True}, name="POST a result", runs=1)
+        got = self._page("An export of 1 MiB", f"/pcs/{pc.id}/exports/{export}")
+        assert got.content == file
+
+    def _handover(self):
+        agent = {"agent": "old", "token_sha256": sha256(b"token").hexdigest()}
+        self._endpoint("POST", "/v1/legacy/import", agent | {"machines": []}, runs=1)
+        check = agent | {"machines": {self.serial: "read"}}
+        self._endpoint("POST", "/v1/legacy/retire-check", check, "ready")
+
+        def report():
+            punch = {"machine": self.serial, "time": f"{self.today}T00:00:00", "status": 0}
+            punches = [punch | {"staff": str(next(self._numbers))}]
+            sent = {"agent": "old", "report": {"pending": 0}, "punches": punches}
+            bearer = {"authorization": "Bearer token"}
+            _ok(self.program.post("/v1/legacy/report", json=sent, headers=bearer), ":[]")
+
+        self.watch.time("POST /v1/legacy/report", ENDPOINT_MS, report)
+        self._endpoint("POST", "/v1/legacy/retired", {"agent": "old", "stopped": True}, runs=1)
+
+    # Machines that send by themselves
+
+    def _machines_that_send(self):
+        watch, place = self.watch, ("--path", "direct", "--branch", self.branch)
+        watch.command("machine add D1 --brand adms", *place, expected="Added")
+        self.hub("machine", "add", MAC, "--brand", "sintech", *place)
+
+        def push(url=""):
+            line = f"{next(self._numbers)}\t{datetime.now(UTC):%Y-%m-%d %H:%M:%S}\t0\t1\n"
+            _ok(self.program.post(f"{url}/iclock/cdata?SN=D1&table=ATTLOG", content=line), "OK:1")
+
+        for name, page in (("handshake", "cdata?options=all&"), ("poll", "getrequest?")):
+            path = f"/iclock/{page}SN=D1"
+            watch.time(f"ADMS: {name}", ENDPOINT_MS, lambda p=path: _ok(self.program.get(p)))
+        watch.time("ADMS: a punch", ENDPOINT_MS, push)
+        plain = f"http://127.0.0.1:{self.adms_port}"
+        watch.time("ADMS: a punch, at --adms-port", ENDPOINT_MS, lambda: push(plain))
+        machine = SimulatedMachine(MAC, office_time=lambda: datetime.now(UTC).replace(tzinfo=None))
+        terminal = sintech.Device(machine)
+
+        def send():
+            machine.punch(str(next(self._numbers)))
+            line.send(frame := terminal.next_request(0))
+            terminal.take(echo := line.recv(2048), 0)
+            assert echo == frame
+
+        with socket.socket(type=socket.SOCK_DGRAM) as line:
+            line.settimeout(10)
+            line.connect(("127.0.0.1", self.sintech_port))
+            watch.time("Sintech: a punch", ENDPOINT_MS, send)
+
+    # Pages
+
+    def _page(self, name, path, expected="", at_most=PAGE_MS, runs=RUNS, **query):
+        def call():
+            return _ok(self.browser.get(path, params=query or None), expected)
+
+        return self.watch.time(f"Page: {name}", at_most, call, runs)
+
+    def _form(self, path, action, at_most=PAGE_MS, /, files=None, **values):
+        def call():
+            data = {"do": action, "csrf": self._token} | values
+            return _ok(self.browser.post(path, data=data, files=files), status=303)
+
+        page = re.sub(r"/[a-z]+_\w+|\?.*", "", path)
+        return self.watch.time(f"Form: {page} {action}", at_most, call, runs=1).headers["location"]
+
+    def _read_token(self, path):
+        self._token = re.search(r'"csrf" value="(\w+)', self.browser.get(path).text)[1]
+
+    def _sign_in(self, name="admin", password=""):
+        self.browser.cookies.clear()
+        self._page("sign-in", "/sign-in", "Sign in")
+        self._read_token("/sign-in")
+        self._form("/sign-in", "", NO_TARGET, name=name, password=password or self.hub.password)
+        self._read_token("/password")
+
+    def _pages(self):
+        pc = f"/pcs/{self.pc.id}"
+        for name in ("hub.css", "hub.js", "icon.svg"):
+            self._page(name, f"/static/{name}")
+        for name, path, expected in (
+            ("the fleet", "/", "Desk"),
+            ("the fleet, filtered", "/?q=silent", "Desk"),
+            ("all that needs attention", "/attention", "Silent PC"),
+            ("a PC", pc, "Read "),
+            ("a PC, with 500 lines of activity", f"{pc}?activity=more", "Read "),
+            ("machines", "/machines", self.serial),
+            ("machines, filtered", f"/machines?q={self.serial}", "1 machine"),
+            ("a machine", f"/machine?serial={self.serial}", "On the hub"),
+            ("adding a machine", "/machines/new", "Branch 0"),
+            ("importing", "/machines/import", "CSV"),
+            ("parked and held", "/waiting", "3 punches"),
+            ("parked and held, as CSV", f"/waiting.csv?machine={self.serial}", "staff"),
+            ("commands", "/commands", "Commands"),
+            ("pairing", "/pairing", "Branch 0"),
+            ("pairing codes, as CSV", "/pairing/codes.csv", "code"),
+            ("companies", "/companies", COMPANY),
+            ("a company", f"/companies/{self.company}", "Branch 0"),
+            ("a branch", f"/branches/{self.branch}", "Branch 0"),
+            ("accounts", "/accounts", "admin"),
+            ("your password", "/password", "Present password"),
+            ("API and alerts", "/integrations", "tokens"),
+            ("the audit trail", "/audit", "Signed in"),
+            ("the audit trail's first lines", "/audit?before=9", "Added"),
+            ("the audit trail, filtered", "/audit?q=nothing+such", "Nothing matches"),
+        ):
+            self._page(name, path, expected)
+        self._page("a PC's heads", f"{pc}/heads", '"sum"', NO_TARGET, runs=1)
+        guest = self.hub.json("account", "add", "guest", "--company", QUIET_COMPANY)
+        self._sign_in("guest", guest["password"])
+        self._page("the audit trail of a quiet company", "/audit", "Added the company")
+        self._form("/sign-out", "")
+        self._sign_in()
+
+    def _searches(self):
+        def total(name, at_most=PAGE_MS, **query):
+            page = self._page(f"punches of {name}", "/punches", at_most=at_most, runs=3, **query)
+            found = re.search(r"<h2>([\d,]+) punch", page.text)
+            return int(found[1].replace(",", "")) if found else 0
+
+        ours, person = {"place": self.company}, {"place": self.company, "staff": self.staff}
+        total("a company, two weeks", **ours)
+        assert total("a company, all days", **ours, **self.all_days) == self.history.company_punches
+        total("a company, page 200", NO_TARGET, page=200, **ours)
+        total("a branch, all days", place=self.branch, **self.all_days)
+        self.of_machine = total("a machine, all days", machine=self.serial, **self.all_days)
+        total("a person, two weeks", **person)
+        self.of_person = total("a person, all days", NO_TARGET, **person, **self.all_days)
+        self.of_month = total("a company, 30 days", **ours, **self.month)
+        file = self._page("30 days as CSV", "/punches.csv", "", NO_TARGET, 1, **ours, **self.month)
+        assert file.content.count(b"\n") == 1 + self.of_month
+
+    def _read_api(self):
+        said = self.watch.command("token add bench --json --company", COMPANY)
+        bearer = {"authorization": f"Bearer {orjson.loads(said)['token']}"}
+
+        def get(name, path, at_most, runs=RUNS, **query):
+            def call():
+                return _ok(self.program.get(path, params=query, headers=bearer))
+
+            return self.watch.time(f"GET {path}{name and ', '}{name}", at_most, call, runs)
+
+        get("", "/api/machines", ENDPOINT_MS)
+        assert len(get("the first 1,000", "/api/punches", PAGE_MS).json()["punches"]) == 1000
+        # A cursor is opaque to a program. This one is nine tenths through the listing.
+        late = f"{self.history.listings * 9 // 10}-0"
+        assert get("a late 1,000", "/api/punches", PAGE_MS, after=late).json()["punches"]
+        get("a late 10,000", "/api/punches", NO_TARGET, after=late, limit=10_000)
+        page = {"punches": True, "next": f"{self.history.listings}-0"}
+        while page["punches"]:
+            page = self.program.get(f"/api/punches?after={page['next']}", headers=bearer).json()
+        assert not get("none new", "/api/punches", ENDPOINT_MS, after=page["next"]).json()[
+            "punches"
+        ]
+        for name, query, rows in (
+            ("30 days", self.month, self.of_month),
+            ("a machine's", {"machine": self.serial}, self.of_machine),
+            ("a person's", {"staff": self.staff}, self.of_person),
+        ):
+            file = get(name, "/api/punches.csv", NO_TARGET, runs=1, **query)
+            assert file.content.count(b"\n") == 1 + rows
+
+    def _forms(self):
+        form, pc, place = self._form, f"/pcs/{self.pc.id}", {"branch": self.branch}
+        company, today = f"/companies/{self.company}", {"first_day": self.today}
+        form(pc, "command", kind="sync")
+        form(pc, "clear_flags")
+        form("/pairing", "code", **place)
+        machine = form("/machines/new", "save", serial="F1", brand="adms", path="direct", **place)
+        form(machine, "save", name="Gate", brand="adms", path="direct", **place)
+        form(machine, "backfill", **today)
+        form(machine, "restore")
+        form(form(machine, "replace", serial="F2", brand="adms"), "retire")
+        sheet = {"file": ("fleet.csv", b"branch,zone\nAnnex,UTC\n")}
+        form("/machines/import", "import", files=sheet, company=self.company)
+        form("/pairing", "codes", company=self.company)
+        form("/waiting", "move", machine=self.serial, state="parked")
+        other = form("/companies", "add", name="Another")
+        form(other, "rename", name="Renamed")
+        form(other, "branch", name="Depot", zone="UTC")
+        form(f"/branches/{self.branch}", "save", name="Branch 0", zone="UTC")
+        hook = {"kind": "webhook", "webhook_url": self.payroll.url, "webhook_secret": SECRET}
+        form(company, "destination", **hook, **today)
+        form(company, "check")
+        form(company, "resume")
+        form(company, "resend", **today)
+        form("/integrations", "token", name="second", company=self.company)
+        form("/integrations", "revoke", row="second")
+        form("/integrations", "alerts", url="")
+        form("/accounts", "add", NO_TARGET, name="temp")
+        form("/accounts", "reset", NO_TARGET, row="temp")
+        form("/accounts", "remove", row="temp")
+        for is_on_its_page in (False, True):
+            newcomer = self._newcomer()()
+            path = f"/pcs/{newcomer}" if is_on_its_page else "/pairing"
+            form(path, "confirm", row=newcomer)
+            form(path, "turn_down", row=newcomer)
+        form(f"/pcs/{self._newcomer()()}", "revoke")
+        new = dict.fromkeys(("new", "again"), "another long password")
+        form("/password", "password", NO_TARGET, old=self.hub.password, **new)
+
+    # Commands
+
+    def _lists(self):
+        command, pc, ours = self.watch.command, self.pc.id, ("--company", COMPANY)
+        for line, expected in (
+            ("status", "running"),
+            ("waiting", "held"),
+            ("audit", "Signed in"),
+            ("company list", COMPANY),
+            ("branch list", "Branch 0"),
+            ("machine list", self.serial),
+            ("pc list", pc),
+            ("account list", "admin"),
+            ("token list", "bench"),
+        ):
+            command(line, expected=expected, runs=3)
+        command("audit --all", expected="Added the company", at_most=NO_TARGET)
+        command("pc show", pc, expected="Activity", runs=3)
+        command("pc heads", pc, expected='"sum"', at_most=NO_TARGET)
+        for name, query, rows in (
+            ("30 days", ("--from", self.month["from"], "--to", self.month["to"]), self.of_month),
+            ("a person's", ("--staff", self.staff), self.of_person),
+        ):
+            file = command("punches", *ours, *query, at_most=NO_TARGET, name=name)
+            assert file.count(b"\n") == 1 + rows
+        day = ("--from", self.month["to"], "--machine", self.serial)
+        command("punches", *day, expected=self.serial, name="a machine's day")
+
+    def _changes(self):
+        command, root, ours = self.watch.command, self.hub.punchlog.root, ("--company", COMPANY)
+        (root / "fleet.csv").write_text("branch,zone,brand,serial\nYard,UTC,adms,Y1\n")
+        (root / "to.toml").write_text(
+            f"[destination]\nkind = 'webhook'\nurl = '{self.payroll.url}'\nsecret = '{SECRET}'\n"
+        )
+        newcomer, today = self._newcomer()(), ("--from", self.today)
+        for line, *more in (
+            ("company add Apex",),
+            ("company rename Apex Zenith",),
+            ("company destination", COMPANY, root / "to.toml", *today),
+            ("company check", COMPANY),
+            ("branch add Far --zone UTC", *ours),
+            ("branch change Far --name Near",),
+            ("import", root / "fleet.csv", *ours),
+            ("code Near",),
+            ("machine change Y1 --name Gate",),
+            ("machine replace Y1 Y2",),
+            ("machine retire Y2",),
+            ("pc confirm", newcomer),
+            ("pc clear-flags", newcomer),
+            ("pc revoke", newcomer),
+            *((f"queue {action}", *ours) for action in ("retry", "release", "restore")),
+            ("queue resend", *ours, *today),
+            ("queue backfill --machine D1", *today),
+            ("token revoke bench",),
+            ("alerts --off",),
+            ("account remove guest",),
+        ):
+            command(line, *more)
+        command("account add guest", at_most=NO_TARGET)
+        command("account password guest", at_most=NO_TARGET)

@@ -1,0 +1,56 @@
+"""What keeps the hub's memory, and its pages' work, from growing with its history."""
+
+import anyio
+
+from punchlog.events.fleet import Audited
+from punchlog.pipeline.hub import company, requests, trails
+from punchlog.pipeline.hub.service import KEYS_SECONDS
+from punchlog.stages.hub.access import Actor
+from tests.frappe.test_hub import use_frappe
+from tests.hub.support import office, on_a_hub, punch
+
+
+@on_a_hub
+async def test_history_is_queued_as_the_destination_takes_it_and_holds_shifts_back(
+    hub, monkeypatch
+):
+    monkeypatch.setattr(company, "KEPT_QUEUED_MAX", 0)
+    monkeypatch.setattr(company, "ROOM_SECONDS", 700)
+    async with hub.running():
+        pc = await office(hub)
+        await pc.upload("A1", *(punch("A1", "1", f"2026-0{n}-01T09:00:00") for n in (1, 2, 3)))
+        await pc.beat(machines=[{"serial": "A1", "complete_to": hub.clock.utc().isoformat()}])
+        site = await use_frappe(hub, "1", shifts={"Day": ["A1"]})
+        shift = site.add_shift("Day")
+        await anyio.sleep(600)
+        assert (len(site.check_ins), shift["last_sync_of_checkin"]) == (1, None)
+        hub.kill()
+    async with hub.running():
+        await anyio.sleep(2500)
+        assert len(site.check_ins) == 3 and shift["last_sync_of_checkin"]
+
+
+@on_a_hub
+async def test_an_idle_machines_keys_leave_memory_and_still_stop_repeats(hub):
+    async with hub.running():
+        pc = await office(hub)
+        await pc.upload("A1", punch("A1", "1"))
+        await anyio.sleep(KEYS_SECONDS * 1.3)
+        assert not hub.company().journals["A1"]._seen.open
+        assert (await pc.upload("A1", punch("A1", "1"))).json()["new"] == 0
+
+
+@on_a_hub
+async def test_the_audit_trail_is_read_a_stretch_at_a_time_and_misses_nothing(hub, monkeypatch):
+    monkeypatch.setattr(trails, "SEGMENTS_A_LOOK", 1)
+    async with hub.running():
+        ours = (await hub.do(requests.SaveCompany("Acme"))).data["id"]
+        for n in range(60):
+            event = Audited(f"{n:<2000}", by="x", company=ours if n % 20 < 3 else "")
+            await hub.hub.change(lambda fleet, event=event: [event])
+        looks = [await trails.audit_trail(hub.hub, Actor("a", ours), 0, 2)]
+        while before := looks[-1].older:
+            looks.append(await trails.audit_trail(hub.hub, Actor("a", ours), before, 2))
+        *texts, first = (line.text.strip() for look in looks for line in look.audit)
+        assert texts == [str(n) for n in reversed(range(60)) if n % 20 < 3]
+        assert first == "Added the company Acme" and not looks[0].audit
