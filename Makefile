@@ -26,7 +26,7 @@ test-system: windows-tools
 windows-tools: build/windows/parts.ready
 	$(BIN)/python -m tests.support.wine
 
-# docs/install.md has the settings for signing, and docs/updates.md those for updates.
+# docs/releasing.md has the settings for signing and for updates.
 installer: build/windows/parts.ready
 	$(BUILDER) build build/windows/parts dist
 

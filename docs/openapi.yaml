@@ -3,7 +3,7 @@ info:
   title: The punchlog platform protocol
   version: "1"
   description: |
-    What a platform serves so that punchlog on an office PC can pair with it. `protocol.md` gives
+    What a platform serves so that punchlog on an office PC can pair with it. `reference/protocol.md` gives
     the rules, and `protocol-vectors.json` signed examples. Either side ignores fields that it does
     not know. Every answer, errors too, has the header `Punchlog-Time`.
 security:
@@ -179,7 +179,7 @@ paths:
       tags: [handover]
       operationId: checkRetirement
       summary: Ask whether the old agent may stop
-      description: "`handover.md` gives the rules. When in doubt, the answer is no."
+      description: "`handover/ending.md` gives the rules. When in doubt, the answer is no."
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/RetireCheck"}}}
@@ -332,7 +332,7 @@ components:
                 description: Serials that were this PC's. It stops reading them, whatever its own file says.
                 items: {type: string}
     Error:
-      description: "`protocol.md` lists the codes, and what a PC does about each."
+      description: "`reference/protocol.md` lists the codes, and what a PC does about each."
       headers:
         Punchlog-Time: {$ref: "#/components/headers/Time"}
         Retry-After: {schema: {type: integer}}

@@ -1,4 +1,4 @@
-"""The messages between a PC and its platform. docs/protocol.md and docs/openapi.yaml publish them.
+"""The messages between a PC and its platform, as in docs/reference/protocol.md and openapi.yaml.
 
 Either side ignores fields that it does not know, so that the two need not be upgraded together.
 """

@@ -1,4 +1,4 @@
-"""The installed agent's settings: a JSON file, whose format docs/handover.md gives."""
+"""The installed agent's settings: a JSON file, as docs/handover/installed-agent.md gives it."""
 
 import json
 import os

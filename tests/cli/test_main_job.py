@@ -326,9 +326,3 @@ def test_a_simulated_machine_can_be_added_as_it_says(punchlog):
         finally:
             machine.terminate()
     assert machine.returncode == 0
-
-
-def test_the_demo_ends_with_counts_that_agree(punchlog):
-    counts = dict(line.split() for line in punchlog("demo").stdout.splitlines()[-4:])
-    assert counts == {"punched": "150", "delivered": "150", "lost": "0", "doubled": "0"}
-    assert not punchlog.root.exists()

@@ -64,6 +64,7 @@ def punchlog_words(line):
     return shlex.split(found[1].replace("\\", "/"), comments=True) if found else None
 
 
+@cache
 def commands(command=punchlog, path=()):
     """Every command that the help shows, by the words that lead to it."""
     found = {" ".join(path): command} if path else {}
@@ -72,3 +73,9 @@ def commands(command=punchlog, path=()):
             if not below.hidden:
                 found |= commands(below, (*path, name))
     return found
+
+
+def command_name(words):
+    """The longest start of `words` that is a command, such as "machine add", or else ""."""
+    starts = (" ".join(words[:length]) for length in range(len(words), 0, -1))
+    return next((start for start in starts if start in commands()), "")

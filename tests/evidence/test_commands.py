@@ -15,7 +15,7 @@ from punchlog.pipeline.evidence.verify import verify
 from tests.evidence.story import SERIAL, exported, files_of, rows_of, zipped
 from tests.support.cli import SECRET, Punchlog, until, webhook
 
-DOCS = Path(__file__).parents[2] / "docs" / "evidence.md"
+DOCS = Path(__file__).parents[2] / "docs" / "support" / "evidence.md"
 COMM_KEY = "918273"
 
 

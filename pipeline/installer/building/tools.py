@@ -17,7 +17,7 @@ PYTHON = "3.11"
 
 def run(*command: str | Path, **environment: str) -> None:
     if not shutil.which(command[0]):
-        raise PunchlogError(f"The build needs {command[0]}. docs/install.md lists what to install.")
+        raise PunchlogError(f"The build needs {command[0]}. docs/releasing.md lists what it takes.")
     # makensis reads file names in the locale's encoding.
     settings = os.environ | {"LC_ALL": "C.UTF-8"} | environment
     done = subprocess.run(command, env=settings, capture_output=True, text=True, errors="replace")
