@@ -125,7 +125,7 @@ class Replica:
         """In order of time. With `staff`, only that person's, with or without zeros before it."""
 
         def find(shelves: Shelves) -> list[Row]:
-            days = shelves.numbers_of(staff, month) if staff else _days_of(month)
+            days = shelves.numbers_of(staff, month) if staff else selection.days_of(month)
             entries = list(chain(*shelves.entries(filter(selection.has_day, days)).values()))
             return Register(self.state.ledger, entries).rows(entries)
 
@@ -141,7 +141,3 @@ class Replica:
         months = self.months(selection)
         counts = self.look_up(lambda shelves: shelves.counts(months))
         return {day: counts[day] for day in sorted(counts) if selection.has_day(day)}
-
-
-def _days_of(month: str) -> list[str]:
-    return [f"{month}-{day:02}" for day in range(1, 32)]

@@ -19,7 +19,8 @@ def month_meant(text: str) -> str:
 
 
 def month_sheet(replicas: list[Replica], month: str) -> list[PersonDay]:
-    return daily_sheet((r.state.profile.names, r.month_rows(month, Selection())) for r in replicas)
+    rows = (replica.month_rows(month, Selection()) for replica in replicas)
+    return daily_sheet([replica.state.profile.names for replica in replicas], rows)
 
 
 def as_workbook(month: str, sheet: list[PersonDay]) -> bytes:

@@ -4,16 +4,15 @@ from functools import partial
 
 import anyio
 
-from punchlog.adapters.destinations.registry import open_destination
 from punchlog.events import facts
 from punchlog.events.clock import Now
-from punchlog.events.delivery import Batch, LooksUp, ReadsBack, public_punches
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure
 from punchlog.events.frappe import Frappe
 from punchlog.events.punch import Punch
 from punchlog.events.settings import Machine
 from punchlog.events.words import count
+from punchlog.pipeline.actions.comparing import compare_destination
 from punchlog.pipeline.actions.requests import Progress, Reconcile, Result
 from punchlog.pipeline.actions.syncing import send_and_tell, totals
 from punchlog.pipeline.app import App
@@ -23,10 +22,12 @@ from punchlog.pipeline.visiting import visit
 from punchlog.stages.decisions.admit import days_needed
 from punchlog.stages.decisions.missed import admit_missed, plan_second_read, within
 from punchlog.stages.decisions.novelty import Days, sift
-from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.state import State
-from punchlog.stages.views.reconciliation import Reconciliation, Stored, by_id, difference
+from punchlog.stages.views.reconciliation import Reconciliation
 from punchlog.stages.views.status import Json
+
+# A full machine's records take about 100 MiB while they are compared.
+READS_AT_ONCE_MAX = 4
 
 
 async def reconcile(app: App, request: Reconcile, progress: Progress) -> Result:
@@ -39,9 +40,15 @@ async def reconcile(app: App, request: Reconcile, progress: Progress) -> Result:
         j: Reconciliation(j.serial, j.state.profile.name, j.state.profile.zone) for j in journals
     }
     progress("Reading the machines again", 0, 0)
+    turns = anyio.Semaphore(READS_AT_ONCE_MAX)
+
+    async def in_turn(journal: Journal) -> None:
+        async with turns:
+            await _compare_machine(app, request, journal, sheets[journal], result)
+
     async with anyio.create_task_group() as tasks:
-        for journal, sheet in sheets.items():
-            tasks.start_soon(_compare_machine, app, request, journal, sheet, result)
+        for journal in sheets:
+            tasks.start_soon(in_turn, journal)
     if request.fix:
         # Sending also puts back the rows that the file has lost.
         sent = await send_and_tell(app, Result(), before, progress)
@@ -50,21 +57,20 @@ async def reconcile(app: App, request: Reconcile, progress: Progress) -> Result:
         result.lines.append(f"Brought in {count(sent.data['recorded'])}. {sent.lines[-1]}")
 
     progress("Comparing", 0, 0)
-    # In this order, a batch that the service delivers meanwhile is neither missing nor unknown.
-    label = app.settings.destination.label
-    sent_here = {journal: journal.state.ledger.delivered_to(label) for journal in journals}
-    stored = await _read_back(app, journals, chosen, result)
-    for journal, sheet in sheets.items():
-        async for rows in journal.recorded(chosen):
-            sheet.add_log(rows, sent_here[journal], stored)
+    unknown = await compare_destination(app, sheets, chosen, result)
+    for sheet in sheets.values():
         if sheet.gone:
             gone = count(sheet.gone, "recorded punch")
             result.warnings.append(f"{sheet.name} no longer holds {gone}. The log keeps them.")
     differences = [each for sheet in sheets.values() for each in sheet.differences]
-    differences += _unknown(app, chosen, stored or {})
+    differences += unknown or []
     result.data = {
         "machines": [
-            {"serial": s.serial, "name": s.name, "days": s.days(has_destination=stored is not None)}
+            {
+                "serial": s.serial,
+                "name": s.name,
+                "days": s.days(has_destination=unknown is not None),
+            }
             for s in sheets.values()
         ],
         "differences": differences,
@@ -114,51 +120,6 @@ async def _read_again(
         return []
 
     await journal.admit(day_names, compare)
-
-
-async def _read_back(
-    app: App, journals: list[Journal], chosen: Selection, result: Result
-) -> Stored | None:
-    settings, world = app.settings.destination, app.world
-    destination = open_destination(settings, app.folder, world.disk, world.network, app.time)
-    try:
-        if isinstance(destination, ReadsBack):
-            return by_id([row async for part in destination.read_back() for row in part])
-        if isinstance(destination, LooksUp):
-            wanted = [await _as_batch(app, journal, chosen) for journal in journals]
-            return by_id(await destination.look_up(wanted))
-        result.warnings.append(
-            f"The destination ({settings.label}) cannot be read back, so it was not compared. "
-            "`punchlog trace` shows what it acknowledged."
-        )
-    except Failure as failure:
-        result.problems.append(str(failure))
-    finally:
-        with anyio.CancelScope(shield=True):
-            await destination.close()
-    return None
-
-
-async def _as_batch(app: App, journal: Journal, chosen: Selection) -> Batch:
-    # A held punch may be dated years out, and a double tap may share its twin's check-in.
-    punches = [
-        punch
-        async for rows in journal.recorded(chosen)
-        for _, punch, state in rows
-        if state in ("queued", "delivered")
-    ]
-    serial, profile = journal.serial, journal.state.profile
-    public = public_punches(serial, profile.zone, punches)
-    return Batch("", app.time.utc(), serial, profile.name, True, public)
-
-
-def _unknown(app: App, chosen: Selection, left: Stored) -> list[Json]:
-    names = {serial: journal.state.profile.name for serial, journal in app.journals.items()}
-    return [
-        difference("unknown_at_destination", row.serial, names.get(row.serial, row.serial), row)
-        for row, *_ in left.values()
-        if chosen.serial in ("", row.serial) and chosen.has_day(row.time[:10])
-    ]
 
 
 def _frappe_advice(differences: list[Json]) -> str:

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from punchlog.pipeline.cli.common import day_options, json_option, look, machine_option, selection
+from punchlog.pipeline.cli.common import (
+    data_folder,
+    day_options,
+    json_option,
+    look,
+    machine_option,
+    selection,
+)
 from punchlog.pipeline.cli.output import say, say_json, table, warn
 
 if TYPE_CHECKING:
-    from punchlog.events.delivery import PublicPunch
+    from punchlog.pipeline.listing import Lot
     from punchlog.pipeline.replica import Replica
     from punchlog.stages.decisions.waiting import Selection
-
-    Listed = list[tuple[Replica, PublicPunch, str]]
+    from punchlog.stages.views.register import ListedPunch
 
 STATUSES = {0: "in", 1: "out", 2: "break out", 3: "break in", 4: "overtime in", 5: "overtime out"}
 
@@ -25,84 +32,95 @@ STATUSES = {0: "in", 1: "out", 2: "break out", 3: "break in", 4: "overtime in", 
 @click.command()
 @machine_option()
 @day_options()
-@click.option("--format", "form", type=click.Choice(["table", "csv", "jsonl"]), default="table")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "csv", "jsonl"]),
+    default="table",
+    help="A table to read, CSV for a spreadsheet, or a line of JSON for each punch.",
+)
 @json_option
 def punches(
     machine: str | None, first_day: str | None, last_day: str | None, form: str, as_json: bool
 ) -> None:
     """List recorded punches with their state."""
+    from punchlog.pipeline.listing import lots
     from punchlog.pipeline.replica import Keeps
 
     chosen = selection(look(), machine, first_day, last_day)
-    months = _months(look(Keeps(chosen)).replicas(machine), chosen)
-    if as_json:
-        say_json({"punches": [row for month in months for row in _json_rows(month)]})
-    else:
-        {"table": _as_table, "csv": _as_csv, "jsonl": _as_jsonl}[form](months)
+    replicas = look(Keeps(chosen)).replicas(machine)
+    if as_json or form != "table":
+        write = _as_json if as_json else _as_csv if form == "csv" else _as_jsonl
+        sys.stdout.buffer.writelines(write(map(_in_order, lots(replicas, chosen))))
+        return
+    tables = 0
+    for tables, lot in enumerate(lots(replicas, chosen), 1):
+        say("\n" * (tables > 1) + _as_table(lot))
+    if not tables:
+        warn("No punches.")
+        _warn_of_unread(replicas, chosen)
 
 
-def _months(replicas: list[Replica], chosen: Selection) -> Iterator[Listed]:
-    """All machines' punches in order of time, a month at a time so that memory stays small."""
-    from punchlog.events.delivery import public_punches
+def _in_order(lot: Lot) -> list[ListedPunch]:
+    from punchlog.stages.views.register import listed
 
-    for month in sorted({month for replica in replicas for month in replica.months(chosen)}):
-        listed: Listed = []
-        for replica in replicas:
-            rows = replica.month_rows(month, chosen)
-            public = public_punches(
-                replica.serial, replica.state.profile.zone, [r[1] for r in rows]
-            )
-            listed += [(replica, punch, row[2]) for punch, row in zip(public, rows, strict=True)]
-        listed.sort(key=lambda each: each[1].time)
-        if listed:
-            yield listed
+    punches = (
+        punch
+        for replica, rows in lot
+        for punch in listed(replica.serial, replica.state.profile.zone, rows)
+    )
+    return sorted(punches, key=attrgetter("time"))
 
 
-def _json_rows(month: Listed) -> Iterator[dict[str, object]]:
-    from msgspec import to_builtins
+def _as_jsonl(lots: Iterator[list[ListedPunch]]) -> Iterator[bytes]:
+    import msgspec
 
-    for replica, punch, state in month:
-        yield {**to_builtins(punch), "machine": replica.serial, "state": state}
-
-
-def _as_jsonl(months: Iterator[Listed]) -> None:
-    import orjson
-
-    for month in months:
-        text = bytearray()
-        for row in _json_rows(month):
-            text += orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
-        sys.stdout.buffer.write(text)
+    return map(msgspec.json.Encoder().encode_lines, lots)
 
 
-def _as_csv(months: Iterator[Listed]) -> None:
+def _as_json(lots: Iterator[list[ListedPunch]]) -> Iterator[bytes]:
+    """A punch to a line, so that the whole never has to be in memory."""
+    yield b'{"punches": ['
+    for index, lines in enumerate(_as_jsonl(lots)):
+        yield (b",\n" if index else b"\n") + lines.rstrip().replace(b"\n", b",\n")
+    yield b"\n]}\n"
+
+
+def _as_csv(lots: Iterator[list[ListedPunch]]) -> Iterator[bytes]:
     from punchlog.adapters.destinations.csv_rows import COLUMNS, cells, csv_text
 
-    sys.stdout.buffer.write(csv_text([(*COLUMNS, "state")]).encode())
-    for month in months:
-        rows = ((*cells(replica.serial, punch), state) for replica, punch, state in month)
-        sys.stdout.buffer.write(csv_text(rows).encode())
+    yield csv_text([(*COLUMNS, "state")]).encode()
+    for lot in lots:
+        yield csv_text((*cells(punch.machine, punch), punch.state) for punch in lot).encode()
 
 
-def _as_table(months: Iterator[Listed]) -> None:
-    is_empty = True
-    for month in months:
-        rows = (
-            (
-                punch.time[:19].replace("T", " "),
-                punch.staff,
-                replica.state.profile.names.get(punch.staff, ""),
-                STATUSES.get(punch.status, "" if punch.status == 255 else str(punch.status)),
-                replica.state.profile.name,
-                state,
-            )
-            for replica, punch, state in month
+def _as_table(lot: Lot) -> str:
+    statuses = STATUSES | {255: ""}
+    cells = [
+        (
+            punch.time.replace("T", " "),
+            punch.staff,
+            profile.names.get(punch.staff, ""),
+            statuses[punch.status] if punch.status in statuses else str(punch.status),
+            profile.name,
+            state,
         )
-        text = table(("Time", "Staff", "Name", "Status", "Machine", "State"), rows)
-        say(text if is_empty else "\n" + text)
-        is_empty = False
-    if is_empty:
-        warn("No punches.")
+        for profile, rows in ((replica.state.profile, rows) for replica, rows in lot)
+        for _, punch, state in rows
+    ]
+    cells.sort(key=itemgetter(0))
+    return table(("Time", "Staff", "Name", "Status", "Machine", "State"), cells)
+
+
+def _warn_of_unread(replicas: list[Replica], chosen: Selection) -> None:
+    from punchlog.adapters.host.clock import SystemClock
+    from punchlog.stages.views.completeness import unread
+
+    if not replicas:
+        warn(f"There are no machines in {data_folder().root}. Add one with `punchlog machine add`.")
+    for replica in replicas:
+        for reason in unread(replica.serial, replica.state, chosen, SystemClock().utc()):
+            warn(reason)
 
 
 def _month(text: str) -> str:
@@ -117,7 +135,7 @@ def _month(text: str) -> str:
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE.xlsx",
-    help="A workbook.",
+    help="Write it to an Excel workbook.",
 )
 @machine_option()
 @json_option
@@ -126,18 +144,20 @@ def report(month: str | None, out: Path | None, machine: str | None, as_json: bo
     from msgspec import structs
 
     from punchlog.events.words import count
-    from punchlog.pipeline.replica import ALL_DAYS
+    from punchlog.pipeline.replica import Keeps
     from punchlog.pipeline.sheets import as_workbook, month_sheet
+    from punchlog.stages.decisions.waiting import Selection
 
     if out and out.suffix.lower() != ".xlsx":
         raise click.BadParameter("the name must end in .xlsx.", param_hint="--out")
     month = month or _month("")
-    replicas = look(ALL_DAYS).replicas(machine)
+    days = Selection(first_day=f"{month}-01", last_day=f"{month}-31")
+    replicas = look(Keeps(days)).replicas(machine)
     sheet = month_sheet(replicas, month)
     if out:
         out.write_bytes(as_workbook(month, sheet))
     if as_json:
-        say_json({"month": month, "days": [structs.asdict(row) for row in sheet]})
+        say_json({"month": month, "days": list(map(structs.asdict, sheet))})
     elif out:
         say(f"Wrote {count(len(sheet), 'row')} for {month} to {out}.")
     elif sheet:
@@ -147,6 +167,7 @@ def report(month: str | None, out: Path | None, machine: str | None, as_json: bo
         warn(f"No punches in {month}.")
     if held := sum(replica.state.ledger.held.count for replica in replicas):
         warn(f"This leaves out {count(held, 'held punch')}. See `punchlog held`.")
+    _warn_of_unread(replicas, days)
 
 
 COMMANDS = (punches, report)

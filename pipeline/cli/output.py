@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 
 import click
 
@@ -31,15 +32,19 @@ def say_json(value: object) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Counts are set to the right, and text to the left."""
-    rows = list(rows)
-    is_count = [isinstance(cell, int) for cell in rows[0]] if rows else [False] * len(header)
-    cells = [list(header), *([f"{c:,}" if isinstance(c, int) else str(c) for c in r] for r in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    layout = "  ".join(
-        f"{{:{'>' if right else '<'}{width}}}"
-        for right, width in zip(is_count, widths, strict=True)
+    columns = []
+    for title, *cells in zip(header, *rows, strict=True):
+        is_count = bool(cells) and isinstance(cells[0], int)
+        texts = [title, *(_cells_of_counts(cells) if is_count else map(str, cells))]
+        width = max(map(len, texts))
+        columns.append(map(str.rjust if is_count else str.ljust, texts, repeat(width)))
+    return "\n".join(
+        line.replace("\n", " ").rstrip() for line in map("  ".join, zip(*columns, strict=True))
     )
-    return "\n".join(layout.format(*row).replace("\n", " ").rstrip() for row in cells)
+
+
+def _cells_of_counts(cells: list[object]) -> list[str]:
+    return [f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in cells]
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def status(watch: bool, as_json: bool) -> None:
             _watch(as_json)
         return
     view = _view()
-    if not view["machines"]:
+    if not (as_json and view["machines"]):
         warn(f"The data folder is {data_folder().root}.")
     if as_json:
         say_json(view)

@@ -31,6 +31,10 @@ class Selection(Struct, frozen=True, kw_only=True):
     def has_day(self, day: str) -> bool:
         return self.first_day <= day and (not self.last_day or day <= self.last_day)
 
+    def days_of(self, month: str) -> list[str]:
+        """As if each month had 31."""
+        return [day for number in range(1, 32) if self.has_day(day := f"{month}-{number:02}")]
+
     def of(self, runs: Iterable[Run]) -> list[Run]:
         return [
             run.part(first, last)

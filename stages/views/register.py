@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import astuple
+
 from punchlog.events import facts
+from punchlog.events.delivery import PublicPunch, public_punches
 from punchlog.events.punch import Punch
 from punchlog.events.spans import union
 from punchlog.stages.projectors.ledger import UNDELIVERED, Ledger
@@ -10,6 +13,19 @@ from punchlog.stages.projectors.seen import standing
 
 # A punch's number, the punch, and its state.
 Row = tuple[int, Punch, str]
+
+
+class ListedPunch(PublicPunch, kw_only=True):
+    machine: str
+    state: str
+
+
+def listed(serial: str, zone: str, rows: list[Row]) -> list[ListedPunch]:
+    public = public_punches(serial, zone, [row[1] for row in rows])
+    return [
+        ListedPunch(*astuple(punch), machine=serial, state=row[2])
+        for punch, row in zip(public, rows, strict=True)
+    ]
 
 
 class Register:

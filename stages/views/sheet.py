@@ -1,7 +1,6 @@
 """The daily sheet: each person's first and last punch of each day. It applies no payroll rules."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
 
 from msgspec import Struct
 
@@ -9,7 +8,7 @@ from punchlog.events.punch import own_spellings
 from punchlog.stages.views.register import Row
 
 
-class PersonDay(Struct):
+class PersonDay(Struct, gc=False):
     name: str
     staff: str
     day: str
@@ -19,27 +18,26 @@ class PersonDay(Struct):
     punches: int
 
 
-def daily_sheet(machines: Iterable[tuple[Mapping[str, str], Iterable[Row]]]) -> list[PersonDay]:
-    """Takes each machine's names and rows. Held and dismissed punches are not attendance.
+def daily_sheet(names: list[Mapping[str, str]], rows: Iterable[list[Row]]) -> list[PersonDay]:
+    """Takes each machine's names, and each one's rows. Held and dismissed punches do not count.
 
     A staff number is one person on all machines, unless two machines give it different names.
     """
-    machines = list(machines)
-    any_name = {
-        staff: name for staff, name in chain(*(names.items() for names, _ in machines)) if name
-    }
+    any_name = {staff: name for each in names for staff, name in each.items() if name}
     spellings: dict[tuple[str, str], str] = {}
-    times: dict[tuple[str, str, str], list[str]] = {}
-    for names, rows in machines:
-        spelt = own_spellings(names or any_name)
-        for _, punch, state in rows:
-            if state not in ("held", "dismissed"):
-                staff = spelt(punch.staff)
-                name = names.get(staff) or any_name.get(staff, "")
-                name = spellings.setdefault((name.casefold(), staff), name)
-                times.setdefault((name, staff, punch.time[:10]), []).append(punch.time[11:])
-    sheet = [
-        PersonDay(name, staff, day, min(each), max(each) if len(each) > 1 else "", len(each))
-        for (name, staff, day), each in times.items()
-    ]
-    return sorted(sheet, key=lambda row: (not row.name, row.name.casefold(), row.staff, row.day))
+    sheet: dict[tuple[tuple[str, str], str], PersonDay] = {}
+    for its_names, its_rows in zip(names, rows, strict=True):
+        punches = [punch for _, punch, state in its_rows if state not in ("held", "dismissed")]
+        spelt, people = own_spellings(its_names or any_name), {}
+        for written in dict.fromkeys(punch.staff for punch in punches):
+            staff = spelt(written)
+            name = its_names.get(staff) or any_name.get(staff, "")
+            people[written] = spellings.setdefault((name.casefold(), staff), name), staff
+        for punch in punches:
+            person, day, time = people[punch.staff], punch.time[:10], punch.time[11:]
+            if row := sheet.get((person, day)):
+                row.first, row.last = min(row.first, time), max(row.last or row.first, time)
+                row.punches += 1
+            else:
+                sheet[person, day] = PersonDay(*person, day, time, "", 1)
+    return sorted(sheet.values(), key=lambda r: (not r.name, r.name.casefold(), r.staff, r.day))

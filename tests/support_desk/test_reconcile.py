@@ -106,6 +106,15 @@ async def test_each_way_in_which_the_file_can_differ(pc):
     assert differences(await pc.ask(Reconcile(ALL, fix=True))) == []
 
 
+@on_a_pc
+async def test_a_row_that_was_moved_to_another_day_is_changed_whichever_days_are_asked(pc):
+    await in_use(pc)
+    path = pc.folder.root / "punches.csv"
+    pc.disk.put(path, pc.disk.read(path).replace(b",0042,2027-03-01", b",0042,2027-03-09"))
+    for chosen in (ALL, Selection(last_day="2027-03-01")):
+        assert differences(await pc.ask(Reconcile(chosen))) == [("changed_at_destination", "0042")]
+
+
 @pytest.mark.parametrize(
     "saved",
     [
