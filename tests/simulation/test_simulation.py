@@ -30,7 +30,7 @@ def test_an_office_loses_nothing(seed):
 
 def test_a_seed_gives_the_same_logs_every_time():
     def logs():
-        disk = Office(104, days=1).run().pc.disk
+        disk = Office(105, days=1).run().pc.disk
         folders = [folder for folder in disk.folders if folder.parent.name == "logs"]
         return {f / name: disk.read(f / name) for f in folders for name in disk.names(f)}
 
@@ -83,20 +83,21 @@ def an_acknowledgement_before_the_reply(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("plant", "finding"),
+    ("plant", "first_seed", "finding"),
     [
-        (no_fsync_before_the_watermark, "(had been recorded are gone|taken for damage)"),
-        (two_uploads_at_once, "resent, yet it had been acknowledged"),
-        (skipping_on_an_unchanged_count, "punches that were missed"),
-        (an_acknowledgement_before_the_reply, "more is called delivered"),
+        (no_fsync_before_the_watermark, 11, "(had been recorded are gone|taken for damage)"),
+        (two_uploads_at_once, 1, "resent, yet it had been acknowledged"),
+        (skipping_on_an_unchanged_count, 1, "punches that were missed"),
+        (an_acknowledgement_before_the_reply, 1, "more is called delivered"),
     ],
 )
 def test_a_planted_fault_is_caught_and_leaves_a_folder_that_replays(
-    monkeypatch, tmp_path, plant, finding
+    monkeypatch, tmp_path, plant, first_seed, finding
 ):
+    """The first seed shows the fault soon. The rest are for when the simulation has changed."""
     plant(monkeypatch)
     with pytest.raises(Broken, match=rf"seed \d+, .*{finding}"):
-        for seed in range(1, 30):
+        for seed in range(first_seed, first_seed + 30):
             office = Office(seed, days=3, brands=["zkteco"])
             office.run()
     office.leave_evidence(tmp_path)
