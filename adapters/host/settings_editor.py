@@ -18,8 +18,9 @@ from punchlog.events.settings import Settings
 _HEADING = "# punchlog's settings. Changes apply without a restart.\n"
 
 
-def add_machine(folder: DataFolder, disk: Disk, table: dict[str, Any]) -> None:
-    _edit(folder, disk, None, lambda tables, _: tables.append(tomlkit.item(table)))
+def add_machine(folder: DataFolder, disk: Disk, *new: dict[str, Any]) -> None:
+    """Several are added in one write."""
+    _edit(folder, disk, None, lambda tables, _: tables.extend(map(tomlkit.item, new)))
 
 
 def change_machine(folder: DataFolder, disk: Disk, serial: str, changes: dict[str, Any]) -> None:

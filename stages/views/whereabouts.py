@@ -16,11 +16,12 @@ ISOLATION_ADVICE = (
 
 
 def findings(office: Office) -> list[Finding]:
+    routes = _routes(office)
     found = [
         finding
         for serial, state in office.shown().items()
         if office.is_active(serial)
-        for finding in _of_machine(office, serial, state)
+        for finding in _of_machine(office, serial, state, routes.get(serial))
     ]
     is_any_failing = any(map(is_failing, _active(office).values()))
     for adapter in _isolated(office):
@@ -72,8 +73,10 @@ def _isolated(office: Office) -> list[str]:
     return [name for name in known.isolated if name not in disproved]
 
 
-def _of_machine(office: Office, serial: str, state: State) -> Iterator[Finding]:
-    name, known, route = office.name(serial), state.whereabouts, _routes(office).get(serial)
+def _of_machine(
+    office: Office, serial: str, state: State, route: Route | None
+) -> Iterator[Finding]:
+    name, known = office.name(serial), state.whereabouts
     # A machine that is read down a VPN, as a branch office's may be, is no trouble.
     is_out_of_reach = is_failing(state) or state.health.last_read is None
     if route and route.is_captured and is_out_of_reach:

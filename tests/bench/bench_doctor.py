@@ -1,4 +1,8 @@
-"""doctor: an office of 50 machines, as a whole process."""
+"""doctor: an office of 50 machines, as a whole process.
+
+The machines are simulated. The last two figures are on a copy of the huge office, with its year of
+history and its held and parked punches.
+"""
 
 import signal
 import socket
@@ -12,11 +16,28 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
 from punchlog.events.brands import PULLED_BRANDS
 from tests.bench.measuring import Figure, cost_of
+from tests.bench.offices import HUGE
+from tests.bench.served import a_served_copy
 from tests.support.cli import Punchlog, webhook
 from tests.support.network import silent_port
 
 
 def run():
+    yield from with_no_history()
+    with a_served_copy(HUGE) as (office, _):
+        office.punchlog("sync", status=None)
+        checks = office.punchlog.json("doctor")["checks"]
+        assert sum("right serial" in each["summary"] for each in checks) == office.machines
+        doctor = office.punchlog.command("doctor")
+        title = f"all up, with {office.punches:,} punches"
+        yield Figure(title, cost_of(doctor, (1,)).seconds, "s", at_most=2)
+        with office.punchlog.running():
+            office.punchlog("sync", status=None)
+            seconds = cost_of(doctor, (1,)).seconds
+            yield Figure("  with the service running", seconds, "s", at_most=2)
+
+
+def with_no_history():
     with ExitStack() as stack:
         punchlog = Punchlog(Path(stack.enter_context(TemporaryDirectory()), "data"))
         destination = webhook(stack.enter_context(receiver.serve(receiver.Receiver())))

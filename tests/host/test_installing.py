@@ -1,7 +1,6 @@
 """`service install` and the rest, under a temporary root, with a stand-in for the manager."""
 
 import os
-import shlex
 import sys
 from pathlib import Path
 
@@ -17,19 +16,13 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.events.failures import UsageError
 from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.installer import control
+from tests.host.system_root import lay_out_root
 from tests.support.cli import SECRET, Punchlog
 
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    for name in ("bin", "run/systemd/system", "etc/systemd/system", "Library/LaunchDaemons"):
-        (tmp_path / name).mkdir(parents=True)
-    fake = Path(__file__).with_name("fake_manager.py")
-    for name in ("systemctl", "launchctl"):
-        command = shlex.join(map(str, (sys.executable, "-IS", fake, tmp_path, name)))
-        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-        (tmp_path / "bin" / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", lay_out_root(tmp_path))
     monkeypatch.setattr(control, "own_root", lambda: tmp_path / "own")
     # A checkout may well be writable by its group.
     monkeypatch.setattr(control, "distrust", lambda path, or_us: "")

@@ -1,5 +1,6 @@
 """punchlog laid out as the installer does it, with the test for a service manager."""
 
+import compileall
 import json
 import os
 import shutil
@@ -9,20 +10,32 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.updates import archive
 from punchlog.adapters.updates.install import Attempt, Install
 from punchlog.events import VERSION
-from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.actions.requests import Sync, unwatched
 from punchlog.pipeline.actions.submit import submit
 from punchlog.pipeline.updates import building
 from tests.support.cli import Punchlog, until
 from tests.updates.publisher import Site
 
+PROJECT = Path(__file__).parents[2]
 NEXT, LATER = "90.0.0", "90.0.1"
 # It holds the interpreter's lock, so no Python thread could end it.
 HANG = "import re; re.match('(a+)+$', 'a' * 99 + 'b')"
+
+
+def make_template(folder):
+    """A version's folder, less the libraries."""
+    needless = shutil.ignore_patterns("__pycache__", "simulators", "demo")
+    for package in ("events", "stages", "adapters", "pipeline"):
+        copy = folder / "punchlog" / package
+        shutil.copytree(PROJECT / package, copy, ignore=needless, copy_function=shutil.copyfile)
+    compileall.compile_dir(folder, quiet=2, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+    return folder
 
 
 @dataclass
@@ -83,7 +96,7 @@ class Installed(Punchlog):
 
     def sync(self):
         """What `sync` does, without starting a process."""
-        assert not submit(DataFolder(self.root), Sync(), lambda *_: None).problems
+        assert not submit(DataFolder(self.root), Sync(), unwatched).problems
 
     def version(self):
         return self("--version").stdout.split()[-1]

@@ -32,7 +32,7 @@ export async function proxy() {
     secret("Password", "password", { hint: has_password && "Leave it empty to keep the saved one." }));
 }
 
-export const supportFile = () => run("support_file", {}, "Making the file…");
+export const supportFile = () => run("support_file", {}, "Making the file. In a large office this takes minutes…");
 
 export function keepRunning() {
   closeDialogs();
