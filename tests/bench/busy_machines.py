@@ -12,27 +12,27 @@ _SHIFT_HOURS = (6, 8, 9, 9, 9, 10, 14, 22)
 _VERIFY = (1, 1, 1, 15, 15, 2, 0)
 
 
-def busy_machine(punches, serial="BENCH0001"):
+def busy_machine(punches, people=2000):
     """Shifts round the clock, with absences, breaks and overtime, up to a few days ago.
 
-    There are 2,000 people for a large log, with scattered staff numbers of up to six digits.
+    Staff numbers are scattered, with up to six digits. A small log has fewer people.
     """
     random = Random(SEED)
-    people = random.sample(range(1, 10**6), min(punches // 20, 2000))
-    shifts = {str(staff): random.choice(_SHIFT_HOURS) for staff in people}
+    numbers = random.sample(range(1, 10**6), min(punches // 20, people))
+    shifts = {str(staff): random.choice(_SHIFT_HOURS) for staff in numbers}
     users = {staff: f"Staff {staff}" for staff in shifts}
-    machine = SimulatedMachine(serial, users=users, capacity=2 * punches)
+    machine = SimulatedMachine("BENCH0001", users=users, capacity=2 * punches)
     midnight = machine.clock().replace(hour=0, minute=0, second=0) - timedelta(days=4)
-    made = set()
+    made = {}
     while len(made) < punches:
         for staff, begins in shifts.items():
             is_present = random.random() < (0.9 if midnight.weekday() < 5 else 0.3)
             for status, hours, chance in _ROUND * is_present:
                 if random.random() < chance:
                     seconds = round(random.gauss(begins + hours, 0.25) * 3600)
-                    made.add((midnight + timedelta(seconds=seconds), staff, status))
+                    made[midnight + timedelta(seconds=seconds), staff] = status
         midnight -= timedelta(days=1)
-    for time, staff, status in sorted(made)[-punches:]:
+    for (time, staff), status in sorted(made.items())[-punches:]:
         keyed = 255 if random.random() < 0.02 else status
         machine.punch(staff, time, keyed, random.choice(_VERIFY))
     return machine
