@@ -154,6 +154,9 @@ class Readme(Walk):
         assert not self.data.exists()
 
     def run(self, words):
+        # Or the first read could be a minute away.
+        with (self.data / "punchlog.toml").open("a") as settings:
+            settings.write("read_every = 1\n")
         self.door.punch("42")
         super().run(words)
         until(lambda: len(self.rows()) == 2)
