@@ -139,10 +139,13 @@ class FrappeTool:
 
         app, disk = self._app, self._app.world.disk
         site = None if app.bond else tool_settings.joined(self._site(), app.settings)
-        for device, serial in self._serials.items():
-            if not listed_as(serial, app.settings.machines):
-                table = tool_settings.machine_table(device, serial, app.settings)
-                await disk.offload(partial(settings_editor.add_machine, app.folder, disk, table))
+        new = [
+            tool_settings.machine_table(device, serial, app.settings)
+            for device, serial in self._serials.items()
+            if not listed_as(serial, app.settings.machines)
+        ]
+        if new:
+            await disk.offload(partial(settings_editor.add_machine, app.folder, disk, *new))
         if site and site != app.settings.destination:
             table = to_builtins(site)
             write = partial(settings_editor.set_section, app.folder, disk, "destination", table)

@@ -94,26 +94,32 @@ async def _save(app: App, bond: Bond | None, by: str) -> None:
 
 
 async def unpair(app: App, request: Unpair, progress: Progress) -> Result:
+    if app.bond is None:
+        raise UsageError("This PC is not paired.")
+    await app.world.disk.offload(partial(_write_machines, app))
+    await _save(app, None, request.by)
+    await app.pc.commit(Unpaired(request.by))
+    return Result([f"This PC stands alone. Punches now go to {app.settings.destination.label}."])
+
+
+def _write_machines(app: App) -> None:
     """The platform's machines go into punchlog.toml, so that none stops being read."""
     from punchlog.adapters.host import settings_editor
     from punchlog.pipeline.settings import load_file
 
-    if app.bond is None:
-        raise UsageError("This PC is not paired.")
-    folder, disk = app.folder, app.world.disk
-    local, usual = load_file(folder, disk).machines, asdict(Machine("file", ""))
+    folder, disk, settings = app.folder, app.world.disk, app.settings
+    local, usual, new = load_file(folder, disk).machines, asdict(Machine("file", "")), []
     for machine in local:
-        if not app.settings.machine(machine.serial):
+        if not settings.machine(machine.serial):
             settings_editor.remove_machine(folder, disk, machine.serial)
-    for machine in app.settings.machines:
+    for machine in settings.machines:
         table = {key: value for key, value in asdict(machine).items() if value != usual[key]}
         if any(each.has_serial(machine.serial) for each in local):
             settings_editor.change_machine(folder, disk, machine.serial, table)
         else:
-            settings_editor.add_machine(folder, disk, {"brand": machine.brand} | table)
-    await _save(app, None, request.by)
-    await app.pc.commit(Unpaired(request.by))
-    return Result([f"This PC stands alone. Punches now go to {app.settings.destination.label}."])
+            new.append({"brand": machine.brand} | table)
+    if new:
+        settings_editor.add_machine(folder, disk, *new)
 
 
 async def check_in(app: App, request: CheckIn, progress: Progress) -> Result:

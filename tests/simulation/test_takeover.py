@@ -39,7 +39,7 @@ ENDING = around(
 STEPS = {
     ToolPc: [
         *around("tool_adopted", "punches_recovered", "old_settings_copied"),
-        *(f"settings {number}" for number in (1, 2, 3)),
+        *(f"settings {number}" for number in (1, 2)),
         *ENDING,
     ],
     AgentPc: [*around("old_agent_found", "old_settings_imported"), *ENDING],
