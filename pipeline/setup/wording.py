@@ -35,7 +35,7 @@ _COMMAND = re.compile(
 # Than the button beside it.
 _SAYS_NO_MORE = re.compile(
     r"(?<=\.) (?:Choose “[^”]+”|“[^”]+” would (?:bring them in|release them)"
-    r"|“[^”]+” sends them again)\.$"
+    r"|“[^”]+” (?:sends them again|tries now))\.$"
 )
 _PHRASES = [
     (re.compile(pattern), plain)

@@ -115,3 +115,11 @@ def test_a_program_folder_that_others_can_change_stays_off_the_path(tmp_path, mo
     monkeypatch.setattr(steps, "_edit_path", lambda is_wanted: wanted.append(is_wanted))
     assert (steps.run_step("finish", ["/S"]), wanted) == (steps._UNTRUSTED, [False])
     assert "Users can change it." in (tmp_path / "install.log").read_text("utf-8")
+
+
+def test_a_machine_whose_serial_is_a_devices_name_gets_a_log(tmp_path):
+    folder, disk = DataFolder(tmp_path), SystemDisk()
+    for serial in ("CON", "NUL"):
+        disk.make_folder(folder.log_of(serial))
+        disk.write(folder.log_of(serial) / "000000000001.jsonl", 0, b"", sync=True)
+    assert folder.serials(disk) == ["CON", "NUL"]
