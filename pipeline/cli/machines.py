@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from punchlog.events.brands import BRANDS, PULLED_BRANDS
+from punchlog.events.brands import BRANDS, PULLED_BRANDS, PUSHING_BRANDS
 from punchlog.pipeline.cli.common import (
     F,
     ask,
@@ -20,6 +20,8 @@ from punchlog.pipeline.cli.common import (
 )
 from punchlog.pipeline.cli.output import say, say_json, table
 from punchlog.pipeline.cli.searching import further_option
+
+_NAME_TAKEN = r"Another machine is called \1. Give this one another --name."
 
 
 @click.group("machine")
@@ -64,10 +66,9 @@ def add(**options: Any) -> None:
     HOST is its address, as its network menu shows it. `punchlog search` finds the address and the
     brand. Punches that it holds already are not sent until `punchlog backfill` asks for them.
     """
-    from punchlog.adapters.host.presence import running_service
     from punchlog.pipeline.actions import enrolling
 
-    brand, folder = options["brand"], data_folder()
+    brand = options["brand"]
     if brand in PULLED_BRANDS and not options["host"]:
         raise click.UsageError("Give the machine's address as HOST. `punchlog search` finds it.")
     # Such a machine locks after a few wrong tries, so none is spent on a forgotten option.
@@ -77,12 +78,23 @@ def add(**options: Any) -> None:
             question, "", hide_input=True, show_default=False, err=True
         )
     with _worded_for_options(brand):
-        result = enrolling.add(folder, options, ask)
-    destination = look().settings.destination.label
-    result.warnings.append(f"Its punches go to {destination}. The data folder is {folder.root}.")
-    if brand != "file" and not running_service(folder):
-        result.warnings.append("Start `punchlog run`, and leave it on, to take in new punches.")
+        result = enrolling.add(data_folder(), options, ask)
+    result.warnings += _next_steps(brand)
     tell(result)
+
+
+def _next_steps(brand: str) -> Iterator[str]:
+    from punchlog.adapters.host.presence import running_service
+
+    folder, settings = data_folder(), look().settings
+    yield f"Its punches go to {settings.destination.label}. The data folder is {folder.root}."
+    if brand in PUSHING_BRANDS:
+        port = getattr(settings.relays, f"{brand}_port")
+        yield f"In its menu, give this PC's address as its server, with the port {port}."
+    if brand not in (*PULLED_BRANDS, *PUSHING_BRANDS):
+        yield "`punchlog import` records the files that it writes."
+    elif not running_service(folder):
+        yield "Start `punchlog run`, and leave it on, to take in new punches."
 
 
 @contextmanager
@@ -94,6 +106,7 @@ def _worded_for_options(brand: str = "") -> Iterator[None]:
         yield
     except UsageError as error:
         message = re.sub(r"^(\w+) in (the new machine|machine '.*')", r"--\1", str(error))
+        message = re.sub(r"^punchlog\.toml: name (.*) is used by two .*", _NAME_TAKEN, message)
         raise UsageError(re.sub("^--host", "HOST", message)) from None
     except Failure as failure:
         unanswered = (Kind.CONNECT_REFUSED, Kind.CONNECT_RESET, Kind.CONNECT_TIMEOUT)
@@ -177,9 +190,10 @@ def users(machine: str, as_json: bool) -> None:
     from punchlog.pipeline.actions.requests import ListUsers
 
     result = ask(ListUsers(machine))
-    if not result.problems:
-        rows = ((user["staff"], user["name"]) for user in result.data["users"])
+    if rows := [(user["staff"], user["name"]) for user in result.data.get("users", ())]:
         result.lines.append(table(("Staff", "Name"), rows))
+    elif not result.problems:
+        result.lines.append("It has listed nobody.")
     tell(result, as_json)
 
 

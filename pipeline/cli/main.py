@@ -103,7 +103,7 @@ def _explain(error: Exception) -> int:
         warn(str(error))
     elif isinstance(error, OSError):
         fix = "Check that it exists, that you may use it, and that the disk has room."
-        warn(f"Cannot use {error.filename or 'a file'}: {error.strerror}. {fix}")
+        warn(f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. {fix}")
     elif os.environ.get("PUNCHLOG_DEBUG"):
         raise error
     else:

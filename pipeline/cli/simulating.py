@@ -4,7 +4,7 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import click
 
@@ -92,7 +92,12 @@ def simulate(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     pushes = brand in PUSHING_BRANDS
     usual_port = getattr(Relays(), f"{brand}_port") if pushes else 0
-    with suppress(KeyboardInterrupt), imitation.serve(machine, port or usual_port) as port:
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        try:
+            port = stack.enter_context(imitation.serve(machine, port or usual_port))
+        except OSError as error:
+            problem = f"{port} cannot be used: {error.strerror}. Leave it out for any free one."
+            raise click.BadParameter(problem, param_hint="--port") from None
         verb = "calls" if pushes else "listens on"
         say(f"A simulated {brand} machine with the serial {machine.serial} {verb} 127.0.0.1:{port}")
         where = ["--serial", machine.serial] if pushes else [f"127.0.0.1:{port}"]

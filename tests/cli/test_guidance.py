@@ -76,6 +76,18 @@ def test_a_machine_that_does_not_answer_may_be_of_another_brand(said):
     assert "Nothing was saved. If it may be another brand than dahua" in told
 
 
+def test_a_machine_that_pushes_must_be_pointed_here_and_needs_a_name_of_its_own(said):
+    add = ("machine", "add", "--brand", "adms", "--name", "Gate", "--serial")
+    assert "as its server, with the port 8085" in said(*add, "A1")
+    assert "Give this one another --name" in said(*add, "A2")
+    assert "listed nobody" in said("machine", "users", "Gate")
+
+
+def test_a_simulator_names_a_port_that_is_taken(punchlog, door):
+    told = punchlog("simulate", "zkteco", "--port", door.port, status=2).stderr
+    assert f"--port: {door.port} cannot be used" in told
+
+
 def test_an_address_may_be_pasted_from_a_browser(said):
     with dahua.serve(SimulatedMachine("DOOR0001", password="x")) as port:
         page = f"HTTP://127.0.0.1:{port}/doc/page/login.asp?_1"

@@ -123,7 +123,9 @@ def test_a_relay_waits_for_its_port_and_offers_a_stranger_to_machine_add(punchlo
         until(lambda: "port_in_use" in punchlog("status", "--json", status=None).stdout)
         old_agent.close()
         with adms.serve(machine, port):
-            until(lambda: "It is PUSH0002, at 127.0.0.1" in punchlog("status", status=None).stdout)
+            [log] = (punchlog.root / "logs" / "_pc").glob("*.jsonl")
+            until(lambda: b"PUSH0002" in log.read_bytes())
+            assert "It is PUSH0002, at 127.0.0.1" in punchlog("status", status=None).stdout
             punchlog("machine", "add", "127.0.0.1", "--brand", "adms")
             machine.punch("acme007")
             until(payroll.punches)

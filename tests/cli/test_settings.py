@@ -26,6 +26,7 @@ def test_a_file_in_a_code_page_gets_the_fix():
 def test_numbers_quoted_or_not_and_stray_capitals_or_spaces_mean_the_same():
     typed = MACHINE.replace("zkteco", "ZKTeco ") + 'password = 1234\nport = "4370"\n'
     assert parse_settings(typed) == parse_settings(MACHINE + 'password = "1234"\nport = 4370\n')
+    assert parse_settings(MACHINE.replace("1.201", "001.010")).machines[0].host == "192.168.1.10"
     (gate,) = parse_settings(
         '[[machine]]\nbrand = "sintech"\nserial = "02-00-00-aa-22-33"'
     ).machines
@@ -53,6 +54,9 @@ def test_numbers_quoted_or_not_and_stray_capitals_or_spaces_mean_the_same():
         (MACHINE.replace("zkteco", "zk"), "brand in machine 'Entrée' must be one of zkteco"),
         (MACHINE.replace('serial = "A1"\n', ""), "machine 'Entrée' needs the key serial"),
         (MACHINE.replace("201", "201:4370"), "host in machine 'Entrée' must be only an address"),
+        (MACHINE.replace(".201", ""), "host in machine 'Entrée' must be four numbers"),
+        (MACHINE + 'zone = "India"', 'Write it like "Asia/Kolkata"'),
+        (MACHINE + 'zone = "Kolkata"', "You may mean Asia/Kolkata"),
         (MACHINE.replace("[[machine]]", "[machine]"), "with two brackets"),
         (MACHINE.replace("[[machine]]", "[[machines]]"), "You may mean machine"),
         (MACHINE + MACHINE.replace("Entrée", "Side").replace("A1", "a1"), "used by two machines"),
