@@ -14,6 +14,7 @@ from punchlog.events.reading import HasClock, Reader, Reading, ReadRequest
 from punchlog.events.settings import Machine
 from punchlog.pipeline.app import App
 from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.lots import news_in
 from punchlog.pipeline.older import Between, record_older
 from punchlog.pipeline.visiting import list_users, set_clock, visit
 from punchlog.pipeline.whereabouts import following, routes
@@ -73,15 +74,16 @@ async def _read(
     if machine.serial in app.fetching_older:
         request = replace(request, older=())
     reading = await reader.punches(request)
+    news = await news_in(journal, reading)
 
     def admission(state: State, days: Days, now: Now) -> list[Event]:
         skew = measured.skew if measured else None
         # A push may have moved the watermark while the read was under way.
         planned = replace(request, since=reads.plan_read(state, now, rewound).since)
-        admitted = admit_reading(state, days, planned, reading, skew, now)
+        admitted = admit_reading(state, days, planned, news, skew, now)
         return [*clock_events, *lift_holds(state, skew, now), *admitted]
 
-    day_names = days_needed(reading.older + reading.punches, reading.raws)
+    day_names = days_needed(news.older + news.punches, news.raws)
     events = await journal.admit(day_names, admission)
     if journal.state.ledger.queued.count and len(events) > 1:
         app.sender.wake()

@@ -37,8 +37,11 @@ def _earliest_to_lift(state: State, run: Run, skew: int | None, now: Now) -> dat
         return _true_start(state, now) if error < -_HALF_DAY else None
     if hold.agreed is None or not _were_we_wrong(state, run.since, hold, skew, now):
         return None
-    if state.profile.brand in PUSHING_BRANDS:
-        # We were behind, so the history that it pushed was held for its clock along with the rest.
+    # History was held for its clock along with the rest: if it was pushed while we were behind,
+    # or if a late first read found it after we had leapt ahead.
+    face_at_hold = run.since - timedelta(seconds=hold.shift)
+    has_leapt_since_start = hold.shift > 0 and _true_start(state, now) <= min(face_at_hold, now.utc)
+    if state.profile.brand in PUSHING_BRANDS or has_leapt_since_start:
         return max(hold.agreed - DAY, _true_start(state, now))
     return hold.agreed - DAY
 

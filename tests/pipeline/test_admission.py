@@ -386,3 +386,19 @@ async def test_a_late_first_read_after_the_pcs_clock_has_leapt_sends_no_history(
         pc.clock.error = timedelta()
         await anyio.sleep(600)
         assert received(pc) == ["new"]
+
+
+@on_a_pc
+async def test_nor_does_a_restart_between_that_leap_and_the_first_read(pc):
+    machine = pc.install()
+    machine.punch("history", pc.ago(days=40))
+    pc.host(machine).is_up = False
+    await pc.ask(Sync())
+    await anyio.sleep(600)
+    machine.punch("new")
+    pc.clock.error, pc.host(machine).is_up = timedelta(days=400), True
+    await pc.ask(Sync())
+    await anyio.sleep(600)
+    pc.clock.error = timedelta()
+    await pc.ask(Sync())
+    assert await states(pc, machine) == {"history": "held", "new": "delivered"}
