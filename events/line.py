@@ -72,15 +72,15 @@ def encode_write(
 ) -> tuple[list[Line], bytes]:
     """The lines of one write, numbered from `first` and chained to `prev`, and their bytes."""
     write = (first, first + len(events) - 1) if len(events) > 1 else None
-    lines, parts = [], []
+    lines, data = [], BytesIO()
     for number, event in enumerate(events, first):
         line = Line(v=FORMAT_VERSION, n=number, at=at, prev=prev, write=write, event=event)
         body = _encode(line)[:-1]
         digest = checksum(body)
         prev = line.sum = digest.decode()
         lines.append(line)
-        parts += [body, _SUM_START, digest, b'"}\n']
-    return lines, b"".join(parts)
+        data.writelines((body, _SUM_START, digest, b'"}\n'))
+    return lines, data.getvalue()
 
 
 def decode_chain(data: bytes, first: int, prev: str) -> list[Line] | None:

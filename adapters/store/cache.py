@@ -21,6 +21,7 @@ from punchlog.events.ports import Disk
 _EDITION = f"{VERSION}/3"
 # More than the last few saves of an ordinary day write to.
 _LATEST_SHELVES = 12
+_HEADING_SIZE = 9
 
 
 class CacheDamaged(Exception):
@@ -35,16 +36,23 @@ class Snapshot(msgspec.Struct):
     state: msgspec.Raw
 
 
+def _heading(body: bytes | memoryview) -> bytes:
+    return b"%08x\n" % crc32(body)
+
+
 def write_checked(disk: Disk, path: Path, body: bytes) -> None:
     draft = path.with_suffix(".new")
-    disk.write(draft, 0, b"%08x\n%b" % (crc32(body), body), sync=False)
+    # Apart, as a snapshot may hold a long queue, which is not worth a copy.
+    disk.write(draft, 0, _heading(body), sync=False)
+    disk.write(draft, _HEADING_SIZE, body, sync=False)
     disk.replace(draft, path)
 
 
-def read_checked(disk: Disk, path: Path) -> bytes | None:
+def read_checked(disk: Disk, path: Path) -> memoryview | None:
     with suppress(OSError):
-        crc, _, body = disk.read(path).partition(b"\n")
-        if crc == b"%08x" % crc32(body):
+        # In one read, as the writer may replace it at any moment.
+        data = disk.read(path)
+        if data.startswith(_heading(body := memoryview(data)[_HEADING_SIZE:])):
             return body
     return None
 

@@ -2,6 +2,10 @@
 
 from msgspec import Struct
 
+from punchlog.events.failures import Kind
+
+_TOLD_IN_OTHER_WORDS = (Kind.WRONG_PASSWORD, Kind.FILE_BUSY)
+
 
 class Finding(Struct, frozen=True):
     kind: str
@@ -16,4 +20,5 @@ class Finding(Struct, frozen=True):
     def message(self) -> str:
         lead, _, cause = self.summary.rpartition(": ")
         # An error's own text often gives the cause in the same words.
-        return f"{lead if lead and cause in self.advice else self.summary}. {self.advice}".strip()
+        is_told = cause in self.advice or (self.advice and self.kind in _TOLD_IN_OTHER_WORDS)
+        return f"{lead if lead and is_told else self.summary}. {self.advice}".strip()

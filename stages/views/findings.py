@@ -76,10 +76,11 @@ def _of_log(office: Office, serial: str, name: str, state: State) -> Iterator[Fi
         )
         summary = f"The log of {name} is damaged at line {lines}; later lines are kept"
         is_open = bool(unlogged) or not state.health.damage_is_refilled
-        if not serial or not office.is_active(serial) or state.profile.brand == "sintech":
-            is_open, advice = False, "Have the PC's disk checked."
-        elif state.profile.brand == "file":
+        is_in_use = serial and office.is_active(serial)
+        if is_in_use and state.profile.brand == "file":
             advice = "Import its files again."
+        elif not (is_in_use and state.watermarks.can_be_asked):
+            is_open, advice = False, "Have the PC's disk checked."
         else:
             advice = "The next read fills the gap." if is_open else "The machine was read again."
         yield Finding("log_damaged", summary, advice, serial, is_open)

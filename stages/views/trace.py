@@ -138,7 +138,7 @@ def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
     if day:
         midnight = datetime.fromisoformat(day).replace(tzinfo=ZoneInfo(profile.zone))
         end = midnight + DAY
-        if profile.brand not in ("file", "sintech"):
+        if state.watermarks.can_be_asked:
             first = max(midnight, state.watermarks.start or midnight)
             tried = filter(None, (state.health.last_read, state.health.failed_at))
             last = min(end, max(tried, default=first) if profile.removed else now)

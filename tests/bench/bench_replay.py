@@ -1,7 +1,9 @@
-"""Replay and trace, beside the eventsourcing package on SQLite.
+"""Replay beside the eventsourcing package on SQLite, and the commands on one long log.
 
 All times are CPU time, the best of a few runs. Ours is the whole command, with its start-up. The
 peer's is only its replay loop, the quicker of its two ways, scaled up from `PEER_EVENTS` events.
+The logs have other shapes than the offices of `bench_commands`: a year with a read each minute,
+and 1,000,000 punches that were backfilled.
 """
 
 import time
@@ -13,6 +15,7 @@ from eventsourcing.domain import Aggregate, event
 
 from tests.bench.long_logs import LongLog
 from tests.bench.measuring import Figure, cost_of
+from tests.bench.offices import WRITES_NOTHING
 from tests.support.cli import Punchlog
 
 PUNCHES = 1_000_000
@@ -62,8 +65,8 @@ def peer_seconds_per_event(root):
     return min(seconds) / PEER_EVENTS
 
 
-def best(root, *arguments, runs=3):
-    costs = (cost_of(Punchlog(root).command(*arguments)) for _ in range(runs))
+def best(root, *arguments, runs=3, statuses=(0,)):
+    costs = (cost_of(Punchlog(root).command(*arguments), statuses) for _ in range(runs))
     return min(costs, key=lambda cost: cost.cpu_seconds)
 
 
@@ -92,14 +95,30 @@ def one_backfill(root, peer):
     yield Figure("replay 1,000,000 punches, all in one backfill", cost.cpu_seconds, "s")
     yield Figure("  times as fast", peer * PUNCHES / cost.cpu_seconds, "x", at_least=20)
     yield Figure("  peak memory", cost.peak_mib, "MiB")
+    yield from looked_into(root, "2026-02-01", "2021-01-01")
+    # This writes the CSV file, which the log says has every punch.
+    Punchlog(root)("sync")
+    cost = best(root, "reconcile", runs=1)
+    yield Figure("  reconcile with the CSV file", cost.cpu_seconds, "s")
+    yield Figure("    peak memory", cost.peak_mib, "MiB", at_most=150)
+
+
+def looked_into(root, *days):
+    Punchlog(root)(*WRITES_NOTHING)
+    assert Punchlog(root).json("trace", "1042")["punches"]
+    commands = [("status",), ("trace", "1042")]
+    for day in days:
+        commands += [("trace", "1042", "--date", day), ("punches", "--from", day, "--to", day)]
+    for command in commands:
+        seconds = best(root, *command, statuses=(0, 1)).cpu_seconds
+        yield Figure(f"  {' '.join(command)}", seconds, "s", at_most=0.5)
+    export = root / "all.zip"
+    for command in (("export", "--out", export), ("verify", export)):
+        cost = best(root, *command, runs=1)
+        yield Figure(f"  {command[0]} ({cost.peak_mib:.0f} MiB)", cost.cpu_seconds, "s")
 
 
 def year(root, peer):
-    def traced():
-        # The cache is made by the first command that writes.
-        Punchlog(root)("parked", "--retry")
-        return best(root, "trace", "1042", "--date", log.state.watermarks.watermark[:10])
-
     log = LongLog(root, "M0").live(days=30)
     month = replayed(root)
     log.live(days=335)
@@ -110,9 +129,7 @@ def year(root, peer):
     yield Figure("  against a month", cost.peak_mib / month.peak_mib, "x", at_most=FLAT)
     for option in ("--check", "--timeline"):
         yield Figure(f"  with {option}", replayed(root, option, runs=1).cpu_seconds, "s")
-    yield Figure("trace the last day of that year", traced().cpu_seconds, "s")
-    first_day = best(root, "trace", "1042", "--date", "2026-03-02")
-    yield Figure("trace its first day", first_day.cpu_seconds, "s")
+    yield from looked_into(root, "2026-03-02", log.state.watermarks.watermark[:10])
 
 
 def run():
