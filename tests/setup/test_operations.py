@@ -2,7 +2,7 @@
 
 import tomllib
 from base64 import b64encode
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -245,3 +245,15 @@ def test_a_look_loads_only_the_logs_that_have_changed(punchlog, door, window, mo
     for _ in range(2):
         assert [punch["staff"] for punch in look()["latest"]] == ["7"]
     assert loaded == [door.serial]
+
+
+@pytest.mark.parametrize(("most", "days_back"), [(3, 90), (2, 5), (0, 2)])
+def test_the_file_for_support_goes_back_as_far_as_fits(
+    punchlog, window, monkeypatch, most, days_back
+):
+    today = datetime.now(UTC).date()
+    punchlog.configure({"brand": "file", "serial": "USB1"})
+    rows = (f"7\t{today - timedelta(back)} 09:00:00\t1\t0\t1\t0\r\n" for back in (200, 9, 5, 2))
+    punches.import_file(window, "USB1", "a.dat", "".join(rows).encode(), None)
+    monkeypatch.setattr(helping, "SUPPORT_PUNCHES_MAX", most)
+    assert f"the days from {today - timedelta(days_back)}," in helping.support_file(window).lines[0]

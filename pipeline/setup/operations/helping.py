@@ -1,5 +1,8 @@
 """The doctor, the file for support, the proxy, and whether punchlog goes on after this window."""
 
+from collections import Counter
+from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,17 +10,21 @@ from msgspec.structs import replace
 
 from punchlog.adapters.host.clock import SystemClock
 from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.network.proxy import load_proxy, parse_proxy, save_proxy
 from punchlog.events.clock import DAY
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.doctor.requests import ApplyProxy, Diagnose
+from punchlog.pipeline.look import Look
+from punchlog.pipeline.replica import Keeps
 from punchlog.pipeline.setup.window import Window, offered, to_save
 from punchlog.pipeline.setup.wording import Said, advised
 from punchlog.stages.decisions.waiting import Selection
 
-# The file has to fit in an email, however old the office.
-SUPPORT_DAYS = 90
+SUPPORT_DAYS_MAX = 90
+# At about 60 bytes each, the file still fits in an email.
+SUPPORT_PUNCHES_MAX = 300_000
 
 
 @offered
@@ -44,15 +51,27 @@ def support_file(window: Window) -> Result:
     from punchlog.pipeline.evidence.export import export
 
     now = SystemClock().utc()
-    recent = Selection(first_day=f"{now - SUPPORT_DAYS * DAY:%Y-%m-%d}")
+    recent = Selection(first_day=_first_day_for_support(window.folder, now))
     with TemporaryDirectory(dir=window.folder.run) as scratch:
         out = Path(scratch, f"punchlog-support-{now:%Y-%m-%d}.zip")
         export(window.folder, out, recent, anonymise=True, by=window.by, now=now)
         line = (
-            f"Send this file to support. It covers the last {SUPPORT_DAYS} days, "
+            f"Send this file to support. It covers the days from {recent.first_day}, "
             "and holds no names, staff numbers or passwords."
         )
         return Result([line], data=to_save(out.name, out.read_bytes()))
+
+
+def _first_day_for_support(folder: DataFolder, now: datetime) -> str:
+    first, today = (f"{day:%Y-%m-%d}" for day in (now - SUPPORT_DAYS_MAX * DAY, now))
+    by_day = Counter[str]()
+    for replica in Look(folder, Keeps(index=True)).replicas(None):
+        by_day.update(replica.counts(Selection(first_day=first, last_day=today)))
+    total = by_day.total()
+    for day, following in pairwise(sorted(by_day)):
+        if total > SUPPORT_PUNCHES_MAX:
+            total, first = total - by_day[day], following
+    return first
 
 
 @offered
