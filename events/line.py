@@ -16,7 +16,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import reduce
 from hashlib import sha256
-from io import BytesIO
 from operator import or_
 from typing import TYPE_CHECKING, Final, Literal
 
@@ -72,15 +71,15 @@ def encode_write(
 ) -> tuple[list[Line], bytes]:
     """The lines of one write, numbered from `first` and chained to `prev`, and their bytes."""
     write = (first, first + len(events) - 1) if len(events) > 1 else None
-    lines, data = [], BytesIO()
+    lines, data = [], bytearray()
     for number, event in enumerate(events, first):
         line = Line(v=FORMAT_VERSION, n=number, at=at, prev=prev, write=write, event=event)
         body = _encode(line)[:-1]
         digest = checksum(body)
         prev = line.sum = digest.decode()
         lines.append(line)
-        data.writelines((body, _SUM_START, digest, b'"}\n'))
-    return lines, data.getvalue()
+        data += b'%b%b%b"}\n' % (body, _SUM_START, digest)
+    return lines, bytes(data)
 
 
 def decode_chain(data: bytes, first: int, prev: str) -> list[Line] | None:
@@ -95,8 +94,8 @@ def decode_chain(data: bytes, first: int, prev: str) -> list[Line] | None:
     if not (lines and data.endswith(b"\n")) or not lines[-1].ends_a_write:
         return None
     sums = [line.sum for line in lines]
-    digests, new_hash, body = [], sha256().copy, slice(-_ENDING_SIZE - 1)
-    for text in BytesIO(data):
+    digests, new_hash, body = [], sha256().copy, slice(-_ENDING_SIZE)
+    for text in data.split(b"\n")[:-1]:
         # Copying a hash costs less than making one.
         hashed = new_hash()
         hashed.update(text[body])

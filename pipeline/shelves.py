@@ -66,7 +66,7 @@ class Shelves:
         if items:
             self.cache.add(shelf, label, _encode(items))
 
-    def _get(self, item_type: type[T], shelf: str, labels: Collection[str]) -> Iterator[T]:
+    def _get(self, item_type: Any, shelf: str, labels: Collection[str]) -> Iterator[Any]:
         for _, stored in self.cache.read(shelf, labels):
             yield from _decoder(item_type).decode(stored)
 

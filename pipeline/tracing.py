@@ -16,7 +16,7 @@ from punchlog.stages.runs import numbered
 from punchlog.stages.state import Fold, State, folder
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.trace import LeftOut, Traced, trace
-from punchlog.stages.views.tracer import Question, Tracer
+from punchlog.stages.views.tracer import BlindTo, Question, Tracer
 
 if TYPE_CHECKING:
     from punchlog.adapters.evidence.manifest import Manifest
@@ -45,15 +45,23 @@ def caveats(question: Question, manifest: "Manifest | None") -> list[str]:
     return found
 
 
-def trace_sources(question: Question, sources: list["LogSource"]) -> Json:
+def trace_sources(
+    question: Question, sources: list["LogSource"], manifest: "Manifest | None" = None
+) -> Json:
     """As of the last line of any of them."""
     machines: list[Traced] = []
     now = datetime.fromtimestamp(0, UTC)
+    logs = manifest.logs if manifest else []
+    cut_short = {log.serial for log in logs if (log.last or log.after).line < log.head.line}
     for source in sources:
         state = source.opening()
         tracer, scan = Tracer(question, state), source.scan()
         folder(state, tracer).each(scan)
-        tracer.has_gaps = bool(scan.gaps)
+        tracer.blind_to = BlindTo(
+            lost_lines=bool(scan.gaps),
+            names=source.is_partial or bool(manifest and manifest.anonymised),
+            since="the days chosen" if source.serial in cut_short else "the copy",
+        )
         now = max(now, scan.last.at) if scan.last else now
         if source.serial:
             machines.append((source.serial, state, tracer))
@@ -104,7 +112,7 @@ def _follow(question: Question, replica: Replica, numbers: set[int], shelves: Sh
         is_queued = bool(replica.state.ledger.queued.find(spans_of(numbers)))
         Fold(tracer).each(replica.lines(sorted(lines | _lines_around(lines, is_queued, shelves))))
     tracer.forget_all_but(numbers)
-    tracer.has_gaps = bool(replica.gaps)
+    tracer.blind_to = BlindTo(lost_lines=bool(replica.gaps))
     if question.day:
         tracer.times.reads = shelves.reads(*question.window())
         tracer.has_history = shelves.has_history(question.day)

@@ -1,5 +1,6 @@
 """What a punchlog process sets before it does any work."""
 
+import atexit
 import gc
 import sys
 
@@ -9,3 +10,5 @@ def tune_process() -> None:
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     # A backlog is many small objects and no cycles, which the collector would walk again and again.
     gc.set_threshold(20_000)
+    # Or it would walk all that was imported, several times, as the process ends.
+    atexit.register(gc.freeze)

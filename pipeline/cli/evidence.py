@@ -81,6 +81,10 @@ def export(
         punches = count(sum(log.counts["recorded"] for log in machines))
         say(f"Wrote {punches} of {count(len(machines), 'machine')} to {out}.")
         say(_NO_EVIDENCE if anonymise else f"Signed by the key {fingerprint}")
+        if not anonymise:
+            warn(
+                "An auditor needs that key for `punchlog verify --key`. Send it apart from the zip."
+            )
     damaged = [log for log in manifest.logs if log.damage or log.lost]
     for log in damaged:
         where = log.damage or "outside these days"

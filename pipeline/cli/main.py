@@ -18,6 +18,7 @@ from punchlog.pipeline.cli import (
     machines,
     pairing,
     proxy,
+    replaying,
     searching,
     setup,
     simulating,
@@ -77,7 +78,13 @@ punchlog.add_topic(
 )
 punchlog.add_topic("Bring punches in, and send them", *syncing.COMMANDS)
 punchlog.add_topic("See how things stand", *status.COMMANDS, *listing.COMMANDS, *waiting.COMMANDS)
-punchlog.add_topic("Support and audit", *doctor.COMMANDS, *support.COMMANDS, *evidence.COMMANDS)
+punchlog.add_topic(
+    "Support and audit",
+    *doctor.COMMANDS,
+    *support.COMMANDS,
+    *replaying.COMMANDS,
+    *evidence.COMMANDS,
+)
 punchlog.add_topic("Many offices", *hub.COMMANDS, *pairing.COMMANDS)
 punchlog.add_topic("This program", *updating.COMMANDS, completion)
 

@@ -67,9 +67,10 @@ def status_text(view: dict[str, Any], zone: tzinfo | None = None) -> str:
     """Times are in `zone`, or else in this PC's."""
     _local = partial(_shown, zone)
     destination = view["destination"]
+    name = destination["name"] or "none recorded"
     parts = [
         f"Service: {'running' if view['running'] else 'not running'}\n"
-        f"Destination: {destination['name']}; last delivery {_local(destination['last_delivery'])}"
+        f"Destination: {name}; last delivery {_local(destination['last_delivery'])}"
     ]
     rows = [
         (

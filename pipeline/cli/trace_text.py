@@ -8,6 +8,9 @@ from punchlog.pipeline.cli.listing import STATUSES
 from punchlog.stages.views.sentences import spaced
 from punchlog.stages.views.status import Json
 
+# Of the machines that do not know the person. More would bury the ones that do.
+STRANGERS_SHOWN_MAX = 3
+
 
 def trace_text(view: Json) -> str:
     staff, punches = view["staff"], view["punches"]
@@ -22,10 +25,13 @@ def trace_text(view: Json) -> str:
             f"\nThe machine writes {staff} as {' and '.join(others)}, and that is what is sent. "
             "Check that the destination knows it so."
         )
+    if namesakes := view["namesakes"]:
+        people = ", ".join(f"{number} ({name})" for number, name in namesakes.items())
+        return f"{parts[0]} If that is a name, trace the staff number: {people}."
     parts += ["\n  ".join(_punch(punch)) for punch in punches]
     # With a date, a second punch may be the one that is missed.
     if view["date"] or not punches:
-        parts += ["\n  ".join(_machine(machine)) for machine in view["machines"]]
+        parts += _machines(view)
     if left_out:
         parts.append(_left_out(staff, left_out))
     if not view["machines"]:
@@ -51,6 +57,19 @@ def _punch(punch: Json) -> Iterator[str]:
         times = [spaced(step["office_time"]) for step in same]
         again = f" ({len(times):,} times, until {times[-1]})" if times[1:] else ""
         yield f"{times[0]}  {text}{again}"
+
+
+def _machines(view: Json) -> Iterator[str]:
+    used = {punch["machine"] for punch in view["punches"]}
+    others = [each for each in view["machines"] if each["stranger"] and each["serial"] not in used]
+    if len(others) <= STRANGERS_SHOWN_MAX:
+        others = []
+    yield from ("\n  ".join(_machine(each)) for each in view["machines"] if each not in others)
+    if others:
+        yield (
+            f"{count(len(others), 'machine')}, such as {others[0]['name']}, have listed no user "
+            f"with the number {view['staff']}. Add --machine NAME to see when one was read."
+        )
 
 
 def _machine(machine: Json) -> Iterator[str]:

@@ -101,8 +101,8 @@ class Reconciliation:
         ):
             for day, number in Counter(punch.time[:10] for punch in counted).items():
                 self._days[day][column] += sign * number
-        for punch in public_punches(self.serial, self._zone, missing):
-            self._differs("missing_from_log", punch)
+        for public in public_punches(self.serial, self._zone, missing):
+            self._differs("missing_from_log", public)
 
     def add_log(self, rows: list[Row]) -> None:
         counts = Counter((punch.time[:10], state) for _, punch, state in rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct, to_builtins
@@ -20,6 +21,8 @@ from punchlog.stages.views.coverage import longest_wait, stretches
 from punchlog.stages.views.sentences import PATHS, because, clock_error, sentence, spaced, why_held
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.tracer import Question, Story, Tracer
+
+NAMESAKES_MAX = 10
 
 # A machine's serial, its state at the end of its log, and the tracer that went through that log.
 Traced = tuple[str, State, Tracer]
@@ -52,10 +55,22 @@ def trace(
         "staff": question.staff,
         "date": question.day or None,
         "names": names,
+        "namesakes": {} if names or punches else _namesakes(question.staff, machines),
         "punches": punches,
         "left_out": to_builtins(left_out),
         "machines": [_machine(*each, now) for each in machines],
     }
+
+
+def _namesakes(typed: str, machines: list[Traced]) -> dict[str, str]:
+    """For a person who gave a name where a staff number belongs."""
+    found = {
+        staff: name
+        for _, state, _ in machines
+        for staff, name in state.profile.names.items()
+        if typed.casefold() in name.casefold()
+    }
+    return {} if typed.isdecimal() else dict(islice(found.items(), NAMESAKES_MAX))
 
 
 def _punch(serial: str, state: State, story: Story) -> Json:
@@ -144,11 +159,18 @@ def _machine(serial: str, state: State, tracer: Tracer, now: datetime) -> Json:
             last = min(end, max(tried, default=first) if profile.removed else now)
             reads = [each for each in tracer.times.reads if each.first < end]
             reading = list(stretches(reads, first, last, longest_wait(profile)))
+    notes = [*_history(serial, state, tracer), *_doubts(state, tracer, end)]
+    is_stranger = bool(profile.names) and not (
+        tracer.blind_to.names or any(map(tracer.question.is_about, profile.names))
+    )
     return {
         "serial": serial,
         "name": profile.name,
+        # It lists its users, and this person has never been one of them.
+        "stranger": is_stranger,
         "reading": [_stretch(each, state) for each in reading],
-        "notes": [*_history(serial, state, tracer), *_doubts(state, tracer, end)],
+        "notes": notes
+        + [f"It has listed no user with the number {tracer.question.staff}."] * is_stranger,
     }
 
 
@@ -196,7 +218,7 @@ def _history(serial: str, state: State, tracer: Tracer) -> Iterator[str]:
 
 def _doubts(state: State, tracer: Tracer, end: datetime) -> Iterator[str]:
     """Whether the log can be taken to have all that the machine got before `end`."""
-    profile, health, question = state.profile, state.health, tracer.question
+    profile, health, blind_to = state.profile, state.health, tracer.blind_to
     last = health.last_read and spaced(wall_text(health.last_read, profile.zone))
     if profile.removed:
         yield "It has been removed from the settings. To read it, add it again."
@@ -208,13 +230,21 @@ def _doubts(state: State, tracer: Tracer, end: datetime) -> Iterator[str]:
         yield f"It has called since (last at {last}), and sends what it kept when it calls."
     elif health.last_read >= end:
         yield f"It has been read since (last at {last}), so no new punch was left on it."
+    elif blind_to.since == "the days chosen":
+        yield f"Its last read in this export is at {last}. Later ones brought no punch of its days."
+    elif blind_to.since:
+        yield (
+            f"It was last read at {last}. A punch made after that was still on it when these logs "
+            "were copied."
+        )
     else:
         yield f"It was last read at {last}. A punch made after that is still on it."
     if health.kind and not profile.removed and not (health.last_read and health.last_read >= end):
         yield f"It cannot be read. {because(health.kind, health.message)}"
-    if profile.names and not any(map(question.is_about, profile.names)):
-        yield f"It has listed no user with the number {question.staff}."
     if unreadable := state.ledger.unreadable:
         yield f"It gave {count(unreadable, 'record')} that could not be read, of any day or person."
-    if health.damage or tracer.has_gaps:
-        yield "Lines of its log were lost. `punchlog reconcile` shows whether a punch was too."
+    if health.damage or blind_to.lost_lines:
+        yield (
+            "Lines of its log were lost or changed; `punchlog verify` names them. On the office's "
+            "PC, `punchlog reconcile` shows whether a punch went with them."
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from msgspec import Struct
 from sortedcontainers import SortedDict
@@ -29,6 +30,16 @@ class Question(Struct, frozen=True):
         """Holds the day, in whichever zone it is."""
         midnight = datetime.fromisoformat(self.day).replace(tzinfo=UTC)
         return midnight - timedelta(hours=14), midnight + timedelta(hours=36)
+
+
+class BlindTo(Struct, frozen=True):
+    """What the lines that were traced cannot show."""
+
+    lost_lines: bool = False
+    # An export of some days names only those who punched on them.
+    names: bool = False
+    # What came after the last line. Empty for this PC's own log, which is up to date.
+    since: Literal["", "the copy", "the days chosen"] = ""
 
 
 class Story(Struct):
@@ -59,7 +70,7 @@ class Tracer:
         self.times = ReadTimes()
         # Whether the machine held records of the day at the first read.
         self.has_history = False
-        self.has_gaps = False
+        self.blind_to = BlindTo()
         self._window = question.window() if question.day else None
         self._clock = opening.clocks.measure
         self._stories: SortedDict[int, Story] = SortedDict()

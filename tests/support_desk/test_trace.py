@@ -8,6 +8,7 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.skim import Skim
 from punchlog.pipeline.actions.requests import Backfill, Move, Resend, Sync
 from punchlog.pipeline.cli.trace_text import trace_text
+from punchlog.pipeline.evidence.export import export
 from punchlog.pipeline.journal import Limits
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.replica import Keeps
@@ -191,10 +192,32 @@ def test_damage_is_mentioned_at_once_and_does_not_change_the_zone(tmp_path):
 
 
 def test_an_export_says_what_it_cannot_tell(root, tmp_path):
-    punchlog, export = Punchlog(root), tmp_path / "day.zip"
-    punchlog("export", "--out", export, "--from", DAYS[3], "--to", DAYS[3], "--anonymise")
+    punchlog, zipped = Punchlog(root), tmp_path / "day.zip"
+    punchlog("export", "--out", zipped, "--from", DAYS[3], "--to", DAYS[3], "--anonymise")
     assert (
         "covers only"
-        in punchlog("trace", "7", "--path", export, "--date", DAYS[0], status=2).stderr
+        in punchlog("trace", "7", "--path", zipped, "--date", DAYS[0], status=2).stderr
     )
-    assert "anonymised" in punchlog("trace", "7", "--path", export, "--date", DAYS[3]).stderr
+    assert "anonymised" in punchlog("trace", "7", "--path", zipped, "--date", DAYS[3]).stderr
+
+
+def test_an_export_of_some_days_claims_nothing_about_later_reads_or_other_people(root, tmp_path):
+    day, path = Selection(first_day=DAYS[5], last_day=DAYS[5]), tmp_path / "day.zip"
+    now = datetime(2027, 4, 1, tzinfo=UTC)
+    manifest, _ = export(DataFolder(root), path, day, anonymise=False, by="me", now=now)
+    with open_logs(path) as sources:
+        said = trace_text(trace_sources(Question("118", DAYS[5]), sources, manifest))
+    assert "Later ones brought no punch of its days" in said
+    assert "still on it" not in said
+    assert "no user" not in said
+
+
+def test_a_name_leads_to_the_staff_number(root):
+    assert "trace the staff number: 118 (Staff C)." in trace_text(traced(root, "staff c"))
+
+
+def test_many_machines_that_do_not_know_the_person_take_one_line(root):
+    view = traced(root, "999", DAYS[0])
+    view["machines"] = [view["machines"][0] | {"serial": str(n)} for n in range(4)]
+    assert "4 machines, such as Front door, have listed no user" in trace_text(view)
+    assert "It was read" not in trace_text(view)
