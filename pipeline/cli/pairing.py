@@ -16,8 +16,10 @@ def pair(url: str, code: tuple[str, ...], name: str, as_json: bool) -> None:
     From then on it supplies the machines, and takes the punches.
     """
     from punchlog.adapters.host.presence import running_service
+    from punchlog.pipeline.pairing.actions import replace_lost_bond
     from punchlog.pipeline.pairing.requests import Pair
 
+    replace_lost_bond(data_folder(), url)
     result = ask(Pair(url, "".join(code), name))
     if result.lines and not running_service(data_folder()):
         result.lines.append("Start punchlog with `punchlog service install`, or `punchlog run`.")

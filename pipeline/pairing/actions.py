@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
 
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder, protect
 from punchlog.adapters.host.settings_values import check_url
-from punchlog.adapters.platform.bond import Bond, save_bond
+from punchlog.adapters.platform.bond import Bond, LostBond, load_bond, save_bond
 from punchlog.events import VERSION
 from punchlog.events.failures import Failure, Kind, UsageError
 from punchlog.events.pairing import Paired, Unpaired
@@ -21,6 +23,20 @@ from punchlog.events.words import roughly
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
 from punchlog.pipeline.app import App
 from punchlog.pipeline.pairing.requests import CheckIn, Pair, Unpair
+
+
+def replace_lost_bond(folder: DataFolder, typed_url: str) -> None:
+    """Comes before `pair`, as no request can be carried out in a folder whose bond is lost.
+
+    With no bond at all the PC would stand alone, and send its queue to a CSV file. So it gets one
+    that no platform accepts.
+    """
+    disk = SystemDisk()
+    protect(folder, disk)
+    try:
+        load_bond(folder, disk)
+    except LostBond:
+        save_bond(folder, disk, Bond(_address(typed_url), UNPAIRED, MachineList("")))
 
 
 async def pair(app: App, request: Pair, progress: Progress) -> Result:
