@@ -27,7 +27,7 @@ from punchlog.stages.decisions.reads import note_damage
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.index import Index
 from punchlog.stages.projectors.seen import SeenKeys
-from punchlog.stages.state import State, encode_state
+from punchlog.stages.state import State, encode_packed
 from punchlog.stages.views.register import Row
 
 T = TypeVar("T")
@@ -204,9 +204,10 @@ class Journal(Replica):
         with suppress(OSError):
             try:
                 self._shelve(self._shelves, self._seen, self._index)
-                state = encode_state(self.state)
+                state = encode_packed(self.state)
                 self._shelves.cache.save(self._writer.end, state)
-                self._bytes_since_snapshot, self._snapshot_size = 0, len(state)
+                self._bytes_since_snapshot = 0
+                self._snapshot_size = len(state) - _cheap_bytes(self.state)
             except CacheDamaged:
                 self.load(use_cache=False)
 
@@ -222,3 +223,9 @@ class Journal(Replica):
             since = self.unsaved.since if self.unsaved else self._time.utc()
             self.unsaved = Unsaved(error.kind, str(error), since)
             raise
+
+
+def _cheap_bytes(state: State) -> int:
+    """Of its snapshot. Packs are only copied, which is no reason to leave readers a long tail."""
+    packs = (*state.ledger.held.packs, *state.ledger.dismissed.packs)
+    return sum(len(pack.data) for pack in packs) * 5 // 4

@@ -18,7 +18,7 @@ from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.index import Index
 from punchlog.stages.projectors.seen import UNDATED, Day, SeenKeys
-from punchlog.stages.state import State, decode_state, folder
+from punchlog.stages.state import State, decode_packed, folder
 from punchlog.stages.views.register import Register, Row
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class Replica:
         snapshot = read_snapshot(self._disk, self._cache_folder)
         if snapshot and is_unchanged(self._disk, self._folder, snapshot.position):
             with suppress(msgspec.DecodeError):
-                return decode_state(snapshot.state, self.state_type), snapshot
+                return decode_packed(snapshot.state, self.state_type), snapshot
         return None
 
     def _while_loading(self, shelves: Shelves, seen: SeenKeys, index: Index) -> None:

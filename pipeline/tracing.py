@@ -1,7 +1,8 @@
 """Feeds a tracer: all the lines of a log from anywhere, or of our own only those that matter."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,8 +12,7 @@ from punchlog.events.spans import spans_of
 from punchlog.pipeline.replica import Replica
 from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
-from punchlog.stages.projectors.ledger import UNDELIVERED
-from punchlog.stages.runs import numbered
+from punchlog.stages.runs import Run, numbered
 from punchlog.stages.state import Fold, State, folder
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.trace import LeftOut, Traced, trace
@@ -77,7 +77,7 @@ def trace_own(
         each: each.look_up(partial(_follow, question, each, numbers[each])) for each in replicas
     }
     machines = [(each.serial, each.state, tracer) for each, tracer in tracers.items()]
-    left_out = LeftOut(first_day, _undelivered(question, numbers)) if first_day else None
+    left_out = LeftOut(first_day, _waiting(question, numbers)) if first_day else None
     return trace(question, machines, now, left_out)
 
 
@@ -127,14 +127,17 @@ def _lines_around(lines: set[int], is_queued: bool, shelves: Shelves) -> set[int
     return before.union(setbacks[bisect_left(setbacks, min(lines)) : end])
 
 
-def _undelivered(question: Question, told: Numbers) -> dict[str, int]:
-    """How many of the person's punches that are not told of are in each state but delivered."""
-    counts = {
-        state: sum(
-            question.is_about(punch.staff) and number not in numbers
-            for replica, numbers in told.items()
-            for number, punch in numbered(getattr(replica.state.ledger, state))
+def _waiting(question: Question, told: Numbers) -> dict[str, int]:
+    """How many of the person's punches that are not told of are queued, parked or in doubt."""
+    counts: Counter[str] = Counter()
+    for replica, numbers in told.items():
+        ledger = replica.state.ledger
+        waiting: dict[str, Iterable[Run]]
+        waiting = {"queued": ledger.queued, "parked": ledger.parked, "held": ledger.doubted()}
+        counts.update(
+            state
+            for state, runs in waiting.items()
+            for number, punch in numbered(runs)
+            if question.is_about(punch.staff) and number not in numbers
         )
-        for state in UNDELIVERED
-    }
-    return {state: count for state, count in counts.items() if count}
+    return dict(counts)

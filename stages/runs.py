@@ -1,14 +1,21 @@
 """Numbered punches, kept as runs so that moving a batch costs the same whatever its size."""
 
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from itertools import chain
+from operator import attrgetter
 
+import msgspec
 from msgspec import Struct
 from sortedcontainers import SortedDict
 
 from punchlog.events.facts import Hold, PunchParked
 from punchlog.events.punch import Punch
-from punchlog.events.spans import Spans, union
+from punchlog.events.spans import Spans, meet, union
+
+PACK_PUNCHES = 128
+_FIRST = attrgetter("first")
 
 
 class Run(Struct, omit_defaults=True, gc=False):
@@ -26,10 +33,34 @@ class Run(Struct, omit_defaults=True, gc=False):
     def last(self) -> int:
         return self.first + len(self.punches) - 1
 
+    @property
+    def is_history(self) -> bool:
+        return self.hold is not None and self.hold.reason == "history"
+
     def part(self, first: int, last: int) -> "Run":
         punches = self.punches[max(first - self.first, 0) : last - self.first + 1]
         first = max(first, self.first)
         return Run(first, punches, self.since, self.hold, self.refusal, self.dismissal)
+
+
+class Pack(Struct, frozen=True, array_like=True, gc=False):
+    """Runs that may lie untouched for years, at a twentieth of their size."""
+
+    first: int
+    last: int
+    count: int
+    data: bytes
+
+    @classmethod
+    def of(cls, runs: list[Run]) -> "Pack":
+        count = sum(len(run.punches) for run in runs)
+        return cls(runs[0].first, runs[-1].last, count, zlib.compress(msgspec.json.encode(runs), 1))
+
+    def runs(self) -> list[Run]:
+        return _decode_runs(zlib.decompress(self.data))
+
+
+_decode_runs = msgspec.json.Decoder(list[Run]).decode
 
 
 def spans_of_runs(runs: Iterable[Run]) -> Spans:
@@ -42,24 +73,47 @@ def numbered(runs: Iterable[Run]) -> Iterator[tuple[int, Punch]]:
 
 
 class Runs:
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
+    """Some may be packed away, which changes nothing but memory and time."""
+
+    def __init__(self, runs: Iterable[Run] = (), packs: Iterable[Pack] = ()) -> None:
         self._by_first: SortedDict[int, Run] = SortedDict()
-        self.count = 0
+        self.packs = list(packs)
+        self.count = self._packed_count = sum(pack.count for pack in self.packs)
         for run in runs:
             self.add(run)
 
     def __iter__(self) -> Iterator[Run]:
-        return map(self._by_first.__getitem__, self._by_first)
+        if not self.packs:
+            return self.unpacked()
+        return iter(sorted(chain(self.unpacked(), *map(Pack.runs, self.packs)), key=_FIRST))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Runs) and list(self) == list(other)
+
+    def unpacked(self) -> Iterator[Run]:
+        return map(self._by_first.__getitem__, self._by_first)
+
+    def pack(self, is_at_rest: Callable[[Run], bool]) -> None:
+        """Packs such runs away, as far as they fill packs."""
+        if self.count - self._packed_count < PACK_PUNCHES:
+            return
+        lot, count = [], 0
+        for run in list(filter(is_at_rest, self.unpacked())):
+            lot.append(run)
+            count += len(run.punches)
+            if count >= PACK_PUNCHES:
+                self.packs.append(Pack.of(lot))
+                self._packed_count += count
+                for packed in lot:
+                    del self._by_first[packed.first]
+                lot, count = [], 0
 
     def add(self, run: Run) -> None:
         self._by_first[run.first] = run
         self.count += len(run.punches)
 
     def after(self, number: int, count_max: int) -> list[Run]:
-        """The first so many punches whose numbers are higher."""
+        """The first so many punches whose numbers are higher. For the queue, never packed."""
         found: list[Run] = []
         start = next(self._by_first.irange(maximum=number, reverse=True), number)
         for first in self._by_first.irange(start):
@@ -72,11 +126,17 @@ class Runs:
         return found
 
     def find(self, spans: Spans) -> list[Run]:
-        return [
+        found = [
             run.part(first, last) for first, last in spans for run in self._touching(first, last)
         ]
+        if packs := self._packs_touching(spans):
+            packed = Runs(chain.from_iterable(map(Pack.runs, packs)))
+            return sorted(found + packed.find(spans), key=_FIRST)
+        return found
 
     def take(self, spans: Spans) -> list[Run]:
+        if self.packs and (packs := self._packs_touching(spans)):
+            self._unpack(packs)
         taken = []
         for first, last in spans:
             # Nearly every batch of an ordinary day is one whole run.
@@ -95,6 +155,18 @@ class Runs:
                     self.add(run.part(last + 1, run.last))
                 taken.append(run.part(first, last))
         return taken
+
+    def _packs_touching(self, spans: Spans) -> list[Pack]:
+        lowest, highest = (spans[0][0], spans[-1][1]) if spans else (1, 0)
+        near = (pack for pack in self.packs if pack.first <= highest and pack.last >= lowest)
+        return [pack for pack in near if meet(spans, [(pack.first, pack.last)])]
+
+    def _unpack(self, packs: list[Pack]) -> None:
+        gone = {pack.first for pack in packs}
+        self.packs = [pack for pack in self.packs if pack.first not in gone]
+        for pack in packs:
+            self._by_first.update((run.first, run) for run in pack.runs())
+            self._packed_count -= pack.count
 
     def _touching(self, first: int, last: int) -> list[Run]:
         runs = self._by_first

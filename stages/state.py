@@ -23,7 +23,7 @@ from punchlog.stages.projectors.uploads import Uploads
 from punchlog.stages.projectors.upstream import Upstream
 from punchlog.stages.projectors.watermarks import Watermarks
 from punchlog.stages.projectors.whereabouts import Whereabouts
-from punchlog.stages.runs import Run, Runs
+from punchlog.stages.runs import Pack, Run, Runs
 
 _HANDLER_NAMES = {event_type: f"on_{type_name(event_type)}" for event_type in EVENT_TYPES}
 
@@ -77,12 +77,24 @@ def folder(state: State, *more_projectors: object) -> Fold:
     return Fold(*msgspec.structs.astuple(state), *more_projectors)
 
 
+encode_state = msgspec.json.Encoder(enc_hook=list).encode
+
+
+def decode_state(stored: bytes | msgspec.Raw) -> State:
+    return msgspec.json.decode(stored, type=State, dec_hook=_runs_from)
+
+
 def _runs_from(_: type, stored: object) -> Runs:
     return Runs(msgspec.convert(stored, list[Run]))
 
 
-encode_state = msgspec.json.Encoder(enc_hook=list).encode
+# In a snapshot, unlike an export, packed punches stay packed.
+encode_packed = msgspec.json.Encoder(enc_hook=lambda runs: ([*runs.unpacked()], runs.packs)).encode
 
 
-def decode_state(stored: bytes | msgspec.Raw, state_type: type[State] = State) -> State:
-    return msgspec.json.decode(stored, type=state_type, dec_hook=_runs_from)
+def decode_packed(stored: msgspec.Raw, state_type: type[State]) -> State:
+    return msgspec.json.decode(stored, type=state_type, dec_hook=_packed_runs_from)
+
+
+def _packed_runs_from(_: type, stored: object) -> Runs:
+    return Runs(*msgspec.convert(stored, tuple[list[Run], list[Pack]]))

@@ -28,7 +28,7 @@ def replay_text(view: Json) -> str:
         table(("Machine", "Watermark"), marks) if marks else "",
         _punches("Queue", view, "queue", sum(each["queued"] for each in machines)),
         *(
-            _punches(key.title(), view, key, len(view[key]))
+            _punches(key.title(), view, key, sum(each[key] for each in machines))
             for key in ("parked", "held", "dismissed")
         ),
         _raws(view["raws"]),

@@ -40,8 +40,10 @@ def trace_text(view: Json) -> str:
 
 
 def _left_out(staff: str, left_out: Json) -> str:
-    waiting = ", ".join(f"{number:,} {state}" for state, number in left_out["undelivered"].items())
-    fate = f"Not all of them were delivered: {waiting}" if waiting else "They were all delivered"
+    waiting = ", ".join(f"{number:,} {state}" for state, number in left_out["waiting"].items())
+    fate = (
+        f"Some still wait: {waiting}" if waiting else "None of them is queued, parked or in doubt"
+    )
     return (
         f"Punches before {left_out['before']} are not shown. {fate}.\n"
         f"`punchlog trace {staff} --date DATE` shows one day, and --all shows every day."

@@ -1,6 +1,7 @@
 """The ledger: which of the five states each recorded punch is in.
 
 Delivered punches are only numbers here, so the ledger does not grow with delivered history.
+Dismissed punches and held history may stay for good, so they are packed away.
 An event may name punches that a damaged line took with it, or that are not where it left them;
 the ledger moves those that it has, from wherever they are.
 """
@@ -36,6 +37,10 @@ class Ledger(Struct):
 
     def __post_init__(self) -> None:
         self.delivered_count = spans.size(self.delivered)
+        for destination, received in self.received.items():
+            # As it nearly always is. The two lists then share their spans, and half the memory.
+            if received == self.delivered:
+                self.received[destination] = self.delivered.copy()
 
     def counts(self) -> dict[str, int]:
         return {
@@ -45,6 +50,13 @@ class Ledger(Struct):
             "held": self.held.count,
             "dismissed": self.dismissed.count,
         }
+
+    def doubted(self) -> list[Run]:
+        """The held punches that wait for a person's judgement. The rest are history."""
+        return [run for run in self.held.unpacked() if not run.is_history]
+
+    def history_count(self) -> int:
+        return self.held.count - sum(len(run.punches) for run in self.doubted())
 
     def missing_at(self, destination: str) -> Spans:
         """Delivered punches that went somewhere else."""
@@ -57,6 +69,8 @@ class Ledger(Struct):
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         run = Run(event.first, event.punches, line.at, event.hold)
         (self.held if event.hold else self.queued).add(run)
+        if event.hold and run.is_history:
+            self.held.pack(lambda run: run.is_history)
         self.recorded += len(event.punches)
         self.next_number = event.first + len(event.punches)
 
@@ -86,10 +100,13 @@ class Ledger(Struct):
     def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
         for run in self._take(event.spans):
             self.queued.add(Run(run.first, run.punches, line.at))
+        # What a backfill did not ask for was unpacked along with it.
+        self.held.pack(lambda run: run.is_history)
 
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         for run in self._take(event.spans):
             self.dismissed.add(replace(run, since=line.at, dismissal=event.reason))
+        self.dismissed.pack(lambda run: True)
 
     def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
         for run in self._take(event.spans):

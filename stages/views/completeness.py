@@ -30,10 +30,8 @@ def complete_to(state: State, *, read_to: datetime | None = None) -> datetime | 
     zone = ZoneInfo(state.profile.zone)
     if not read_to and (days := passed_over(state)):
         limits.append(datetime.fromisoformat(days[0]).replace(tzinfo=zone).astimezone(UTC))
-    for runs in (ledger.queued, ledger.parked, ledger.held):
+    for runs in (ledger.queued, ledger.parked, ledger.doubted()):
         for run in runs:
-            if run.hold and run.hold.reason == "history":
-                continue
             oldest = datetime.fromisoformat(min(punch.time for punch in run.punches))
             shift = timedelta(seconds=(run.hold.shift if run.hold else 0) - 1)
             limits.append((oldest + shift).replace(tzinfo=zone).astimezone(UTC))

@@ -171,7 +171,7 @@ def _of_waiting(serial: str, name: str, state: State) -> Iterator[Finding]:
     if ledger.parked.count:
         summary = f"The destination refused {count(ledger.parked.count)} from {name}"
         yield Finding("parked", summary, "See `punchlog parked`.", serial)
-    history = sum(len(r.punches) for r in ledger.held if r.hold and r.hold.reason == "history")
+    history = ledger.history_count()
     if doubted := ledger.held.count - history:
         summary = f"A person must check {count(doubted, 'held punch')} from {name}"
         yield Finding("held", summary, "See `punchlog held`.", serial)

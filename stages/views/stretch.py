@@ -19,7 +19,7 @@ from punchlog.events.punch import STATUS_NONE, Punch
 from punchlog.events.spans import Spans
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.ledger import UNDELIVERED
-from punchlog.stages.runs import numbered
+from punchlog.stages.runs import Runs, numbered
 from punchlog.stages.state import State
 
 WITHHELD = "withheld"
@@ -88,7 +88,9 @@ def withhold(opening: State, staff: Collection[str]) -> None:
     """
     ledger, profile = opening.ledger, opening.profile
     for state in UNDELIVERED:
-        for run in getattr(ledger, state):
+        runs = list(getattr(ledger, state))
+        setattr(ledger, state, Runs(runs))
+        for run in runs:
             run.punches = [
                 Punch(f"{WITHHELD}-{number}", f"{punch.time[:10]}T00:00:00", STATUS_NONE, 0)
                 for number, punch in numbered([run])

@@ -32,8 +32,8 @@ class LeftOut(Struct):
     """The person's punches of earlier days, in a long history."""
 
     before: str
-    # State -> how many of them are in it, but for those that were delivered.
-    undelivered: dict[str, int]
+    # How many of them are queued, parked, or held in doubt.
+    waiting: dict[str, int]
 
 
 def trace(

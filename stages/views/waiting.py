@@ -1,5 +1,6 @@
 """Parked, held and dismissed punches, each with why it waits."""
 
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +16,15 @@ from punchlog.stages.state import State
 
 def waiting_rows(serial: str, state: State, name: str, chosen: Selection) -> list[dict[str, Any]]:
     """`name` is the ledger's state: parked, held or dismissed."""
-    return [
+    # History has no episodes, and may be long.
+    runs = (
+        state.ledger.doubted() if name == "held" and chosen.episode else getattr(state.ledger, name)
+    )
+    return list(rows_of(serial, state, name, chosen.of(runs)))
+
+
+def rows_of(serial: str, state: State, name: str, runs: Iterable[Run]) -> Iterator[dict[str, Any]]:
+    return (
         {
             **to_builtins(punch),
             "name": state.profile.names.get(punch.staff, ""),
@@ -24,9 +33,9 @@ def waiting_rows(serial: str, state: State, name: str, chosen: Selection) -> lis
             "since": utc_text(run.since),
             **_why(run, punch.time[:19]),
         }
-        for run in chosen.of(getattr(state.ledger, name))
+        for run in runs
         for punch in public_punches(serial, state.profile.zone, run.punches)
-    ]
+    )
 
 
 def by_person(parked: list[dict[str, Any]]) -> list[dict[str, Any]]:

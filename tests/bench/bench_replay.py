@@ -3,7 +3,7 @@
 All times are CPU time, the best of a few runs. Ours is the whole command, with its start-up. The
 peer's is only its replay loop, the quicker of its two ways, scaled up from `PEER_EVENTS` events.
 The logs have other shapes than the offices of `bench_commands`: a year with a read each minute,
-and 1,000,000 punches that were backfilled.
+1,000,000 punches that were backfilled, and punches that are never delivered.
 """
 
 import time
@@ -96,6 +96,7 @@ def one_backfill(root, peer):
     yield Figure("  times as fast", peer * PUNCHES / cost.cpu_seconds, "x", at_least=20)
     yield Figure("  peak memory", cost.peak_mib, "MiB")
     yield from looked_into(root, "2026-02-01", "2021-01-01")
+    yield from exported(root)
     # This writes the CSV file, which the log says has every punch.
     Punchlog(root)("sync")
     cost = best(root, "reconcile", runs=1)
@@ -112,6 +113,9 @@ def looked_into(root, *days):
     for command in commands:
         seconds = best(root, *command, statuses=(0, 1)).cpu_seconds
         yield Figure(f"  {' '.join(command)}", seconds, "s", at_most=0.5)
+
+
+def exported(root):
     export = root / "all.zip"
     for command in (("export", "--out", export), ("verify", export)):
         cost = best(root, *command, runs=1)
@@ -130,12 +134,22 @@ def year(root, peer):
     for option in ("--check", "--timeline"):
         yield Figure(f"  with {option}", replayed(root, option, runs=1).cpu_seconds, "s")
     yield from looked_into(root, "2026-03-02", log.state.watermarks.watermark[:10])
+    yield from exported(root)
+
+
+def lingering(root, peer):
+    for number in range(10):
+        LongLog(root, f"M{number}").linger(days=365)
+    cost = replayed(root, runs=1)
+    yield Figure("replay 1,000,000 held as history, and 40,000 double taps", cost.cpu_seconds, "s")
+    yield Figure("  peak memory", cost.peak_mib, "MiB")
+    yield from looked_into(root, "2026-05-01")
 
 
 def run():
     with TemporaryDirectory() as root:
         peer = peer_seconds_per_event(Path(root))
     yield Figure("eventsourcing on SQLite, for 1,000,000 events", peer * PUNCHES, "s")
-    for part in (backfills, one_backfill, year):
+    for part in (backfills, one_backfill, year, lingering):
         with TemporaryDirectory() as root:
             yield from part(Path(root), peer)

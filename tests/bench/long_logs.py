@@ -9,11 +9,12 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.scan import Position
 from punchlog.adapters.store.writer import Writer
 from punchlog.events import facts
-from punchlog.events.clock import Now, wall_text
+from punchlog.events.clock import DAY, Now, wall_text
 from punchlog.events.delivery import UNKNOWN_STAFF, Refusal
 from punchlog.events.punch import Punch
 from punchlog.events.reading import Reading
 from punchlog.events.settings import Machine
+from punchlog.events.spans import spans_of
 from punchlog.pipeline.lots import lots
 from punchlog.stages.decisions import configure, send
 from punchlog.stages.decisions.admit import admit_older, admit_reading
@@ -108,6 +109,23 @@ class LongLog:
                 self.deliver()
             else:
                 self.write(quiet)
+        return self
+
+    def linger(self, days):
+        """What stays in the ledger for good: 100,000 punches of history that a machine pushed,
+        and then 550 a day, of which one in fifty is a double tap."""
+        history = facts.Hold("history")
+        for day in range(-200, days):
+            self.move_to(START + max(day, 0) * DAY + timedelta(hours=20))
+            morning = START + day * DAY + timedelta(hours=8)
+            times = (morning + timedelta(minutes=n) for n in range(500 if day < 0 else 550))
+            punches, first = list(map(self._punch, times)), self.state.ledger.next_number
+            recorded = facts.PunchesRecorded(first, punches, "push", history if day < 0 else None)
+            self.write([recorded])
+            if day >= 0:
+                taps = self._random.sample(range(first, first + len(punches)), 11)
+                self.write([facts.PunchesDismissed(spans_of(taps), "double_tap")])
+                self.deliver()
         return self
 
     def _punch(self, at):

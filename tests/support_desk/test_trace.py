@@ -6,6 +6,8 @@ import pytest
 
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.skim import Skim
+from punchlog.events import facts
+from punchlog.events.punch import Punch
 from punchlog.pipeline.actions.requests import Backfill, Move, Resend, Sync
 from punchlog.pipeline.cli.trace_text import trace_text
 from punchlog.pipeline.evidence.export import export
@@ -19,6 +21,7 @@ from punchlog.stages.views.tracer import Question
 from tests.simulation.virtual import run_virtually
 from tests.support.cli import Punchlog
 from tests.support_desk import stories
+from tests.support_desk.logs import write_log
 
 HOUR = 3600
 DAYS = [f"2027-03-{day:02}" for day in range(1, 13)]
@@ -95,8 +98,16 @@ def test_a_long_history_is_cut_to_the_latest_days_and_says_what_is_left_out(root
     assert latest["punches"] == [p for p in whole["punches"] if p["time"] >= before]
     assert 0 < len(latest["punches"]) < len(whole["punches"])
     said = trace_text(latest)
-    assert f"Punches before {before} are not shown. They were all delivered." in said
+    assert f"Punches before {before} are not shown. None of them is queued" in said
     assert "--all" in said
+
+
+def test_earlier_punches_that_still_wait_are_counted(tmp_path):
+    def on(day, first, hold=None):
+        return facts.PunchesRecorded(first, [Punch("7", f"{day}T09:00:00", 0, 1)], hold=hold)
+
+    write_log(tmp_path, on(DAYS[0], 1), on(DAYS[1], 2, facts.Hold("slot")), on(DAYS[2], 3))
+    assert "Some still wait: 1 queued, 1 held." in trace_text(traced(tmp_path, "7", days_max=1))
 
 
 @pytest.mark.parametrize("shelf", ["people", "leads-2027-03", "mentions-0", "reads-*", "lines"])

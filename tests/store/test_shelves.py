@@ -1,0 +1,82 @@
+"""The look-ups in a log's cache, and the mending of it."""
+
+import shutil
+
+import pytest
+
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
+from punchlog.events import facts
+from punchlog.events.punch import Punch
+from punchlog.pipeline import listing, look
+from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.stages.decisions.waiting import Selection
+from punchlog.stages.views.completeness import unread
+from tests.support.virtual import on_a_pc
+from tests.support_desk.logs import NOON, write_log
+
+DAYS = ("2027-02-09", "2027-02-10", "2027-02-28", "2027-03-01")
+
+
+@pytest.fixture
+def replica(tmp_path):
+    events = [
+        facts.PunchesRecorded(1 + 2 * n, [Punch(s, f"{day}T09:00:00", 0, 1) for s in ("042", day)])
+        for n, day in enumerate(DAYS)
+    ]
+    write_log(tmp_path, facts.HistoryNoted(5, {}), *events, facts.MachineRead())
+    replica = Replica(SystemDisk(), DataFolder(tmp_path), "M1")
+    replica.load()
+    return replica
+
+
+def test_one_person_s_rows_and_each_day_s_count(replica):
+    assert replica.months(Selection(), DAYS[3]) == ["2027-03"]
+    rows = replica.month_rows("2027-02", Selection(first_day=DAYS[1]), "42")
+    assert [(number, punch.staff) for number, punch, _ in rows] == [(3, "042"), (5, "042")]
+    assert replica.counts(Selection(first_day=DAYS[1])) == dict.fromkeys(DAYS[1:], 2)
+
+
+def test_lots_are_of_whole_days_and_leave_nothing_out(replica, monkeypatch):
+    monkeypatch.setattr(listing, "LOT_PUNCHES", 3)
+    lots = [[row[0] for row in rows] for [(_, rows)] in listing.lots([replica], Selection())]
+    assert lots == [[1, 2, 3, 4], [5, 6], [7, 8]]
+
+
+def test_a_list_says_what_may_still_be_on_the_machine(replica):
+    def said(days, **chosen):
+        now = NOON.replace(day=days)
+        return " ".join(unread("M1", replica.state, Selection(**chosen), now))
+
+    assert "backfill M1 --from 2027-02-01" in said(1, first_day="2027-02-01")
+    assert said(1, first_day="2027-03-02") == ""
+    assert "last read on 2027-03-01" in said(9, first_day="2027-03-02")
+
+
+def test_a_reader_says_once_that_a_long_log_has_no_cache(replica, tmp_path, monkeypatch):
+    monkeypatch.setattr(look, "SEGMENTS_WORTH_TELLING", 1)
+    shutil.copytree(tmp_path / "logs" / "M1", tmp_path / "logs" / "M2")
+    warnings = []
+    look.Look(DataFolder(tmp_path), Keeps(), warnings.append).replicas(None)
+    [warning] = warnings
+    assert "cache is missing" in warning
+
+
+@pytest.mark.parametrize("spoil", ["deleted", "zeroed by a power cut"])
+@on_a_pc
+async def test_the_writer_makes_a_spoilt_index_again(pc, spoil):
+    machine = pc.install()
+    await pc.ask(Sync())
+    machine.punch("7")
+    await pc.ask(Sync())
+    cache = pc.folder.cache_of(machine.serial)
+    shelf, snapshot = cache / "mentions-0", pc.disk.read(cache / "snapshot")
+    if spoil == "deleted":
+        pc.disk.remove(shelf)
+    else:
+        await pc.ask(Sync())
+        pc.disk.put(cache / "snapshot", snapshot)
+        pc.disk.put(shelf, bytes(len(pc.disk.read(shelf))))
+    await pc.ask(Sync())
+    assert pc.disk.read(shelf).startswith(b"0 [[")
