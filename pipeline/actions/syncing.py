@@ -84,6 +84,8 @@ async def backfill(app: App, request: Backfill, progress: Progress) -> Result:
         await read_and_tell(app, machine, result, between)
     elif machine.brand == "adms":
         result.lines.append(f"{machine.name} will be asked for those days when it next calls.")
+    else:
+        result.lines.append(f"{machine.name} cannot be asked, so only what it has sent can go.")
     if request.leaves_sending:
         app.sender.wake()
         return result
