@@ -189,5 +189,4 @@ class CompanyApp(HubLogs):
         if waiting:
             await self.pc.change(listing)
         for journal in waiting:
-            through = self.pc.state.feed.listed_through.get(journal.serial, 0)
-            journal.state.arrivals.forget_through(through)
+            await journal.forget_listed(self.pc.state.feed.listed_through.get(journal.serial, 0))

@@ -150,8 +150,13 @@ class Hub:
                     "Put it back from a backup."
                 )
             await self.vault.add({PEPPER: f"{self.world.random.getrandbits(256):064x}"}, ())
-        await for_each(self.fleet.companies, lambda company: self._apply(company, None, ""))
+        await for_each(self.fleet.companies, self._open_company)
         await for_each(self.fleet.connectors.values(), self._open_pc)
+
+    async def _open_company(self, company: str) -> None:
+        await self._apply(company, None, "")
+        with suppress(StorageError):
+            await self.companies[company].list_arrivals()
 
     async def _open_pc(self, row: Connector) -> None:
         with suppress(StorageError):

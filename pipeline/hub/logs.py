@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # Enough for fsyncs to overlap, and few enough to leave most of the disk's threads to the PCs.
 LOGS_AT_ONCE = 16
+ARRIVALS_WORTH_A_SNAPSHOT = 500
 
 
 async def for_each(items: Collection[T], work: Callable[[T], Awaitable[object]]) -> None:
@@ -88,6 +89,14 @@ class HubJournal(Journal):
             return punches
 
         return await self.in_turn(lambda: self.look_up(find))
+
+    async def forget_listed(self, through: int) -> None:
+        """A whole replay brings back every arrival, and no later start should load them all."""
+        arrivals = self.state.arrivals
+        had = len(arrivals.unlisted)
+        arrivals.forget_through(through)
+        if had - len(arrivals.unlisted) > ARRIVALS_WORTH_A_SNAPSHOT:
+            await self.in_turn(self._checkpoint)
 
     async def forget_days(self) -> None:
         """Their keys come back from the cache when a punch next needs them."""

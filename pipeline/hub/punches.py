@@ -15,6 +15,7 @@ from punchlog.events.spans import has
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.logs import HubJournal
 from punchlog.pipeline.hub.punch_file import HEADINGS, PunchFile, Source
+from punchlog.pipeline.replica import Replica
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import Actor, NotFound, branch_meant, company_meant, machine_meant
 from punchlog.stages.hub.connectors import check_days
@@ -91,14 +92,25 @@ async def search(hub: Hub, query: Query, skip: int = 0, count_max: int = 100) ->
         per_day |= dict.fromkeys(days, 0)
         window = Selection(first_day=days[-1], last_day=days[0])
         for log in logs:
-            async for rows in log.recorded(window, query.staff):
-                rows = [row for row in rows if row[1].staff == query.staff] if query.staff else rows
-                for day, punches in Counter(row[1].time[:10] for row in rows).items():
-                    per_day[day] += punches
-                latest += ((log, row) for row in rows[-wanted:])
-                if len(latest) > 2 * wanted:
-                    latest = _in_order(latest)[:wanted]
+            counts, rows = await log.in_turn(partial(_read, log, window, query.staff, wanted))
+            for day, punches in counts.items():
+                per_day[day] += punches
+            latest += ((log, row) for row in rows)
+            if len(latest) > 2 * wanted:
+                latest = _in_order(latest)[:wanted]
     return Search([_found(*each) for each in _in_order(latest)[skip:wanted]], per_day)
+
+
+def _read(
+    log: Replica, days: Selection, staff: str, rows_max: int
+) -> tuple[Counter[str], list[Row]]:
+    """How many punches each day has, and the latest of them."""
+    counts, latest = Counter[str](), list[Row]()
+    for month in log.months(days, staff):
+        rows = [row for row in log.month_rows(month, days, staff) if staff in ("", row[1].staff)]
+        counts.update(row[1].time[:10] for row in rows)
+        latest = (latest + rows)[-rows_max:]
+    return counts, latest
 
 
 def _take_latest(days: list[str], per_day: dict[str, int], punches: int) -> list[str]:

@@ -13,6 +13,11 @@ Row = TypeVar("Row", Company, Branch, Connector)
 
 NAME_LENGTH_MAX = 100
 _SUGGESTED_MAX = 8
+_FIRST_STEPS = {
+    "company": "Add one with `punchlog hub company add NAME`.",
+    "branch": "Add one with `punchlog hub branch add NAME --zone ZONE`.",
+    "PC": "Make a code for one with `punchlog hub code`.",
+}
 
 
 class Forbidden(UsageError):
@@ -37,6 +42,10 @@ class Actor(Struct, frozen=True):
 
     def sees(self, company: str) -> bool:
         return self.company in ("", company)
+
+    def must_be_no_reader(self) -> None:
+        if self.is_read_only:
+            raise Forbidden("Your account is read-only.")
 
     def must_run_the_hub(self) -> None:
         if self.company:
@@ -108,7 +117,7 @@ def _meant(noun: str, rows: list[Row], typed: str, full_name: Callable[[Row], st
     if found or (rows and not typed):
         raise UsageError(f"Say which {noun}: {choices}.")
     if not rows:
-        raise NotFound(f"There is no {noun} yet.")
+        raise NotFound(f"There is no {noun} yet. {_FIRST_STEPS[noun]}")
     raise NotFound(f"No {noun} is called {typed!r}. There are: {choices}.")
 
 

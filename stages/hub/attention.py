@@ -40,6 +40,7 @@ KINDS = (
 )
 # The PC's own words for what is said here already.
 _SAID_HERE = ("parked", "held", "not_read")
+_IF_REPLACED = ". If that is a new one, replace the machine on the hub; a search shows its serial"
 
 
 class Attention(Struct, frozen=True):
@@ -212,7 +213,8 @@ def _reading_fault(
     if health and (error := health.error):
         lasted = (seen_at - error.since).total_seconds() if error.since else 0
         lead = f"has failed for {roughly(lasted)}" if lasted > 90 else "failed"
-        return "failing_machine", f"Reading {row.name} {lead}: {error.message or error.kind}"
+        text = f"Reading {row.name} {lead}: {error.message or error.kind}"
+        return "failing_machine", text + _IF_REPLACED * (error.kind == Kind.WRONG_SERIAL)
     if row.path != "read" or row.brand not in PULLED_BRANDS:
         return None
     if health is None and not row.host:
@@ -229,12 +231,8 @@ def _reading_fault(
 def _without_pc(view: Overview) -> Iterator[Attention]:
     by_branch: dict[str, list[MachineRow]] = {}
     for row in view.fleet.machines.values():
-        if (
-            not row.connector
-            and row.is_active
-            and row.path != "direct"
-            and row.company in view.logs
-        ):
+        needs_pc = row.is_active and row.path != "direct" and not row.connector
+        if needs_pc and row.company in view.logs:
             by_branch.setdefault(row.branch, []).append(row)
     for branch, rows in by_branch.items():
         text = f"{rows[0].name} has" if len(rows) == 1 else f"{len(rows):,} machines have"

@@ -2,7 +2,8 @@
 
 Each is a copy of a hub from `hub_history`, in a real `hub serve`, called over loopback by one
 client while a PC polls. A read is the median of three or five; a change or a download is timed
-once. A command is a whole process. It fails if a route, form or command is left untimed.
+once. A command is a whole process. It fails if a route, form or command is left untimed, or
+if an fsync runs on the event loop.
 """
 
 import os
@@ -17,12 +18,15 @@ import psutil
 
 from punchlog.adapters.simulators.receiver import Answer, Receiver, serve
 from punchlog.pipeline.demo.office import free_port
+from tests.bench.fleet_load import on_slow_disk
 from tests.bench.hub_history import COMPANY, SMALL, WIDE, YEAR
 from tests.bench.hub_tour import Tour
 from tests.bench.measuring import Figure
+from tests.bench.slow_disk import fsyncs_on_the_loop
 from tests.support.hub import RealHub
 
 HUBS = {"small": SMALL, "a year": YEAR, "2,000 PCs": WIDE}
+SLOW = "small, with 20 ms added to each fsync"
 PC_WAIT_MS_MAX = 100
 FORWARDING_SECONDS = 10
 
@@ -56,10 +60,11 @@ def forwarding(hub, payroll, process):
     return sum(punches for _, punches in calls[1:]) / (calls[-1][0] - calls[0][0]), peak / 2**20
 
 
-def visit(history):
+def visit(history, is_slow=False):
     """The timings of its paths, and the figures of the hub as a whole."""
     ports = free_port(), free_port()
     with copy_of(history) as hub, serve(Receiver()) as payroll:
+        notes = on_slow_disk(hub) if is_slow else None
         began = time.perf_counter()
         with hub.running("--adms-port", ports[0], "--sintech-port", ports[1]):
             started, process = time.perf_counter() - began, psutil.Process(hub.process.pid)
@@ -71,6 +76,8 @@ def visit(history):
             rate, peak = forwarding(hub, payroll, process)
         tour.watch.command("status", expected="not running", at_most=None, name="with no hub up")
         assert tour.watch.untimed == {("serve",)}, f"Not timed: {tour.watch.untimed}"
+        on_the_loop = fsyncs_on_the_loop(notes) if notes else []
+    assert not on_the_loop, on_the_loop
     return timings, [
         Figure("hub serve, until it is up", started, "s"),
         Figure("  its memory then", at_start, "MiB"),
@@ -84,10 +91,12 @@ def visit(history):
 
 def run():
     visits = {size: visit(history) for size, history in HUBS.items()}
+    visits[SLOW] = visit(SMALL, is_slow=True)
     for name in visits["small"][0]:
         for size, (timings, _) in visits.items():
             label = f"{name}: {size}" if size == "small" else f"  {size}"
-            yield Figure(label, timings[name].ms, "ms", timings[name].at_most)
+            at_most = None if size == SLOW else timings[name].at_most
+            yield Figure(label, timings[name].ms, "ms", at_most)
     for size, (_, (first, *rest)) in visits.items():
         first.name += f": {size}"
         yield from (first, *rest)

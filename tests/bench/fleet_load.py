@@ -20,6 +20,7 @@ from punchlog.pipeline.hub.actions.perform import perform
 from punchlog.pipeline.hub.hub import open_hub
 from punchlog.pipeline.hub.requests import ImportFleet
 from punchlog.stages.hub.machines import saved
+from tests.bench.slow_disk import slowed
 from tests.support.hub import OWNER
 
 MACHINES_EACH = 2
@@ -109,6 +110,13 @@ def make_fleet(root, count, companies):
     protect(folder, world.disk)
     anyio.run(fill)
     return pcs
+
+
+def on_slow_disk(hub):
+    """From now on each of its fsyncs takes 20 ms more. Returns the file of `slow_disk`'s notes."""
+    notes, command = hub.punchlog.root / "fsyncs", hub.punchlog.command
+    hub.punchlog.command = lambda *arguments: slowed(command(*arguments), notes)
+    return notes
 
 
 async def exchange(reader, writer, request):

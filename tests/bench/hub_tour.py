@@ -417,6 +417,9 @@ class Tour:
         other = form("/companies", "add", name="Another")
         form(other, "rename", name="Renamed")
         form(other, "branch", name="Depot", zone="UTC")
+        site = {"url": self.payroll.url, "api_key": "k", "api_secret": "s", "version": 15}
+        form(other, "destination", kind="frappe", **{f"frappe_{k}": v for k, v in site.items()})
+        form(other, "rules", rules="[destination]\ndouble_tap_seconds = 60")
         form(f"/branches/{self.branch}", "save", name="Branch 0", zone="UTC")
         hook = {"kind": "webhook", "webhook_url": self.payroll.url, "webhook_secret": SECRET}
         form(company, "destination", **hook, **today)

@@ -46,6 +46,8 @@ class Shown(HTMLParser):
             form.names.add(name)
             if given.get("type") != "checkbox" or "checked" in given:
                 form.values[name] = "on" if "checked" in given else value or ""
+        elif tag == "textarea":
+            form.names.add(name)
         elif tag == "select":
             form.names.add(name)
             self._select = name

@@ -16,6 +16,15 @@ from tests.support.cli import SECRET
 
 HOSTILE = "\"'><x-evil onx=1>{{7*7}}/../&#"
 MACHINE_PASSWORD = "86420975"
+FRAPPE = {
+    f"frappe_{key}": value
+    for key, value in {
+        "url": "https://hr.test",
+        "api_key": "k",
+        "api_secret": "s",
+        "version": 15,
+    }.items()
+}
 NOW = "2027-03-01T04:00:00Z"
 
 
@@ -135,7 +144,8 @@ def forms_of(it):
         ("/companies", {"do": "add", "name": "Another"}),
         (company, {"do": "branch", "name": "Depot", "zone": "UTC"}),
         (company, {"do": "resend", **day}),
-        (company, {"do": "destination", "kind": "none"}),
+        (company, {"do": "destination", "kind": "frappe", **FRAPPE}),
+        (company, {"do": "rules", "rules": ""}),
         (company, {"do": "rename", "name": "Renamed"}),
         (f"/branches/{it.branch}", {"do": "save", "name": "Moved", "zone": "UTC"}),
         ("/accounts", {"do": "add", "name": "temp", "company": it.company}),

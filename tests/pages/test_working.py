@@ -1,10 +1,12 @@
 """What people come to the pages for, through the forms as they are drawn."""
 
 import csv
+import html
 import re
 from datetime import timedelta
 
 import anyio
+from msgspec.structs import replace
 
 from punchlog.adapters.simulators.frappe import FrappeSite
 from punchlog.adapters.simulators.receiver import Answer
@@ -270,7 +272,7 @@ def test_bars_are_in_proportion_and_a_small_one_still_shows():
 
 
 @on_a_hub
-async def test_a_new_frappe_key_keeps_the_rules_that_the_form_lacks(hub):
+async def test_frappes_keys_and_its_rules_are_each_changed_without_the_other(hub):
     async with hub.running():
         await office(hub)
         site = {"kind": "frappe", "url": "https://payroll.test", "api_key": "k", "api_secret": "s"}
@@ -282,6 +284,15 @@ async def test_a_new_frappe_key_keeps_the_rules_that_the_form_lacks(hub):
         now = hub.company().settings.destination
         assert (now.api_key, now.machines["A1"].staff_prefix) == ("k2", "N-")
         assert now.shifts == {"Day": ("A1",)}
+        shown = html.unescape(
+            re.search(r"<textarea.*?'>(.*)</textarea>", browser.page.html, re.S)[1]
+        )
+        assert "k2" not in shown
+        moved = await browser.press("Save the rules", rules="[destination]\nurl='https://x.test'")
+        assert "under Destination" in moved.text
+        page = await browser.press("Save the rules", rules=shown.replace('["A1"]', '["A1", "B"]'))
+        assert "The shift Day waits, as Acme has no machine 'B'" in page.text
+        assert hub.company().settings.destination == replace(now, shifts={"Day": ("A1", "B")})
 
 
 @on_a_hub

@@ -50,6 +50,9 @@ def code(
     elif codes:
         columns = {"Company": "company", "Branch": "branch", "Code": "code"}
         result.lines = [rows_text(codes, {**columns, "Until": lambda r: local_time(r["expires"])})]
+        result.warnings.append(
+            "On the office's PC: punchlog pair HUB-ADDRESS CODE. Then confirm the PC here."
+        )
     tell(result, as_json)
 
 

@@ -23,7 +23,7 @@ from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.typed import as_settings
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.passwords import hash_password, made_up_password
-from punchlog.stages.hub.access import Actor, Forbidden, NotFound, checked_name, company_meant
+from punchlog.stages.hub.access import Actor, NotFound, checked_name, company_meant
 from punchlog.stages.hub.fleet import Fleet
 
 
@@ -60,8 +60,8 @@ async def save_account(hub: Hub, actor: Actor, request: requests.SaveAccount) ->
 
 async def set_password(hub: Hub, actor: Actor, request: requests.SetPassword) -> Result:
     row = _account(hub.fleet, actor, request.name)
-    if actor.is_read_only and row.name != actor.name:
-        raise Forbidden("Your account is read-only.")
+    if row.name != actor.name:
+        actor.must_be_no_reader()
     return await _save(hub, actor, row, request.password, is_new=False)
 
 

@@ -47,6 +47,13 @@ async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestinati
     kept = hub.companies[old.id].kept_count()
     [saved] = await hub.change(save, secrets)
     result = Result([f"{saved.told('')}."])
+    if isinstance(destination, Frappe):
+        result.warnings += [
+            f"The shift {shift} waits, as {old.name} has no machine {key!r}."
+            for shift, keys in destination.shifts.items()
+            for key in keys
+            if not ((row := hub.fleet.machine(key)) and row.company == old.id)
+        ]
     if destination and kept:
         some = f"those from {day} on, of " if (day := saved.row.first_day) else ""
         result.lines.append(f"It will get {some}the {count(kept)} that only the hub has had.")

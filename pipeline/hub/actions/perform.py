@@ -23,7 +23,7 @@ from punchlog.pipeline.hub.actions import (
     showing,
 )
 from punchlog.pipeline.hub.hub import Hub, open_hub
-from punchlog.stages.hub.access import Actor, Forbidden
+from punchlog.stages.hub.access import Actor
 
 _ACTIONS: dict[type[Request], Callable[[Hub, Actor, Any], Awaitable[Result]]] = {
     requests.SaveCompany: places.save_company,
@@ -57,8 +57,8 @@ _FOR_READERS = (requests.Show, requests.ListPunches, requests.SetPassword)
 
 async def perform(hub: Hub, actor: Actor, request: Request) -> Result:
     """Raises `UsageError` (also as `Forbidden` or `NotFound`) and `Failure`."""
-    if actor.is_read_only and not isinstance(request, _FOR_READERS):
-        raise Forbidden("Your account is read-only.")
+    if not isinstance(request, _FOR_READERS):
+        actor.must_be_no_reader()
     return await _ACTIONS[type(request)](hub, actor, request)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import anyio.lowlevel
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import to_builtins
@@ -40,11 +41,11 @@ async def show(hub: Hub, actor: Actor, request: requests.Show) -> Result:
             lines = AUDIT_LINES_GOING_ON if request.before else AUDIT_LINES
             data = await trails.audit_trail(hub, actor, request.before, lines)
         else:
-            data = _list(hub, actor, request.what)
+            data = await _list(hub, actor, request.what)
     return Result(data=to_builtins(data))
 
 
-def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
+async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
     fleet, view = hub.fleet, hub.overview(actor)
     names = {key: row.name for key, row in fleet.companies.items()} | {"": ""}
     rows: list[Any]
@@ -70,10 +71,12 @@ def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
         case "machines":
             rows = tables.machine_lines(view)
         case "pcs":
-            rows = [
-                to_builtins(tables.pc_line(view, pc)) | {"key": fingerprint_of(pc.row)[:16]}
-                for pc in view.pcs.values()
-            ]
+            rows = []
+            for pc in view.pcs.values():
+                key = {"key": fingerprint_of(pc.row)[:16]}
+                rows.append(to_builtins(tables.pc_line(view, pc)) | key)
+                # Thousands of fingerprints would keep the PCs waiting.
+                await anyio.lowlevel.checkpoint()
         case "waiting":
             rows = tables.waiting_lines(view)
         case "waiting_punches":

@@ -1,19 +1,15 @@
 """Companies, their branches, and where their punches go."""
 
 from collections import Counter
-from typing import Any
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from punchlog.adapters.destinations.registry import all_kinds, kind_named
+from punchlog.adapters.destinations.registry import all_kinds
+from punchlog.adapters.host.fleet_file import SIZE_MAX
 from punchlog.events.fleet import Branch, Company
-from punchlog.events.settings import AnyDestination
 from punchlog.pipeline.hub import requests
-from punchlog.pipeline.hub.actions.typed import as_settings
-from punchlog.pipeline.hub.company import NOWHERE
-from punchlog.pipeline.hub.pages.forms import Form
+from punchlog.pipeline.hub.pages.destination_forms import fields_of, rules_of, table_of, with_rules
 from punchlog.pipeline.hub.pages.lists import listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit
 from punchlog.stages.decisions.waiting import Selection
@@ -63,7 +59,8 @@ async def _company(visit: Visit) -> Response:
         row=row,
         shown=listing(visit, branches, lambda each: f"{each.name} {each.zone}"),
         zone=branches[-1].zone if branches else "",
-        current=_shown_of(app.settings.destination),
+        current=fields_of(app.settings.destination),
+        rules=rules_of(app.settings.destination),
         kinds=all_kinds(),
         undelivered=app.queued_count(),
         owes_kept=app.owes_kept(row) and app.kept_count(),
@@ -71,31 +68,18 @@ async def _company(visit: Visit) -> Response:
     )
 
 
-def _shown_of(destination: AnyDestination) -> dict[str, object]:
-    """By the names of the form's fields. Never what may hold a secret."""
-    asks = kind.asks if (kind := all_kinds().get(destination.kind)) else ()
-    shown = {
-        f"{destination.kind}_{ask.key}": getattr(destination, ask.key)
-        for ask in asks
-        if ask.is_shown_again
-    }
-    return shown | {"kind": destination.kind}
-
-
-def _table(form: Form, current: AnyDestination) -> dict[str, Any] | None:
-    if (name := form["kind"]) == NOWHERE.kind:
-        return None
-    with as_settings():
-        typed = {ask.key: form[f"{name}_{ask.key}"] for ask in kind_named(name).asks}
-    # What the form lacks, such as the rules for machines and shifts, must outlive a new key.
-    kept: dict[str, Any] = to_builtins(current) if current.kind == name else {}
-    return kept | typed | {"kind": name}
-
-
 async def _point(visit: Visit) -> None:
     row = _company_row(visit)
-    table = _table(visit.form, visit.hub.companies[row.id].settings.destination)
+    table = table_of(visit.form, visit.hub.companies[row.id].settings.destination)
     await visit.do(requests.SetDestination(row.id, table, visit.form["first_day"]))
+
+
+async def _set_rules(visit: Visit) -> None:
+    visit.actor.must_be_no_reader()
+    visit.actor.must_run_the_hub()
+    row = _company_row(visit)
+    table = with_rules(visit.hub.companies[row.id].settings.destination, visit.form["rules"])
+    await visit.do(requests.SetDestination(row.id, table))
 
 
 async def _check(visit: Visit) -> None:
@@ -142,11 +126,14 @@ PAGES = (
         {
             "branch": _add_branch,
             "destination": _point,
+            "rules": _set_rules,
             "check": _check,
             "rename": _rename,
             "resend": _resend,
             "resume": _resume,
         },
+        # A rule may map thousands of staff numbers.
+        file_bytes_max=SIZE_MAX,
     ),
     Page("/branches/{branch}", _branch, {"save": _change_branch}),
 )

@@ -1,0 +1,65 @@
+"""A destination's settings as a company's page shows them, and as its forms give them back."""
+
+import tomllib
+from typing import Any
+
+import tomlkit
+from msgspec import to_builtins
+
+from punchlog.adapters.destinations.registry import all_kinds, kind_named
+from punchlog.events.failures import UsageError
+from punchlog.events.frappe import Frappe
+from punchlog.events.settings import AnyDestination
+from punchlog.pipeline.hub.actions.typed import as_settings
+from punchlog.pipeline.hub.company import NOWHERE
+from punchlog.pipeline.hub.pages.forms import Form
+
+
+def fields_of(destination: AnyDestination) -> dict[str, object]:
+    """By the names of the form's fields. Never what may hold a secret."""
+    asks = kind.asks if (kind := all_kinds().get(destination.kind)) else ()
+    shown = {
+        f"{destination.kind}_{ask.key}": getattr(destination, ask.key)
+        for ask in asks
+        if ask.is_shown_again
+    }
+    return shown | {"kind": destination.kind}
+
+
+def table_of(form: Form, current: AnyDestination) -> dict[str, Any] | None:
+    if (name := form["kind"]) == NOWHERE.kind:
+        return None
+    with as_settings():
+        typed = {ask.key: form[f"{name}_{ask.key}"] for ask in kind_named(name).asks}
+    # What the form lacks, such as the rules for machines and shifts, must outlive a new key.
+    kept: dict[str, Any] = to_builtins(current) if current.kind == name else {}
+    return kept | typed | {"kind": name}
+
+
+def rules_of(destination: AnyDestination) -> str | None:
+    """Frappe's settings that have no box of their own, as TOML. None for any other destination."""
+    if not isinstance(destination, Frappe):
+        return None
+    table = to_builtins(destination)
+    rules = {key: value for key, value in table.items() if key not in _boxed(destination)}
+    return tomlkit.dumps({"destination": rules}) if rules else ""
+
+
+def with_rules(destination: AnyDestination, typed: str) -> dict[str, Any]:
+    if not isinstance(destination, Frappe):
+        raise UsageError("Only Frappe has rules and shifts.")
+    try:
+        document = tomllib.loads(typed)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"The rules cannot be read: {error}.") from None
+    rules, boxed = document.pop("destination", {}), _boxed(destination)
+    if document or not isinstance(rules, dict):
+        raise UsageError("Each heading must begin with [destination, as in the example.")
+    # Else the stored keys could be sent to another address.
+    if misplaced := sorted(rules.keys() & boxed):
+        raise UsageError(f"Change {misplaced[0]} under Destination, not among the rules.")
+    return {key: value for key, value in to_builtins(destination).items() if key in boxed} | rules
+
+
+def _boxed(destination: AnyDestination) -> set[str]:
+    return {"kind", *(ask.key for ask in kind_named(destination.kind).asks)}
