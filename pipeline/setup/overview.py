@@ -110,7 +110,7 @@ def _step(destination: Json, standing: str, machines: list[Json]) -> str:
 def _more_of(office: Office, serial: str) -> Json:
     state, listed = office.machines[serial], office.listing(serial)
     ledger, machine = state.ledger, located(listed, state) if listed else Machine("file", serial)
-    history = sum(len(r.punches) for r in ledger.held if r.hold and r.hold.reason == "history")
+    history = ledger.history_count()
     return {
         "host": machine.host,
         "is_read": machine.is_read,

@@ -40,8 +40,8 @@ def dismiss(window: Window, selection: Selection) -> Result:
 
 def _held_groups(replica: Replica) -> Iterator[Json]:
     """History is left out: it waits for "older punches", needs no decision, and can be years."""
-    holds = (run.hold for run in replica.state.ledger.held if run.hold)
-    for episode in dict.fromkeys(hold.episode for hold in holds if hold.reason != "history"):
+    holds = (run.hold for run in replica.state.ledger.doubted() if run.hold)
+    for episode in dict.fromkeys(hold.episode for hold in holds):
         chosen = Selection(serial=replica.serial, episode=episode)
         rows = _rows(replica, "held", chosen)
         yield {"selection": chosen, "count": len(rows), "rows": rows[:SHOWN_MAX]}
