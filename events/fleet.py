@@ -108,12 +108,14 @@ class Change(Told, frozen=True, kw_only=True):
 
 class CompanySaved(Change, frozen=True):
     row: Company
-    what: Literal["added", "renamed", "destination"]
+    what: Literal["added", "renamed", "destination", "settings"]
     PLAIN = "what"
 
     def told(self, name: str) -> str:
         if self.what == "destination":
             return f"Pointed {self.row.name} at {self.row.destination or 'no destination'}"
+        if self.what == "settings":
+            return f"Changed the settings of {self.row.name}'s destination, {self.row.destination}"
         return f"{self.what.capitalize()} the company {self.row.name}"
 
 

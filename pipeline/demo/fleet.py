@@ -34,7 +34,8 @@ from punchlog.pipeline.demo.world import LateClock, LoopbackOnly
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.perform import perform
 from punchlog.pipeline.hub.hub import Hub, open_hub
-from punchlog.pipeline.hub.server import FIRST_ACCOUNT, Options, serving
+from punchlog.pipeline.hub.listening import Options, serving
+from punchlog.pipeline.hub.server import FIRST_ACCOUNT
 from punchlog.pipeline.pairing.requests import Pair
 from punchlog.pipeline.service.service import Service
 from punchlog.stages.hub.access import Actor

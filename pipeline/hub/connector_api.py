@@ -13,19 +13,11 @@ from punchlog.events.fleet import Connector, ConnectorPaired
 from punchlog.events.protocol import Beat, BeatAnswer, Command, Commands, MachineList, Receipt
 from punchlog.events.reports import CommandAnswered
 from punchlog.pipeline.hub.actions.machines import adopt
+from punchlog.pipeline.hub.endpoints import Refused, body_of, decoded, open_route, sender_of
 from punchlog.pipeline.hub.heartbeats import hear
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.receiving import receive
-from punchlog.pipeline.hub.signed import (
-    Call,
-    Refused,
-    body_of,
-    check_signature,
-    decoded,
-    open_route,
-    sender_of,
-    signed_route,
-)
+from punchlog.pipeline.hub.signed import Call, check_signature, signed_route
 from punchlog.stages.hub import connectors, machines, uploads
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.throttle import Throttle, sender_key

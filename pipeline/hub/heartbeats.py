@@ -10,8 +10,8 @@ from punchlog.events.fleet import Connector
 from punchlog.events.protocol import Beat, BeatAnswer
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.stages.hub import beats
-from punchlog.stages.hub.attention import SILENT_AFTER
 from punchlog.stages.hub.machines import list_version
+from punchlog.stages.hub.overview import SILENT_AFTER
 
 
 async def hear(hub: Hub, row: Connector, sent: Beat, signed_at: float) -> BeatAnswer:

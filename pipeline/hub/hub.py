@@ -22,10 +22,10 @@ from punchlog.pipeline.hub.company import NOWHERE, CompanyApp
 from punchlog.pipeline.hub.logs import HubJournal, HubLogs, for_each
 from punchlog.pipeline.hub.vault import PEPPER, Vault
 from punchlog.stages.hub.access import Actor
-from punchlog.stages.hub.attention import Overview, PcView
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.frappe_rules import up_to_date
 from punchlog.stages.hub.nonces import Nonces
+from punchlog.stages.hub.overview import Overview, PcView
 
 E = TypeVar("E", bound=Event)
 
@@ -179,8 +179,7 @@ class Hub:
                 serials, by = touched.setdefault(event.company, set()), event.by
                 if isinstance(event, MachineSaved):
                     serials.add(event.row.serial)
-        for company, serials in touched.items():
-            await self._apply(company, serials, by)
+        await for_each(touched, lambda company: self._apply(company, touched[company], by))
         if touched:
             self.announce()
 

@@ -17,9 +17,10 @@ from punchlog.events.handover_terms import (
     Verdict,
 )
 from punchlog.events.punch import Punch, is_staff_number
+from punchlog.pipeline.hub.endpoints import Refused, body_of, decoded, open_route
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.receiving import receive
-from punchlog.pipeline.hub.signed import Call, Refused, body_of, decoded, open_route, signed_route
+from punchlog.pipeline.hub.signed import Call, signed_route
 from punchlog.stages.decisions.handover import is_time, verdict
 from punchlog.stages.hub import legacy_agents
 from punchlog.stages.hub.fleet import Fleet

@@ -11,8 +11,8 @@ from starlette.routing import Route
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Token
 from punchlog.pipeline.hub import feed, punches
+from punchlog.pipeline.hub.endpoints import Refused, open_route
 from punchlog.pipeline.hub.hub import Hub
-from punchlog.pipeline.hub.signed import Refused, open_route
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub import tables
 from punchlog.stages.hub.access import Actor

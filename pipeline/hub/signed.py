@@ -6,34 +6,27 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.requests import Request
 from starlette.routing import Route
 
 from punchlog.events import protocol
-from punchlog.events.failures import Failure
 from punchlog.events.fleet import Connector
 from punchlog.events.reports import NonceKept
+from punchlog.pipeline.hub.endpoints import (
+    UNAVAILABLE_SECONDS,
+    Refused,
+    body_of,
+    decoded,
+    open_route,
+)
 from punchlog.pipeline.hub.hub import Hub, Pc
-from punchlog.stages.hub.throttle import Throttled
 
 T = TypeVar("T")
 
-UNAVAILABLE_SECONDS = 60
 _TIMESTAMP = re.compile(r"\d{1,12}(?:\.\d{1,9})?", re.ASCII)
 _NONCE = re.compile(r"[A-Za-z0-9_-]{16,64}")
-_encode = msgspec.json.Encoder().encode
-
-
-class Refused(Exception):
-    def __init__(self, status: int, code: str, message: str, wait_seconds: float = 0) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-        self.wait_seconds = wait_seconds
 
 
 @dataclass
@@ -47,46 +40,6 @@ class Call:
 
     def message(self, kind: type[T]) -> T:
         return decoded(self.body, kind)
-
-
-def decoded(body: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(body, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Refused(400, "bad_request", str(error)[:200]) from None
-
-
-def open_route(
-    hub: Hub, method: str, path: str, handler: Callable[[Hub, Request], Awaitable[object]]
-) -> Route:
-    """Answers with JSON, and with the time, also when `handler` raises `Refused`."""
-
-    async def endpoint(request: Request) -> Response:
-        status, headers = 200, {"cache-control": "no-store"}
-        try:
-            answer = await handler(hub, request)
-        except (Refused, Throttled, Failure, ClientDisconnect) as error:
-            refused = _as_refused(error)
-            status, answer = refused.status, {"code": refused.code, "message": str(refused)}
-            if refused.wait_seconds:
-                headers["retry-after"] = str(round(refused.wait_seconds) + 1)
-        headers[protocol.TIME_HEADER] = hub.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        if isinstance(answer, Response):
-            return answer
-        return Response(_encode(answer), status, headers, "application/json")
-
-    return Route(path, endpoint, methods=[method])
-
-
-def _as_refused(error: Exception) -> Refused:
-    match error:
-        case Refused():
-            return error
-        case Throttled():
-            return Refused(429, "too_many_tries", str(error), error.seconds)
-        case Failure():
-            return Refused(503, error.kind, "The hub cannot store this now.", UNAVAILABLE_SECONDS)
-    return Refused(400, "bad_request", "The body was cut short.")
 
 
 def signed_route(
@@ -112,18 +65,6 @@ def signed_route(
         return await handler(Call(hub, request, row, pc, body, timestamp))
 
     return open_route(hub, method, path, admit)
-
-
-async def body_of(request: Request, bytes_max: int) -> bytes:
-    too_large = Refused(413, "too_large", f"The body may have {bytes_max:,} bytes.")
-    if int(request.headers.get("content-length", 0)) > bytes_max:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > bytes_max:
-            raise too_large
-    return bytes(body)
 
 
 def check_signature(request: Request, body: bytes, public_key: bytes) -> tuple[str, float]:
@@ -154,7 +95,3 @@ async def _check_fresh(hub: Hub, pc: Pc, nonce: str, timestamp: float) -> None:
             raise Refused(429, "too_many_requests", "Slow down.", UNAVAILABLE_SECONDS)
     if timestamp > now:
         await pc.log.commit(NonceKept(nonce, timestamp))
-
-
-def sender_of(request: Request) -> str:
-    return request.client.host if request.client else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ _ALSO_SPEAKS: dict[Brand, Brand] = {"zkteco": "adms"}
 # The settings that a row and a PC's machine have alike.
 TUNING = ("read_every", "set_clock", "udp", "swap_status", "https")
 # The hub's answers to such a machine keep its clock.
-_BACKSTOP = {"read_every": BACKSTOP_SECONDS, "set_clock": False}
+_BACKSTOP: dict[str, Any] = {"read_every": BACKSTOP_SECONDS, "set_clock": False}
 _BOOKKEEPING = ("since", "former", "is_path_chosen")
 
 
@@ -74,6 +75,8 @@ def saved(old: MachineRow | None, row: MachineRow, by: str, now: datetime) -> li
     """The one way in which a row changes. It keeps track of which PCs have had the machine."""
     if row.path == "direct" and not has_backstop(row):
         row = replace(row, connector="")
+    if row.is_active:
+        row = replace(row, replaced_by="")
     if row.connector and not row.since:
         row = replace(row, since=now)
     if old and old.connector and old.connector != row.connector:

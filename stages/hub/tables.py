@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from punchlog.events.fleet import MachineRow
 from punchlog.events.protocol import COMMANDS, Command, Outcome, Waiting
-from punchlog.stages.hub.attention import Overview, PcView
 from punchlog.stages.hub.connectors import COMMAND_LASTS
+from punchlog.stages.hub.overview import Overview, PcView
 from punchlog.stages.views.pairing import waiting_groups
 
 
@@ -158,11 +158,10 @@ def waiting_punches(view: Overview, rows: Iterable[MachineRow]) -> list[WaitingP
         if state := view.state_of(row):
             names = view.fleet.companies[row.company].name, view.fleet.branches[row.branch].name
             runs = [(r, "parked", r.refusal.code if r.refusal else "") for r in state.ledger.parked]
-            runs += [(r, "held", r.hold.reason) for r in state.ledger.held if r.hold]
+            runs += [(r, "held", r.hold.reason) for r in state.ledger.doubted() if r.hold]
             found += [
                 WaitingPunch(*names, row.serial, row.name, punch.staff, punch.time, its, reason)
                 for run, its, reason in runs
-                if (its, reason) != ("held", "history")
                 for punch in run.punches
             ]
     return found

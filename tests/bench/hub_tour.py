@@ -2,139 +2,25 @@
 
 import re
 import socket
-import subprocess
-import threading
-import time
 from base64 import b64encode
-from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from itertools import count
 from random import Random
-from statistics import median
 
-import anyio
-import httpx
 import orjson
-from starlette.routing import Match
 
-from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.simulators import sintech
 from punchlog.adapters.simulators.machine import SimulatedMachine
-from punchlog.pipeline.app import World
-from punchlog.pipeline.cli.hub import hub as hub_commands
-from punchlog.pipeline.hub.hub import Hub
-from punchlog.pipeline.hub.pages.site import PAGES
-from punchlog.pipeline.hub.service import HubService
 from tests.bench.fleet_load import LightPc
 from tests.bench.hub_history import COMPANY, PEOPLE_A_BRANCH, QUIET_COMPANY
+from tests.bench.hub_stopwatch import ENDPOINT_MS, PAGE_MS, RUNS, Stopwatch
 from tests.bench.measuring import SEED
 from tests.support.cli import SECRET
 
-RUNS = 5
-ENDPOINT_MS, PAGE_MS, COMMAND_MS = 100, 250, 500
 # For what takes as long as its output is, or is slow on purpose, as a password's hash is.
 NO_TARGET = None
-PROBE_SECONDS = 0.02
 MAC = "02:00:00:00:00:01"
-
-
-@dataclass
-class Timing:
-    ms: float
-    at_most: float | None
-    # The longest that a PC waited for an answer meanwhile.
-    pc_wait_ms: float
-
-
-def _leaves(group, path=()):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from _leaves(command, (*path, name))
-        else:
-            yield (*path, name)
-
-
-async def _routes(root):
-    """But for the last, which takes any path."""
-    return HubService(Hub(DataFolder(root), World()), "").application.routes[:-1]
-
-
-class Stopwatch:
-    """Times calls, and knows which routes, forms and commands it has yet to see."""
-
-    def __init__(self, hub, probing_pc):
-        self.hub, self.timings = hub, {}
-        self._pc, self._waits, self._is_timing = probing_pc, [], False
-        self._routes = anyio.run(_routes, hub.punchlog.root / "none")
-        self.untimed = {
-            *((m, r.path) for r in self._routes for m in (r.methods or {"POST"}) - {"HEAD"}),
-            *((page.path, action) for page in PAGES for action in page.actions),
-            *_leaves(hub_commands),
-        }
-
-    def client(self, **options):
-        hooks = {"request": [self._note]}
-        return httpx.Client(
-            base_url=self.hub.url, event_hooks=hooks, timeout=300, trust_env=False, **options
-        )
-
-    def _note(self, request):
-        scope = {"type": "http", "method": request.method, "path": request.url.path}
-        for route in self._routes if self._is_timing else ():
-            if route.matches(scope)[0] == Match.FULL:
-                action = re.search(rb'(?:^do=|"do"\s+)(\w+)', request.read()[:500])
-                self.untimed -= {(request.method, route.path)}
-                self.untimed -= {(route.path, action and action[1].decode())}
-
-    def time(self, name, at_most, call, runs=RUNS):
-        """Keeps the median, and returns the last result."""
-        seconds, waits, self._is_timing = [], [], True
-        for _ in range(runs):
-            first, began = len(self._waits), time.perf_counter()
-            result = call()
-            seconds.append(time.perf_counter() - began)
-            time.sleep(PROBE_SECONDS)
-            waits.append(max(self._waits[first:], default=0))
-        self._is_timing = False
-        self.timings[name] = Timing(1000 * median(seconds), at_most, 1000 * median(waits))
-        return result
-
-    def command(self, line, *more, expected="", at_most=COMMAND_MS, runs=1, name=""):
-        """`more` are arguments that have spaces in them, or differ from hub to hub."""
-        words = tuple(line.split())
-        command = self.hub.punchlog.command("hub", *words, *more)
-        name = f"hub {line}{name and ', '}{name}"
-        done = self.time(name, at_most, lambda: subprocess.run(command, capture_output=True), runs)
-        assert done.returncode == 0 or (done.returncode, words[0]) == (1, "status"), done.stderr
-        assert expected.encode() in done.stdout + done.stderr, (line, done.stdout, done.stderr)
-        self.untimed -= {words[:1], words[:2]}
-        return done.stdout
-
-    @contextmanager
-    def probing(self):
-        """One PC asks for its commands fifty times a second."""
-        stop = threading.Event()
-
-        def probe():
-            with socket.create_connection(("127.0.0.1", int(self.hub.port))) as connection:
-                while not stop.wait(PROBE_SECONDS):
-                    request, began = self._pc.request("GET", "/v1/commands"), time.perf_counter()
-                    connection.sendall(request)
-                    answer = connection.recv(65536)
-                    while not answer.endswith(b"}"):
-                        answer += connection.recv(65536)
-                    self._waits.append(time.perf_counter() - began)
-
-        thread = threading.Thread(target=probe)
-        thread.start()
-        try:
-            yield
-            assert thread.is_alive()
-        finally:
-            stop.set()
-            thread.join()
 
 
 def _ok(answer, expected="", status=200):
@@ -300,7 +186,7 @@ class Tour:
             data = {"do": action, "csrf": self._token} | values
             return _ok(self.browser.post(path, data=data, files=files), status=303)
 
-        page = re.sub(r"/[a-z]+_\w+|\?.*", "", path)
+        page = re.sub(r"/[a-z]+_\w+", "/ID", path.partition("?")[0])
         return self.watch.time(f"Form: {page} {action}", at_most, call, runs=1).headers["location"]
 
     def _read_token(self, path):

@@ -3,11 +3,14 @@
 import anyio
 
 from punchlog.events.fleet import Audited
-from punchlog.pipeline.hub import company, requests, trails
+from punchlog.pipeline.hub import company, punches, requests, trails
 from punchlog.pipeline.hub.service import KEYS_SECONDS
+from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import Actor
 from tests.frappe.test_hub import use_frappe
 from tests.hub.support import office, on_a_hub, punch
+from tests.hub.test_receiving import push
+from tests.support.hub import OWNER
 
 
 @on_a_hub
@@ -54,3 +57,22 @@ async def test_the_audit_trail_is_read_a_stretch_at_a_time_and_misses_nothing(hu
         *texts, first = (line.text.strip() for look in looks for line in look.audit)
         assert texts == [str(n) for n in reversed(range(60)) if n % 20 < 3]
         assert first == "Added the company Acme" and not looks[0].audit
+
+
+@on_a_hub
+async def test_the_pages_of_a_search_add_up_also_when_punches_were_shifted(hub):
+    async with hub.running():
+        pc = await office(hub)
+        await hub.do(requests.SaveMachine({"serial": "D1", "brand": "adms", "path": "direct"}))
+        times = [f"2027-02-{25 + n % 4}T09:00:0{n}" for n in range(9)]
+        await pc.upload("A1", *(punch("A1", "1", time) for time in times))
+        await push(hub, "2\t2027-03-01 09:30:00\t0\t1\n")
+        await push(hub, "".join(f"2\t2027-03-11 09:30:0{n}\t0\t1\n" for n in range(3)))
+        await hub.do(requests.MoveWaiting("Acme", "held", Selection(), shift=-13 * 86400))
+        times += ["2027-03-01T09:30:00", *(f"2027-02-26T09:30:0{n}" for n in range(3))]
+        days = Selection(first_day="2027-02-20", last_day="2027-03-20")
+        query = punches.query_of(hub.hub, OWNER, "Acme", days, "", "")
+        pages = [await punches.search(hub.hub, query, skip, 2) for skip in range(0, 14, 2)]
+        found = [each.punch.time[:19] for page in pages for each in page.found]
+        assert found == sorted(times, reverse=True)
+        assert sum(pages[-1].per_day.values()) == len(times)

@@ -4,7 +4,8 @@ import anyio
 import pytest
 
 from punchlog.events.failures import UsageError
-from punchlog.events.protocol import Command
+from punchlog.events.protocol import COMMANDS, Command
+from punchlog.pipeline.cli.hub import pcs
 from punchlog.pipeline.hub import requests, trails
 from punchlog.pipeline.hub.actions.perform import AnyRequest
 from punchlog.pipeline.hub.passwords import Doorkeeper
@@ -221,3 +222,8 @@ async def test_codes_in_bulk_are_for_the_branches_that_have_no_pc(hub):
             ("Nord é", 6),
             ("South", 6),
         ]
+
+
+def test_the_command_line_offers_every_command_of_the_protocol():
+    [kinds] = (each.type.choices for each in pcs.command.params if each.name == "kind")
+    assert {kind.replace("-", "_") for kind in kinds} == set(COMMANDS)

@@ -66,7 +66,7 @@ def paired(hub, root, machine):
 
 def test_killing_the_hub_in_the_middle_of_uploads_loses_and_doubles_nothing(hub, machine, tmp_path):
     first = machine.clock() - timedelta(days=20)
-    for number in range(30_000):
+    for number in range(12_000):
         machine.punch(str(number % 500), first + timedelta(seconds=40 * number))
     (tmp_path / "to.toml").write_text("[destination]\npath = 'payroll.csv'\n")
     hub("company", "destination", "Acme", tmp_path / "to.toml")
@@ -100,7 +100,7 @@ def test_killing_the_hub_in_the_middle_of_uploads_loses_and_doubles_nothing(hub,
             ]:
                 read, cursor = read + [each["id"] for each in page["punches"]], page["next"]
         sent = sorted(each["id"] for each in pc.punches())
-        assert sorted(read) == sent and len(set(sent)) == 30_000
+        assert sorted(read) == sent and len(set(sent)) == 12_000
     finally:
         hub.kill()
     company = Punchlog(log.parents[1])

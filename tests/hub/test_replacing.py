@@ -56,6 +56,12 @@ async def test_a_replacement_is_not_vouched_for_while_its_pc_has_the_old_ones_pu
         for queued in (3, 0):
             await pc.beat(machines=[{"serial": "A1", "active": False, "queued": queued}, new])
             assert bool(hub.company().journals["A2"].state.watermarks.caught_up) == (not queued)
+        await hub.do(requests.SaveMachine({"serial": "A3", "brand": "adms", "name": "Spare"}))
+        await hub.do(requests.ReplaceMachine("A2", {"serial": "A3"}))
+        assert hub.company().journals["A2"].state.profile.removed.replaced_by == "A3"
+        assert [(row.name, row.brand) for row in hub.hub.fleet.machines_of(pc.id)] == [
+            ("Spare", "adms")
+        ]
 
 
 @pytest.mark.parametrize(

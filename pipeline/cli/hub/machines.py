@@ -119,7 +119,7 @@ machine.add_command(
             "Serial": "serial",
             "Path": "path",
             "PC": "pc",
-            "Last contact": lambda row: local_time(row["last_contact"]),
+            "Last contact": lambda row: local_time(row["last_contact"]) if row["is_active"] else "",
             "Punches": "punches",
             "Error": "error",
         },

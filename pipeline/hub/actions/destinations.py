@@ -41,7 +41,12 @@ async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestinati
         row = replace(fleet.companies[old.id], destination=label, secret=name)
         if request.first_day is not None:
             row = replace(row, first_day=request.first_day)
-        return [CompanySaved(row, "destination", by=actor.name, company=row.id)]
+        is_same = label and label == fleet.companies[old.id].destination
+        return [
+            CompanySaved(
+                row, "settings" if is_same else "destination", by=actor.name, company=row.id
+            )
+        ]
 
     secrets = {name: msgspec.json.encode(destination).decode()} if destination else {}
     kept = hub.companies[old.id].kept_count()

@@ -79,20 +79,30 @@ class Draft:
         """Retires `old`, and adds a machine that is like it in all that `values` does not say."""
         if old.replaced_by:
             raise UsageError(f"{old.serial} was replaced already, by {old.replaced_by}.")
+        if old.is_active:
+            self._names.pop((old.branch, old.name.casefold()), None)
+        branch = self._hub.fleet.branches[old.branch]
+        heir = self.known({"brand": values.get("brand", old.brand), "serial": values["serial"]})
+        # Someone may have added it already, on the hub or on its PC.
+        if heir and heir.is_active and heir.branch == old.branch:
+            if values.keys() - {"serial", "brand"}:
+                raise UsageError(f"{heir.name} is on the hub already. Give only its serial.")
+        else:
+            like_it = self._settings_of(old, values) | dict(values)
+            heir = self.add(branch, like_it, is_chosen=old.is_path_chosen, since=since)
+        retired = replace(old, is_active=False, secret="", replaced_by=heir.serial)
+        self.events[:0] = saved(old, retired, self._actor.name, self._now)
+
+    def _settings_of(self, old: MachineRow, values: Mapping[str, Any]) -> dict[str, Any]:
         kept: dict[str, Any] = {key: getattr(old, key) for key in _PLACE_KEYS}
         kept["shared"] = old.is_shared
         if old.connector in self._pcs.get(old.branch, ()):
             kept["pc"] = old.connector
         if values.get("brand", old.brand) == old.brand:
-            kept |= {key: getattr(old, key) for key in (*_ROW_KEYS, "path")}
             _check_password_stays(old, values)
+            kept |= {key: getattr(old, key) for key in (*_ROW_KEYS, "path")}
             kept["password"] = self._hub.vault.get(old.secret)
-        if old.is_active:
-            self._names.pop((old.branch, old.name.casefold()), None)
-        branch = self._hub.fleet.branches[old.branch]
-        row = self.add(branch, kept | dict(values), is_chosen=old.is_path_chosen, since=since)
-        retired = replace(old, is_active=False, secret="", replaced_by=row.serial)
-        self.events[:0] = saved(old, retired, self._actor.name, self._now)
+        return kept
 
     def change(
         self, old: MachineRow, branch: Branch, values: Mapping[str, Any], *, is_chosen: bool

@@ -70,14 +70,16 @@ async def replace_machine(hub: Hub, actor: Actor, request: requests.ReplaceMachi
         draft.succeed(row, request.values, successor_start(row, _last_read(hub, row), hub.now()))
         return draft.events
 
-    retired, added = await hub.change(decide, secrets)
-    row, app = added.row, hub.companies[old.company]
+    retired, *_ = await hub.change(decide, secrets)
+    row, app = hub.fleet.machines[retired.row.replaced_by], hub.companies[old.company]
     if row.path == "direct":
         await app.log_of(row.serial).decide(
             partial(succeed, old.serial, app.log_of(old.serial).state)
         )
     result = _result(row, [retired])
-    result.lines.append("The new one has its name and settings, and its rules and shifts, if any.")
+    result.lines.append(
+        f"{row.name} ({row.serial}) has its place, also in any Frappe rule or shift."
+    )
     return result
 
 

@@ -5,10 +5,10 @@ from starlette.responses import Response
 from punchlog.events.failures import UsageError
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.endpoints import sender_of
 from punchlog.pipeline.hub.pages.lists import listing
 from punchlog.pipeline.hub.pages.visit import Page, Visit
 from punchlog.pipeline.hub.passwords import LENGTH_MIN
-from punchlog.pipeline.hub.signed import sender_of
 
 
 def _company_names(visit: Visit) -> dict[str, str]:

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from punchlog.pipeline.hub.signed import Refused, body_of
+from punchlog.pipeline.hub.endpoints import Refused, body_of
 
 FORM_BYTES_MAX = 16 * 1024
 FIELDS_MAX = 50

@@ -12,12 +12,12 @@ from starlette.types import Scope
 
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.fleet import Audited
+from punchlog.pipeline.hub.endpoints import Refused, sender_of
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.pages.drawing import draw, link
 from punchlog.pipeline.hub.pages.forms import Form, read_form
 from punchlog.pipeline.hub.pages.sessions import Sessions, new_cookie
 from punchlog.pipeline.hub.pages.visit import Page, Visit, is_refresh
-from punchlog.pipeline.hub.signed import Refused, sender_of
 from punchlog.stages.hub.access import Forbidden, NotFound
 from punchlog.stages.hub.throttle import Throttled
 

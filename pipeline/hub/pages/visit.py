@@ -15,7 +15,7 @@ from punchlog.pipeline.hub.pages.drawing import draw, link
 from punchlog.pipeline.hub.pages.forms import Form
 from punchlog.pipeline.hub.pages.sessions import Session, Sessions
 from punchlog.stages.hub.access import Actor
-from punchlog.stages.hub.attention import Overview
+from punchlog.stages.hub.overview import Overview
 
 ASKED_LENGTH_MAX = 200
 

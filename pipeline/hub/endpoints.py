@@ -1,0 +1,83 @@
+"""What every endpoint shares: a body within its limit, and JSON for answers and refusals."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from punchlog.events import protocol
+from punchlog.events.failures import Failure
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.stages.hub.throttle import Throttled
+
+T = TypeVar("T")
+
+UNAVAILABLE_SECONDS = 60
+_encode = msgspec.json.Encoder().encode
+
+
+class Refused(Exception):
+    def __init__(self, status: int, code: str, message: str, wait_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.wait_seconds = wait_seconds
+
+
+def decoded(body: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refused(400, "bad_request", str(error)[:200]) from None
+
+
+def open_route(
+    hub: Hub, method: str, path: str, handler: Callable[[Hub, Request], Awaitable[object]]
+) -> Route:
+    """Answers with JSON, and with the time, also when `handler` raises `Refused`."""
+
+    async def endpoint(request: Request) -> Response:
+        status, headers = 200, {"cache-control": "no-store"}
+        try:
+            answer = await handler(hub, request)
+        except (Refused, Throttled, Failure, ClientDisconnect) as error:
+            refused = _as_refused(error)
+            status, answer = refused.status, {"code": refused.code, "message": str(refused)}
+            if refused.wait_seconds:
+                headers["retry-after"] = str(round(refused.wait_seconds) + 1)
+        headers[protocol.TIME_HEADER] = hub.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        if isinstance(answer, Response):
+            return answer
+        return Response(_encode(answer), status, headers, "application/json")
+
+    return Route(path, endpoint, methods=[method])
+
+
+def _as_refused(error: Exception) -> Refused:
+    match error:
+        case Refused():
+            return error
+        case Throttled():
+            return Refused(429, "too_many_tries", str(error), error.seconds)
+        case Failure():
+            return Refused(503, error.kind, "The hub cannot store this now.", UNAVAILABLE_SECONDS)
+    return Refused(400, "bad_request", "The body was cut short.")
+
+
+async def body_of(request: Request, bytes_max: int) -> bytes:
+    too_large = Refused(413, "too_large", f"The body may have {bytes_max:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > bytes_max:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > bytes_max:
+            raise too_large
+    return bytes(body)
+
+
+def sender_of(request: Request) -> str:
+    return request.client.host if request.client else ""

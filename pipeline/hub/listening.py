@@ -1,0 +1,128 @@
+"""The hub's ports: the web server, and plain ones for machines that send by themselves."""
+
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+import uvicorn
+from anyio.abc import TaskGroup
+
+from punchlog.adapters.machines.registry import code_named
+from punchlog.adapters.machines.relaying.listening import listen
+from punchlog.adapters.network.addresses import is_loopback
+from punchlog.events.brands import BRANDS
+from punchlog.events.failures import Failure, UsageError
+from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.service import HubService
+
+STOP_SECONDS = 5
+# A PC calls every 30 s, and a TLS handshake costs many times what its request does.
+IDLE_SECONDS = 75
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str = "127.0.0.1"
+    # 0 takes any free one.
+    port: int = 8600
+    certificate: Path | None = None
+    key: Path | None = None
+    # The addresses whose X-Forwarded-For is believed.
+    proxies: tuple[str, ...] = ()
+    # As PCs and people reach it.
+    url: str = ""
+    adms_port: int | None = None
+    sintech_port: int | None = None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are ours: the logs must be closed after the server has stopped."""
+        yield
+
+
+def check_options(options: Options) -> None:
+    if options.key and not options.certificate:
+        raise UsageError("--key needs --cert.")
+    if not (options.certificate or options.proxies or is_loopback(options.host)):
+        raise UsageError(
+            "Passwords would cross the network unencrypted. Give --cert and --key, or name the "
+            "proxy that does HTTPS with --proxy."
+        )
+    if options.proxies and not options.url:
+        raise UsageError("Behind a proxy, give the address that people use with --url.")
+
+
+@asynccontextmanager
+async def serving(hub: Hub, options: Options) -> AsyncIterator[str]:
+    """Runs the hub's loops and its servers, and gives its address."""
+    with _listener(options) as listener:
+        scheme = "https" if options.certificate else "http"
+        host = socket.gethostname() if options.host in ("0.0.0.0", "::") else options.host
+        own_url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        service = HubService(hub, url := options.url.rstrip("/") or own_url)
+        server = _Server(_config(service, options))
+        async with anyio.create_task_group() as loops:
+            loops.start_soon(service.run)
+            await _start_relays(loops, service, options)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(server.serve, [listener])
+                try:
+                    yield url
+                finally:
+                    server.should_exit = True
+            loops.cancel_scope.cancel()
+
+
+def _listener(options: Options) -> socket.socket:
+    try:
+        listener = listen(options.host, options.port, udp=False)
+    except Failure as failure:
+        cause = str(failure).partition(". Stop")[0]
+        raise Failure(failure.kind, f"{cause}. Choose another with --host and --port.") from None
+    # A PC that loses its line in the middle of a request would hold a socket for good.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # Else an answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _config(service: HubService, options: Options) -> uvicorn.Config:
+    config = uvicorn.Config(
+        service.application,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        # A machine that sends by itself sets its clock by the Date that ADMS gives it.
+        date_header=False,
+        proxy_headers=bool(options.proxies),
+        forwarded_allow_ips=list(options.proxies),
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=STOP_SECONDS,
+        ssl_certfile=options.certificate,
+        ssl_keyfile=options.key,
+        # With none, OpenSSL would ask for it at the terminal.
+        ssl_keyfile_password=" " if options.certificate else None,
+    )
+    try:
+        config.load()
+    except ssl.SSLError:
+        raise UsageError(
+            "--cert and --key must be a PEM certificate and its own key, with no password on it."
+        ) from None
+    return config
+
+
+async def _start_relays(tasks: TaskGroup, service: HubService, options: Options) -> None:
+    """Many machines cannot speak HTTPS, so they get plain ports of their own when asked."""
+    for brand, port in (("adms", options.adms_port), ("sintech", options.sintech_port)):
+        if port:
+            await tasks.start(code_named(BRANDS[brand].relay), service.inbox, options.host, port)

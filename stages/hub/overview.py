@@ -1,0 +1,63 @@
+"""All that the hub's views are drawn from."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from punchlog.events.failures import Unsaved
+from punchlog.events.fleet import Connector, MachineRow
+from punchlog.events.protocol import Beat, MachineHealth
+from punchlog.stages.hub.beats import LOGGED_EVERY
+from punchlog.stages.hub.fleet import Fleet, machine_key
+from punchlog.stages.hub.reports import Reports
+from punchlog.stages.hub.state import HubState
+
+SILENT_AFTER = timedelta(minutes=10)
+
+
+class PcView(Struct):
+    row: Connector
+    reports: Reports
+    # Its last heartbeat and when that came, which may be later than its log has.
+    beat: Beat | None
+    seen_at: datetime | None
+    # Since when it has reported without a break.
+    reporting_since: datetime | None
+
+    @property
+    def version(self) -> str:
+        return self.beat.version if self.beat else self.row.version
+
+    def health_of(self, row: MachineRow) -> MachineHealth | None:
+        key = machine_key(row.brand, row.serial)
+        machines = (each for each in self.beat.machines if each.active) if self.beat else ()
+        return next((m for m in machines if machine_key(row.brand, m.serial) == key), None)
+
+
+class Overview(Struct, kw_only=True):
+    now: datetime
+    # None when the hub is not running.
+    listening_since: datetime | None
+    has_clock_gone_back: bool
+    fleet: Fleet
+    pcs: Mapping[str, PcView]
+    # By company: its own log under "", and its machines' by serial.
+    logs: Mapping[str, Mapping[str, HubState]]
+    own: HubState
+    # Company ("" for the hub's own logs) and what could not be saved there.
+    unsaved: list[tuple[str, Unsaved]]
+
+    def state_of(self, row: MachineRow) -> HubState | None:
+        return self.logs.get(row.company, {}).get(row.serial)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every live PC has had time to report since the hub started."""
+        return bool(self.listening_since and self.now - self.listening_since > SILENT_AFTER)
+
+    def silent_for(self, pc: PcView) -> timedelta | None:
+        silence = self.now - (pc.seen_at or pc.row.paired_at)
+        # Until then, only the heartbeats that were logged are known.
+        allowed = SILENT_AFTER if self.is_settled else SILENT_AFTER + LOGGED_EVERY
+        return silence if silence > allowed else None
