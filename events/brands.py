@@ -65,5 +65,5 @@ PUSHING_BRANDS = tuple(name for name, brand in BRANDS.items() if brand.relay)
 
 
 def lasting_part(brand: str, serial: str) -> str:
-    """What every form of one machine's serial has in common."""
-    return serial[-BRANDS[brand].serial_ending :]
+    """What every form of one machine's serial has in common. People type it in either case."""
+    return serial[-BRANDS[brand].serial_ending :].casefold()

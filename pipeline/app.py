@@ -29,7 +29,7 @@ from punchlog.pipeline.sending.sender import Sender
 from punchlog.pipeline.settings import HUB_MARK, settings_stamp, settings_with
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions import configure
-from punchlog.stages.decisions.pairing import is_named, take_up, unlisted
+from punchlog.stages.decisions.pairing import take_up, unlisted
 from punchlog.stages.state import State
 from punchlog.stages.views.office import Office
 
@@ -162,7 +162,7 @@ class App:
         events = configure.machine(machine, by, state, now)
         if machine and self.bond:
             for listed in self.bond.listing.machines:
-                if is_named(machine, listed.serial):
+                if machine.has_serial(listed.serial):
                     return events + take_up(listed, machine.zone, state, now)
         return events
 

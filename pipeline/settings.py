@@ -13,6 +13,7 @@ from punchlog.adapters.host.settings_file import (
     parse_settings,
 )
 from punchlog.adapters.platform.bond import SEALED_NAME, Bond, load_bond
+from punchlog.events.brands import BRANDS
 from punchlog.events.failures import UsageError
 from punchlog.events.ports import Disk
 from punchlog.events.settings import Machine, Platform, Settings
@@ -38,10 +39,11 @@ def settings_with(bond: Bond | None, folder: DataFolder, disk: Disk, required: b
         machines = tuple(filter(None, map(_sound, merged(bond.listing, settings.machines))))
         platform = Platform(bond.url, bond.connector)
         settings = replace(settings, destination=platform, machines=machines)
-    if not any(machine.brand == "hikvision" for machine in settings.machines):
-        return settings
-    unlisted = [serial for serial in folder.serials(disk) if not settings.machine(serial)]
-    machines = tuple(_as_logged(machine, unlisted, folder, disk) for machine in settings.machines)
+    logged = set(folder.serials(disk))
+    unlisted = sorted(logged - {machine.serial for machine in settings.machines})
+    machines = tuple(
+        m if m.serial in logged else _as_logged(m, unlisted) for m in settings.machines
+    )
     return replace(settings, machines=machines)
 
 
@@ -68,15 +70,13 @@ def _sound(machine: Machine) -> Machine | None:
     return None
 
 
-def _as_logged(machine: Machine, logs: list[str], folder: DataFolder, disk: Disk) -> Machine:
-    """A serial in its other form is the same machine, with the same log and the same ids."""
+def _as_logged(machine: Machine, logs: list[str]) -> Machine:
+    """A serial in another case or form is the same machine, with the same log and the same ids."""
     for serial in logs:
-        is_other_form = 9 in (len(serial), len(machine.serial)) or serial[:8] == machine.serial[:8]
-        if (
-            is_other_form
-            and machine.has_serial(serial)
-            and not disk.names(folder.log_of(machine.serial))
-        ):
+        # Two long forms that end alike are one machine only if they begin with the same model.
+        is_short = BRANDS[machine.brand].serial_ending in (len(serial), len(machine.serial))
+        is_same_model = serial[:8].casefold() == machine.serial[:8].casefold()
+        if machine.has_serial(serial) and (is_short or is_same_model):
             return replace(machine, serial=serial)
     return machine
 

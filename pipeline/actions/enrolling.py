@@ -17,7 +17,6 @@ from punchlog.pipeline.actions.requests import ApplySettings, Result, Welcome
 from punchlog.pipeline.handover.installed import swaps_status
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.settings import find_machine
-from punchlog.stages.decisions.pairing import is_named
 from punchlog.stages.decisions.whereabouts import located
 
 # A bare address, or one that is pasted from a browser which shows the machine's own page.
@@ -90,7 +89,7 @@ def _edit(folder: DataFolder, change: Callable[..., None], *arguments: object) -
 def _ours_to_change(folder: DataFolder, machine: Machine, verb: str) -> Machine:
     """Where both list it, an edit here would only take away a password that the platform lacks."""
     bond = load_bond(folder, SystemDisk())
-    if bond and any(is_named(machine, each.serial) for each in bond.listing.machines):
+    if bond and any(machine.has_serial(each.serial) for each in bond.listing.machines):
         raise UsageError(
             f"{machine.name} is listed by the platform that this PC is paired with. "
             f"{verb} it there."

@@ -30,7 +30,7 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.doctor.requests import Diagnose
 from punchlog.pipeline.pairing.link import Link
 from punchlog.pipeline.whereabouts.requests import Find, Search
-from punchlog.stages.decisions.pairing import is_named, owed
+from punchlog.stages.decisions.pairing import owed
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.pairing import waiting_punches
 
@@ -93,7 +93,7 @@ async def _carry_out(link: Link, command: Command) -> Outcome:
 
 
 def _selection(app: App, command: Command) -> Selection:
-    ours = (machine for machine in app.settings.machines if is_named(machine, command.machine))
+    ours = (machine for machine in app.settings.machines if machine.has_serial(command.machine))
     serial = next((machine.serial for machine in ours), command.machine)
     if serial and serial not in app.journals:
         raise UsageError(f"This PC has no machine {serial}.")

@@ -26,22 +26,17 @@ SHARED_KEYS = tuple(
 )
 
 
-def is_named(machine: Machine, serial: str) -> bool:
-    """On Windows, two spellings that differ only in case would be two writers of one log."""
-    return machine.has_serial(serial) or machine.serial.casefold() == serial.casefold()
-
-
 def merged(listing: MachineList, local: Iterable[Machine]) -> list[Machine]:
     """The platform's machines, with blanks filled from punchlog.toml, and then the file's own."""
     rest, machines = list(local), []
     for listed in listing.machines:
         machine = Machine(**{key: getattr(listed, key) for key in SHARED_KEYS})
-        if twin := next((each for each in rest if is_named(each, listed.serial)), None):
+        if twin := next((each for each in rest if each.has_serial(listed.serial)), None):
             rest.remove(twin)
             blanks = (key for key in SHARED_KEYS if getattr(machine, key) == getattr(_USUAL, key))
             machine = replace(machine, serial=twin.serial, **{k: getattr(twin, k) for k in blanks})
         machines.append(machine)
-    return machines + [m for m in rest if not any(is_named(m, gone) for gone in listing.dropped)]
+    return machines + [m for m in rest if not any(m.has_serial(gone) for gone in listing.dropped)]
 
 
 def unlisted(listing: MachineList, serials: Iterable[str]) -> frozenset[str]:

@@ -1,0 +1,1 @@
+"""Frappe HR. Its `settings` are read, and open a `site`."""
