@@ -7,7 +7,7 @@ which keeps the earlier years of a backfill out.
 """
 
 from collections.abc import Collection, Iterable
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ from punchlog.stages.state import State
 WITHHELD = "withheld"
 
 
-def numbers_named(event: Event) -> Spans:
+def _numbers_named(event: Event) -> Spans:
     if isinstance(event, facts.PunchesMatched):
         return spans.spans_of(number for number, _ in event.twins)
     return event.spans if isinstance(event, facts.NamesPunches) else []
@@ -38,16 +38,19 @@ def numbers_dated(event: WithRows, chosen: Selection) -> Spans:
     return event.spans if chosen.has_day(event.punches[0].time[:10]) else []
 
 
-def bounds(chosen: Selection, zone: str) -> tuple[datetime, datetime]:
-    first = date.fromisoformat(chosen.first_day) if chosen.first_day else date.min
-    last = date.fromisoformat(chosen.last_day) if chosen.last_day else date.max
-    tzinfo = ZoneInfo(zone)
-    return datetime.combine(first, time.min, tzinfo), datetime.combine(last, time.max, tzinfo)
+def _bounds(chosen: Selection, zone: str) -> tuple[datetime, datetime]:
+    """In UTC, like the lines' times, as comparing across zones is several times slower."""
+
+    def moment(day: str, of_day: time) -> datetime:
+        within = min(max(day, "0002-01-01"), "9998-12-31")
+        return datetime.combine(date.fromisoformat(within), of_day, ZoneInfo(zone)).astimezone(UTC)
+
+    return moment(chosen.first_day, time.min), moment(chosen.last_day or "9999", time.max)
 
 
 def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
     """Its first and last line. An empty one has `first > last`, and lies where the days would."""
-    start, end = bounds(chosen, "UTC")
+    start, end = _bounds(chosen, "UTC")
     first = last = before = last_write_first = 0
     numbers: Spans = []
     # Held punches may be shifted into the range. Their numbers, and the line that recorded them.
@@ -60,10 +63,10 @@ def stretch_of(lines: Iterable[Line], chosen: Selection) -> tuple[int, int]:
         if isinstance(event, facts.MachineRead):
             pass
         elif isinstance(event, facts.MachineConfigured):
-            start, end = bounds(chosen, event.zone)
+            start, end = _bounds(chosen, event.zone)
         elif isinstance(event, facts.BatchFailed):
             is_ours = event.id == flight
-        elif named := numbers_named(event):
+        elif named := _numbers_named(event):
             if isinstance(event, WithRows) and (dated := numbers_dated(event, chosen)):
                 spans.extend(numbers, dated)
                 if isinstance(event, facts.PunchesShifted):
