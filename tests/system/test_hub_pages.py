@@ -83,7 +83,7 @@ def test_from_an_empty_hub_to_the_first_punch(page, asked, tmp_path):
         page.get_by_label("Name", exact=True).fill("Front door")
         page.get_by_label("Serial").fill(machine.serial)
         page.get_by_label("Address in the office").fill("127.0.0.1")
-        page.get_by_label("Port").fill(str(port))
+        page.get_by_label("Port", exact=True).fill(str(port))
         page.get_by_label("Password or comm key").fill(machine.password)
         page.get_by_text("More settings").click()
         page.get_by_label("Seconds between reads").fill("1")

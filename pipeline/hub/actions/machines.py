@@ -95,10 +95,7 @@ async def _respell(hub: Hub, actor: Actor, old: MachineRow, typed: str) -> Resul
     pc = hub.fleet.connectors.get(old.connector)
     async with (await hub.pc(pc)).lock if pc else nullcontext():
         events = await hub.change(lambda fleet: respelt(hub, typed, actor.name))
-    result = _result(events[0].row if events else old, events)
-    if events and pc and typed.casefold() == old.serial.casefold():
-        result.warnings.append(f"Restart punchlog on {pc.name}, for it to take the new spelling.")
-    return result
+    return _result(events[0].row if events else old, events)
 
 
 async def retire_machine(hub: Hub, actor: Actor, request: requests.RetireMachine) -> Result:
