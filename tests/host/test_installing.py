@@ -24,6 +24,7 @@ from tests.support.cli import SECRET, Punchlog
 def root(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", lay_out_root(tmp_path))
     monkeypatch.setattr(control, "own_root", lambda: tmp_path / "own")
+    monkeypatch.setattr(services.Services, "poll_seconds", 0.1)
     # A checkout may well be writable by its group.
     monkeypatch.setattr(control, "distrust", lambda path, or_us: "")
     yield tmp_path

@@ -266,7 +266,7 @@ def test_all_that_can_be_done_afterwards(page, punchlog, door, tmp_path):
             door.punch("9", status=1)
             press(page, "Read all now")
             until(lambda: len(payroll.punches()) == 7)
-            sees(page, "Delivered")
+            sees(page, "Read 1 new punch.")
 
             press(page, "Open the report")
             expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()

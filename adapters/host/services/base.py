@@ -52,7 +52,7 @@ class Definition:
 
 
 class Services(ABC):
-    poll_seconds = 0.1
+    poll_seconds = 0.3
 
     @abstractmethod
     def state(self, name: str) -> State: ...
