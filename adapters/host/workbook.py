@@ -24,8 +24,8 @@ def workbook(title: str, rows: Iterable[tuple[str, str, str, str, str, int]]) ->
             sheet.set_column(column, column, width)
         number = 0
         for number, (name, staff, day, first, last, punches) in enumerate(rows, 1):
-            sheet.write_string(number, 0, _plain(name), text)
-            sheet.write_string(number, 1, _plain(staff), text)
+            sheet.write_string(number, 0, name, text)
+            sheet.write_string(number, 1, staff, text)
             sheet.write_datetime(number, 2, date.fromisoformat(day), day_format)
             sheet.write_datetime(number, 3, time.fromisoformat(first), time_format)
             if last:
@@ -39,8 +39,3 @@ def workbook(title: str, rows: Iterable[tuple[str, str, str, str, str, int]]) ->
         sheet.repeat_rows(0)
         sheet.fit_to_pages(1, 0)
     return data.getvalue()
-
-
-def _plain(text: str) -> str:
-    """XlsxWriter takes a text that has these ends for XML of its own, and does not escape it."""
-    return text + " " if text.startswith("<r>") and text.endswith("</r>") else text
