@@ -1,6 +1,7 @@
 """Numbered punches, kept as runs so that moving a batch costs the same whatever its size."""
 
 import zlib
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import chain
@@ -8,14 +9,13 @@ from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
-from sortedcontainers import SortedDict
 
 from punchlog.events.facts import Hold, PunchParked
 from punchlog.events.punch import Punch
 from punchlog.events.spans import Spans, meet, union
 
 PACK_PUNCHES = 128
-_FIRST = attrgetter("first")
+_FIRST, _LAST = attrgetter("first"), attrgetter("last")
 
 
 class Run(Struct, omit_defaults=True, gc=False):
@@ -76,7 +76,8 @@ class Runs:
     """Some may be packed away, which changes nothing but memory and time."""
 
     def __init__(self, runs: Iterable[Run] = (), packs: Iterable[Pack] = ()) -> None:
-        self._by_first: SortedDict[int, Run] = SortedDict()
+        # In order. Even a year's outage queues so few that a list is quicker than a tree.
+        self._runs: list[Run] = []
         self.packs = list(packs)
         self.count = self._packed_count = sum(pack.count for pack in self.packs)
         for run in runs:
@@ -91,43 +92,47 @@ class Runs:
         return isinstance(other, Runs) and list(self) == list(other)
 
     def unpacked(self) -> Iterator[Run]:
-        return map(self._by_first.__getitem__, self._by_first)
+        return iter(self._runs)
 
     def pack(self, is_at_rest: Callable[[Run], bool]) -> None:
         """Packs such runs away, as far as they fill packs."""
         if self.count - self._packed_count < PACK_PUNCHES:
             return
-        lot, count = [], 0
-        for run in list(filter(is_at_rest, self.unpacked())):
+        kept: list[Run] = []
+        lot: list[Run] = []
+        count = 0
+        for run in self._runs:
+            if not is_at_rest(run):
+                kept.append(run)
+                continue
             lot.append(run)
-            count += len(run.punches)
-            if count >= PACK_PUNCHES:
+            if (count := count + len(run.punches)) >= PACK_PUNCHES:
                 self.packs.append(Pack.of(lot))
                 self._packed_count += count
-                for packed in lot:
-                    del self._by_first[packed.first]
                 lot, count = [], 0
+        self._runs = sorted(kept + lot, key=_FIRST)
 
     def add(self, run: Run) -> None:
-        self._by_first[run.first] = run
+        insort(self._runs, run, key=_FIRST)
         self.count += len(run.punches)
 
     def after(self, number: int, count_max: int) -> list[Run]:
         """The first so many punches whose numbers are higher. For the queue, never packed."""
         found: list[Run] = []
-        start = next(self._by_first.irange(maximum=number, reverse=True), number)
-        for first in self._by_first.irange(start):
+        start = self._touching(number + 1, number + 1).start
+        for run in self._runs[start : start + count_max]:
             if count_max <= 0:
                 break
-            begin = max(first, number + 1)
-            if (part := self._by_first[first].part(begin, begin + count_max - 1)).punches:
-                found.append(part)
-                count_max -= len(part.punches)
+            begin = max(run.first, number + 1)
+            found.append(run.part(begin, begin + count_max - 1))
+            count_max -= len(found[-1].punches)
         return found
 
     def find(self, spans: Spans) -> list[Run]:
         found = [
-            run.part(first, last) for first, last in spans for run in self._touching(first, last)
+            run.part(first, last)
+            for first, last in spans
+            for run in self._runs[self._touching(first, last)]
         ]
         if packs := self._packs_touching(spans):
             packed = Runs(chain.from_iterable(map(Pack.runs, packs)))
@@ -137,23 +142,21 @@ class Runs:
     def take(self, spans: Spans) -> list[Run]:
         if self.packs and (packs := self._packs_touching(spans)):
             self._unpack(packs)
-        taken = []
+        taken, runs = [], self._runs
         for first, last in spans:
-            # Nearly every batch of an ordinary day is one whole run.
-            whole = self._by_first.get(first)
-            if whole and len(whole.punches) == last - first + 1:
-                del self._by_first[first]
-                self.count -= len(whole.punches)
-                taken.append(whole)
-                continue
-            for run in self._touching(first, last):
-                del self._by_first[run.first]
-                self.count -= len(run.punches)
-                if run.first < first:
-                    self.add(run.part(run.first, first - 1))
-                if run.last > last:
-                    self.add(run.part(last + 1, run.last))
-                taken.append(run.part(first, last))
+            # Nearly every batch of an ordinary day is the oldest run, whole.
+            if runs and runs[0].first == first and len(runs[0].punches) == last - first + 1:
+                taken.append(runs.pop(0))
+                self.count -= last - first + 1
+            elif touched := runs[place := self._touching(first, last)]:
+                parts = [run.part(first, last) for run in touched]
+                before, after = touched[0], touched[-1]
+                runs[place] = [
+                    *([before.part(before.first, first - 1)] if before.first < first else ()),
+                    *([after.part(last + 1, after.last)] if after.last > last else ()),
+                ]
+                self.count -= sum(len(part.punches) for part in parts)
+                taken += parts
         return taken
 
     def _packs_touching(self, spans: Spans) -> list[Pack]:
@@ -164,13 +167,9 @@ class Runs:
     def _unpack(self, packs: list[Pack]) -> None:
         gone = {pack.first for pack in packs}
         self.packs = [pack for pack in self.packs if pack.first not in gone]
-        for pack in packs:
-            self._by_first.update((run.first, run) for run in pack.runs())
-            self._packed_count -= pack.count
+        self._runs = sorted(chain(self._runs, *map(Pack.runs, packs)), key=_FIRST)
+        self._packed_count -= sum(pack.count for pack in packs)
 
-    def _touching(self, first: int, last: int) -> list[Run]:
-        runs = self._by_first
-        if first in runs and runs[first].last >= last:
-            return [runs[first]]
-        start = next(runs.irange(maximum=first, reverse=True), first)
-        return [runs[key] for key in runs.irange(start, last) if runs[key].last >= first]
+    def _touching(self, first: int, last: int) -> slice:
+        runs = self._runs
+        return slice(bisect_left(runs, first, key=_LAST), bisect_right(runs, last, key=_FIRST))

@@ -107,7 +107,8 @@ class Scan:
         self.bytes_read += size
         if lines:
             self.last = lines[-1]
-            crc = crc32(memoryview(data)[:size], start.segment_crc)
+            # Only the newest segment is known by its bytes.
+            crc = 0 if following else crc32(memoryview(data)[:size], start.segment_crc)
             self.end = replace(
                 start,
                 offset=start.offset + size,
