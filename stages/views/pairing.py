@@ -52,9 +52,9 @@ def _grouped(state: State) -> dict[tuple[str, str, int], list[Run]]:
     groups: dict[tuple[str, str, int], list[Run]] = {}
     for run in state.ledger.parked:
         groups.setdefault(("parked", run.refusal.code if run.refusal else "", 0), []).append(run)
-    for run in state.ledger.held:
-        if run.hold and run.hold.reason != "history":
-            groups.setdefault(("held", run.hold.reason, run.hold.episode), []).append(run)
+    for run in state.ledger.doubted():
+        assert run.hold
+        groups.setdefault(("held", run.hold.reason, run.hold.episode), []).append(run)
     return groups
 
 
