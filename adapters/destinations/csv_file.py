@@ -15,7 +15,13 @@ from zlib import crc32
 
 import msgspec
 
-from punchlog.adapters.destinations.csv_mending import Mending, Seal, header_of, lines_of
+from punchlog.adapters.destinations.csv_mending import (
+    Mending,
+    Seal,
+    changed_meanwhile,
+    header_of,
+    lines_of,
+)
 from punchlog.adapters.destinations.csv_rows import rows_not_in, separator_of, stored_punches
 from punchlog.adapters.destinations.kind import WHERE, Ask, DestinationKind, Surroundings
 from punchlog.adapters.host.outside import disk_for
@@ -24,7 +30,7 @@ from punchlog.adapters.store.cache import read_checked, write_checked
 from punchlog.events.delivery import Batch, Numbers, Recall, StoredPunch
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.settings import CsvFile, Machine
-from punchlog.events.spans import extend
+from punchlog.events.spans import extend, has, meet, numbers_in
 
 T = TypeVar("T")
 
@@ -38,6 +44,9 @@ class CsvDestination:
         self._seal: Seal | None = None
         self._is_seal_saved = True
         self._has_just_appended = False
+        # Serial -> a batch that failed and left nothing in the file, as when Excel has it open.
+        # What a person typed meanwhile is then not mistaken for that batch's wreckage.
+        self._unwritten: dict[str, str] = {}
 
     async def send(self, batch: Batch) -> None:
         await self._on_disk(partial(self._append, batch))
@@ -46,20 +55,24 @@ class CsvDestination:
         return await self._on_disk(partial(self._is_whole, delivered))
 
     async def mend(self, delivered: Numbers, recall: Recall, unsettled: list[Batch]) -> int:
-        async def compare(seal: Seal | None) -> Mending:
-            mending = Mending(self._files, self._path, delivered, unsettled)
-            unsealed = await self._on_disk(partial(mending.read_from, seal))
-            async with aclosing(recall(unsealed)) as batches:
-                async for batch in batches:
-                    await self._on_disk(partial(mending.put_back, batch))
-            return mending
-
         last, self._seal = self._seal, None
-        mending = await compare(last)
-        if mending.may_repeat_sealed_rows():
-            mending = await compare(None)
-        self._seal, self._is_seal_saved = await self._on_disk(mending.finish), False
-        return mending.restored
+        in_doubt = [each for each in unsettled if self._unwritten.get(each.serial) != each.id]
+
+        async def mend_from(seal: Seal | None) -> int:
+            mending = Mending(self._files, self._path, delivered, in_doubt)
+            try:
+                unsealed = await self._on_disk(partial(mending.read_from, seal))
+                async with aclosing(recall(unsealed)) as batches:
+                    async for batch in batches:
+                        await self._on_disk(partial(mending.put_back, batch))
+                if not mending.may_repeat_sealed_rows():
+                    self._seal, self._is_seal_saved = await self._on_disk(mending.finish), False
+                    return mending.restored
+            finally:
+                await self._disk.offload(mending.empty_draft)
+            return await mend_from(None)
+
+        return await mend_from(last)
 
     async def read_back(self) -> AsyncIterator[list[StoredPunch]]:
         if not await self._on_disk(lambda: self._files.stat(self._path)):
@@ -88,15 +101,23 @@ class CsvDestination:
 
     def _append(self, batch: Batch) -> None:
         seal, self._seal = self._seal, None
+        self._unwritten[batch.serial] = batch.id
         if seal is None or self._files.stat(self._path) != seal.stat:
-            raise OSError(errno.EBUSY, "another program has just changed it")
+            raise changed_meanwhile()
+        if meet(sealed := seal.delivered.get(batch.serial, []), batch.spans):
+            # A person asked for these again after the file was last compared with the logs.
+            numbered = zip(numbers_in(batch.spans), batch.punches, strict=True)
+            seal.surplus.update(punch.id for number, punch in numbered if has(sealed, number))
         data, _ = rows_not_in(seal.surplus, batch, seal.separator)
+        del self._unwritten[batch.serial]
         try:
             self._files.write(self._path, seal.size, data, sync=True)
         except OSError:
             # Rows whose fsync failed can still be read, and would be taken for saved.
             with suppress(OSError):
                 self._files.write(self._path, seal.size, b"", sync=True)
+            if (left := self._files.stat(self._path)) and left.size == seal.size:
+                self._unwritten[batch.serial] = batch.id
             raise
         seal.size, seal.crc = seal.size + len(data), crc32(data, seal.crc)
         seal.stat = self._files.stat(self._path)

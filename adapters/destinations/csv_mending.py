@@ -6,6 +6,7 @@ The file is read in parts, and only its ids are kept. It is replaced only if it 
 import errno
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
 
@@ -43,6 +44,10 @@ class Seal(msgspec.Struct):
     surplus: set[str]
 
 
+def changed_meanwhile() -> OSError:
+    return OSError(errno.EBUSY, "another program has just changed it")
+
+
 def header_of(files: Disk, path: Path) -> bytes:
     """Empty for a blank file. Raises `Failure` for someone else's."""
     start = files.read(path, PART_BYTES)
@@ -69,7 +74,10 @@ def lines_of(files: Disk, path: Path, offset: int) -> Iterator[tuple[list[bytes]
 
 
 class Mending:
-    """Call `read_from`, `put_back` with the punches that it names, and `finish`. Each blocks."""
+    """Call `read_from`, `put_back` with the punches that it names, and `finish`. Each blocks.
+
+    `unsettled` are the batches of which a crash may have left some rows, whole or not.
+    """
 
     def __init__(self, files: Disk, path: Path, delivered: Numbers, unsettled: list[Batch]) -> None:
         self._files, self._path = files, path
@@ -87,11 +95,12 @@ class Mending:
     def read_from(self, seal: Seal | None) -> Numbers:
         """Returns the delivered punches for which the seal, if it still holds, does not vouch."""
         files, path = self._files, self._path
-        found = files.stat(path)
+        self._stat = found = files.stat(path)
         header = header_of(files, path) if found else b""
+        self._check_unchanged()
         # Finding out now that it cannot be written spares a walk through all history.
         files.write(path, found.size if found else 0, b"", sync=False)
-        self._stat, self._separator = files.stat(path), separator_of(header)
+        self._stat, self._separator = found or files.stat(path), separator_of(header)
         self._in_doubt = {
             punch.id: csv_text([cells(batch.serial, punch)], self._separator).encode()
             for batch in self._unsettled
@@ -123,14 +132,26 @@ class Mending:
         # An unfinished batch's rows may be readable and not saved, so they are written anew.
         if self._in_doubt or not self._stat or self._stat.size != self._size:
             self._begin_draft()
+        self._check_unchanged()
         files.write(self._draft if self._has_draft else path, self._size, b"", sync=True)
-        if files.stat(path) != self._stat:
-            raise OSError(errno.EBUSY, "another program has just changed it")
+        self._check_unchanged()
         if self._has_draft:
             files.replace(self._draft, path)
+            self._has_draft = False
         files.sync_folder(path.parent)
         known = self._separator, self._delivered, self._surplus
         return Seal(str(path), files.stat(path), self._size, self._crc, *known)
+
+    def empty_draft(self) -> None:
+        """One that was given up may have filled the disk, on which the logs need room."""
+        if self._has_draft:
+            with suppress(OSError):
+                self._files.write(self._draft, 0, b"", sync=False)
+
+    def _check_unchanged(self) -> None:
+        """Even a write of nothing ends the file there, and would cut what was saved since."""
+        if self._files.stat(self._path) != self._stat:
+            raise changed_meanwhile()
 
     def _holds(self, seal: Seal) -> bool:
         now = self._delivered
@@ -170,9 +191,9 @@ class Mending:
     def _begin_draft(self) -> None:
         """Up to here the file was as it should be."""
         if not self._has_draft:
+            self._has_draft = True
             for offset, part in self._parts(self._size):
                 self._files.write(self._draft, offset, part, sync=False)
-            self._has_draft = True
 
     def _parts(self, size: int) -> Iterator[tuple[int, bytes]]:
         for offset in range(0, size, PART_BYTES):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncGenerator
 from datetime import datetime
+from functools import partial
 
 from punchlog.events.delivery import Batch, Mendable, Numbers, public_punches
 from punchlog.events.failures import Failure
@@ -51,7 +52,8 @@ async def _recalled(
     journal: Journal, spans: Spans, latest_first: bool, now: datetime
 ) -> AsyncGenerator[Batch]:
     serial, profile, left = journal.serial, journal.state.profile, size(spans)
-    for month in sorted(journal.months(Selection()), reverse=latest_first):
+    months = await journal.in_turn(partial(journal.months, Selection()))
+    for month in sorted(months, reverse=latest_first):
         if not left:
             break
         async for rows in journal.recorded(

@@ -1,12 +1,14 @@
 """Mending the CSV file from an old seal gives what reading all of it would, with less work."""
 
+import errno
 from random import Random
 
+import anyio
 import pytest
 
 from punchlog.adapters.destinations import csv_mending
 from punchlog.pipeline.actions.requests import Backfill, Resend, Sync
-from punchlog.pipeline.sending import mending
+from punchlog.pipeline.sending import mending, sender
 from punchlog.stages.decisions.waiting import Selection
 from tests.destinations.test_csv import delivering, staff_in
 from tests.simulation.pc import WEBHOOK
@@ -79,7 +81,7 @@ async def test_a_large_batch_for_the_file_is_cut_to_size_for_the_next_destinatio
 
     def full(step, target):
         if target == path and pc.app.journals[backfill.serial].state.uploads.flight:
-            raise OSError(28, "No space left on device")
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     pc.disk.fault = full
     assert (await pc.ask(backfill)).data["queued"] == 450
@@ -88,3 +90,66 @@ async def test_a_large_batch_for_the_file_is_cut_to_size_for_the_next_destinatio
     await pc.ask(Sync())
     assert [len(call.punches) for call in pc.payroll.receiver.calls] == [200, 200, 50]
     assert len(set(received(pc))) == 450
+
+
+@on_a_pc
+async def test_a_resend_in_the_middle_of_a_pass_doubles_nothing(pc, monkeypatch):
+    machine, path = await delivering(pc, "1", "2")
+
+    async def then_resend(*arguments):
+        monkeypatch.undo()
+        await mending.keep_whole(*arguments)
+        await pc.ask(Resend(Selection()))
+
+    async with pc.running() as app:
+        machine.punch("3")
+        while not app.journals[machine.serial].state.ledger.queued.count:
+            await anyio.sleep(0.05)
+        monkeypatch.setattr(sender, "keep_whole", then_resend)
+        await anyio.sleep(60)
+    assert staff_in(pc, path) == ["1", "2", "3"]
+
+
+@on_a_pc
+async def test_what_is_saved_while_the_file_is_compared_is_not_cut_off(pc, monkeypatch):
+    _, path = await delivering(pc, "1", "2")
+    saved, public = pc.disk.read(path) + b"checked by HR,,,\r\n", mending.public_punches
+    monkeypatch.setattr(
+        mending, "public_punches", lambda *a: pc.disk.put(path, saved) or public(*a)
+    )
+    pc.disk.remove(pc.folder.cache / "csv.seal")
+    await pc.ask(Sync())
+    assert pc.disk.read(path) == saved
+
+
+@on_a_pc
+async def test_a_row_typed_in_excel_is_kept_when_a_punch_had_to_wait_for_it(pc):
+    machine, path = await delivering(pc, "1")
+
+    def held_open(step, target):
+        if target == path:
+            raise PermissionError(errno.EACCES, "Permission denied")
+
+    async with pc.running():
+        pc.disk.fault = held_open
+        machine.punch("3")
+        await anyio.sleep(120)
+        pc.disk.put(path, pc.disk.read(path) + b",,2,forgot to punch,,,\r\n")
+        pc.disk.fault = lambda step, target: None
+        await anyio.sleep(20)
+    assert staff_in(pc, path) == ["1", "2", "3"]
+
+
+@on_a_pc
+async def test_a_copy_that_fills_the_disk_gives_the_room_back_to_the_logs(pc):
+    _, path = await delivering(pc, "1", "2")
+    draft = path.with_name("punches.csv.new")
+
+    def full(step, target):
+        if (step, target) == ("write", draft):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    pc.disk.put(path, pc.disk.read(path)[:-20])
+    pc.disk.fault = full
+    assert "Free some space" in (await pc.ask(Sync())).problems[0]
+    assert pc.disk.read(draft) == b""
