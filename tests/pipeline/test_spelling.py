@@ -1,6 +1,9 @@
 """A serial is one machine in either case, and keeps the spelling that its ids were made from."""
 
+from punchlog.adapters.machines.adms.messages import Request
+from punchlog.adapters.simulators import adms
 from punchlog.pipeline.actions.requests import Sync
+from tests.pipeline.test_pushing import pushing
 from tests.support.virtual import on_a_pc, received
 
 
@@ -16,3 +19,18 @@ async def test_a_serial_typed_in_lower_case_is_read_and_correcting_it_changes_no
     await pc.ask(Sync())
     assert received(pc) == ["1", "2"]
     assert pc.folder.serials(pc.disk) == [machine.serial.lower()] != [machine.serial]
+
+
+@on_a_pc
+async def test_a_machine_that_pushes_is_heard_however_its_serial_was_typed(pc):
+    machine = pc.install("adms")
+    [table], device = pc.settings["machine"], adms.Device(machine)
+    for spelling, staff in ((machine.serial.lower(), "1"), (machine.serial, "2")):
+        table["serial"] = spelling
+        pc.save_settings()
+        async with pc.running():
+            machine.punch(staff)
+            await pushing(pc, device, 60)
+            hello = Request("GET", f"/iclock/cdata?SN={machine.serial}&options=all", "")
+            assert machine.serial.encode() in (await pc.push("adms", hello)).body
+    assert received(pc) == ["1", "2"]

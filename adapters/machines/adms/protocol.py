@@ -53,7 +53,7 @@ class Adms:
         if not call.is_known_page:
             return self._reply(404, "No such page.")
         machine = await self.gate.admit(call.sender, call.serial)
-        if machine is None or not self._requests.take((call.sender, call.serial)):
+        if machine is None or not self._requests.take((call.sender, machine.serial)):
             return self.refusal()
         try:
             return self._reply(200, await self._serve(machine, call, request.body))

@@ -35,7 +35,7 @@ class Session:
         if call.is_access:
             return "OK"
         self._offset_told = self._offset_offered = options.offset_minutes(machine.zone, now)
-        return options.attendance_options(machine.serial, self._offset_told)
+        return options.attendance_options(call.serial, self._offset_told)
 
     def time(self, machine: Machine, call: Call, now: datetime) -> str:
         wall = now.astimezone(ZoneInfo(machine.zone))

@@ -51,7 +51,9 @@ class Gate:
 
     async def admit(self, sender: str, serial: str) -> Machine | None:
         """Our machine of that serial, if `sender` may speak for it. A refusal is reported."""
-        machine = next((m for m in self._inbox.machines(self._brand) if m.serial == serial), None)
+        # A serial keeps the case in which it was first typed.
+        ours, folded = self._inbox.machines(self._brand), serial.casefold()
+        machine = next((each for each in ours if each.serial.casefold() == folded), None)
         if not (is_in_office(sender) or isinstance(self._inbox, FacesInternet)):
             advice = (
                 f"{sender} is outside the office network, and was refused. "
