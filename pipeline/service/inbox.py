@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
 
 import anyio
 
@@ -26,6 +27,7 @@ from punchlog.stages.decisions.admit import admit_push, days_needed
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.reads import note_users
 from punchlog.stages.decisions.whereabouts import located
+from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX
 from punchlog.stages.state import State
 
 # For each machine. At the ceiling the relay stops acknowledging, and punches wait on the machine.
@@ -43,6 +45,10 @@ class _Push:
     raws: list[RawRecord]
     is_saved: bool = False
 
+    @property
+    def is_bulk(self) -> bool:
+        return len(self.punches) > LIVE_PUSH_PUNCHES_MAX
+
 
 class _Pushes:
     """One machine's pushes that are not answered yet, oldest first."""
@@ -50,6 +56,13 @@ class _Pushes:
     def __init__(self) -> None:
         self.waiting: list[_Push] = []
         self.turn = anyio.Lock(fast_acquire=True)
+
+    def together_with(self, first: _Push) -> list[_Push]:
+        """A bulk push goes alone, or a wrong clock's punch beside it would pass for history."""
+        if first.is_bulk:
+            return [first]
+        later = self.waiting[self.waiting.index(first) :]
+        return list(takewhile(lambda push: not push.is_bulk, later))
 
 
 class LogInbox:
@@ -81,23 +94,22 @@ class LogInbox:
         return None if now.utc < max(agreed - DAY / 2, EARLIEST) or has_leapt else now.utc
 
     async def store(self, machine: Machine, punches: list[Punch], raws: list[RawRecord]) -> None:
-        """A machine's pushes that come during one write share the next, and its fsync."""
+        """A machine's live pushes that come during one write share the next, and its fsync."""
         pushes, push = self._pushes[machine.serial], _Push(punches, raws)
         pushes.waiting.append(push)
         try:
             async with pushes.turn:
                 if not push.is_saved:
-                    await self._save(machine, [p for p in pushes.waiting if not p.is_saved])
+                    await self._save(machine, pushes.together_with(push))
         finally:
             pushes.waiting.remove(push)
 
     async def _save(self, machine: Machine, pushes: list[_Push]) -> None:
         punches = [punch for push in pushes for punch in push.punches]
         raws = [raw for push in pushes for raw in push.raws]
-        longest = max(len(push.punches) for push in pushes)
 
         def admission(state: State, days: Days, now: Now) -> list[Event]:
-            events = admit_push(state, days, punches, raws, now, longest)
+            events = admit_push(state, days, punches, raws, now, is_bulk=pushes[0].is_bulk)
             ledger = state.ledger
             waiting = ledger.queued.count + ledger.held.count + ledger.parked.count
             if events and waiting >= self._undelivered_max:

@@ -35,7 +35,7 @@ from punchlog.stages.decisions.history import (
 from punchlog.stages.decisions.novelty import Days, sift, to_the_minute
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.projectors.seen import UNDATED
-from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX, PUSH_START_GRACE, SILENCE
+from punchlog.stages.projectors.watermarks import PUSH_START_GRACE, SILENCE
 from punchlog.stages.state import State
 
 PUSHED_RAWS_MAX = 10_000
@@ -101,13 +101,13 @@ def admit_push(
     punches: list[Punch],
     raws: list[RawRecord],
     now: Now,
-    longest: int | None = None,
+    *,
+    is_bulk: bool,
 ) -> list[Event]:
-    """Where several pushes are admitted as one, `longest` is the most punches in any of them."""
+    """One bulk push, or any number of live ones."""
     marks, zone = state.watermarks, state.profile.zone
     start = wall_text(min(marks.start or now.utc, now.utc) - PUSH_START_GRACE, zone)
     new, twins = sift(punches, days, "push")
-    is_bulk = (longest or len(punches)) > LIVE_PUSH_PUNCHES_MAX
     old = pushed_history(state, days, punches, start, now, is_bulk=is_bulk)
     wanted, history = split_by_asking(state, [punch for punch in new if punch in old])
     live = [punch for punch in new if punch not in old] if old else new

@@ -3,9 +3,12 @@
 import errno
 
 import anyio
+import pytest
+from msgspec.structs import replace
 
 from punchlog.adapters.simulators import sintech
 from punchlog.adapters.simulators.calling import records_after
+from punchlog.events.punch import Punch
 from tests.support.virtual import on_a_pc, problems, states
 
 
@@ -71,3 +74,40 @@ async def test_a_burst_from_a_wrong_clock_does_not_pass_for_history(pc):
             return {run.hold.reason for run in app.journals[machine.serial].state.ledger.held}
 
         assert await pc.in_service(reasons, pc.app) == {"clock"}
+
+
+@on_a_pc
+async def test_a_live_punch_from_a_wrong_clock_does_not_pass_for_the_history_beside_it(pc):
+    machine = pc.install("adms")
+    history = [Punch(str(staff), pc.ago(days=90).isoformat(), 0, 1) for staff in range(10, 30)]
+    first, wrong = Punch("1", pc.wall().isoformat(), 0, 1), Punch("2", "2000-01-01T00:05:00", 0, 1)
+    async with pc.running() as app:
+        pc.disk.seconds = 0.02
+        async with anyio.create_task_group() as tasks:
+            for push in ([first], [wrong], history):
+                tasks.start_soon(pc.service.inbox.store, app.settings.machines[0], push, [])
+        assert [run.punches for run in app.journals[machine.serial].state.ledger.doubted()] == [
+            [wrong]
+        ]
+
+
+@pytest.mark.parametrize("leaves", range(3))
+@on_a_pc
+async def test_a_push_that_is_given_up_costs_its_neighbours_nothing(pc, leaves):
+    machine = pc.install("adms")
+    punch = Punch("1", pc.wall().isoformat(), 0, 1)
+    pushes = [[replace(punch, staff=staff), punch] for staff in "2345"]
+
+    async def store(push):
+        with anyio.move_on_after(0.01 + 0.02 * leaves if push is pushes[leaves] else None):
+            await pc.service.inbox.store(pc.app.settings.machines[0], push, [])
+
+    async with pc.running():
+        pc.disk.seconds = 0.02
+        async with anyio.create_task_group() as tasks:
+            for push in pushes:
+                tasks.start_soon(store, push)
+        pc.cut_power("dropped")
+    saved = [punch.staff for punch, _ in await pc.rows(machine.serial)]
+    assert len(saved) == len(set(saved))
+    assert set(saved) >= set("12345") - {pushes[leaves][0].staff}

@@ -17,6 +17,7 @@ from punchlog.stages.decisions.admit import admit_file, admit_push, admit_readin
 from punchlog.stages.decisions.reads import plan_read
 from punchlog.stages.decisions.waiting import release
 from punchlog.stages.projectors.seen import Day, SeenKeys
+from punchlog.stages.projectors.watermarks import LIVE_PUSH_PUNCHES_MAX
 from punchlog.stages.runs import numbered, spans_of_runs
 from punchlog.stages.state import State, decode_state, encode_state, folder
 
@@ -48,7 +49,8 @@ class Log:
         )
 
     def push(self, punches):
-        self.commit(admit_push(self.state, self.days(punches), punches, [], NOW))
+        days, is_bulk = self.days(punches), len(punches) > LIVE_PUSH_PUNCHES_MAX
+        self.commit(admit_push(self.state, days, punches, [], NOW, is_bulk=is_bulk))
 
     def import_(self, punches, whole_minutes=False):
         self.commit(admit_file(self.state, self.days(punches), punches, [], whole_minutes, NOW))
