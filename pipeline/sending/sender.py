@@ -13,6 +13,7 @@ from punchlog.adapters.destinations.registry import open_destination
 from punchlog.events.delivery import Destination, Mendable, TellsTime
 from punchlog.events.failures import Failure, StorageError
 from punchlog.events.frappe import Frappe
+from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.remote import Remote
 from punchlog.pipeline.sending.check_in_turn import CheckInTurn
 from punchlog.pipeline.sending.mending import keep_whole
@@ -37,7 +38,7 @@ class Sender:
         self._lock = anyio.Lock()
         self._woken = anyio.Event()
         self._route: Route | None = None
-        self._outboxes: dict[str, Outbox] = {}
+        self._outboxes: dict[Journal, Outbox] = {}
         self.remote = Remote(app.world.clock, app.world.random)
         # Why the last pass could not go on.
         self.failure: Failure | None = None
@@ -108,9 +109,11 @@ class Sender:
         return has_sent
 
     def _open_outboxes(self) -> list[Outbox]:
-        for serial, journal in self._app.journals.items():
-            if serial not in self._outboxes:
-                self._outboxes[serial] = Outbox(journal)
+        # The hub drops a log, and may open it again, when a serial is spelt anew.
+        self._outboxes = {
+            journal: self._outboxes.get(journal) or Outbox(journal)
+            for journal in self._app.journals.values()
+        }
         return [outbox for outbox in self._outboxes.values() if outbox.journal.is_open]
 
     def _waiting(self) -> list[Outbox]:
