@@ -11,7 +11,6 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.lots import without_known_days
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.admit import admit_file, days_needed
-from punchlog.stages.decisions.history import held_history
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.state import State
@@ -32,7 +31,7 @@ async def import_file(app: App, request: Import, progress: Progress) -> Result:
     digest = sha256(request.data).hexdigest()
     punches = export.punches
     # Held history is recorded already, and yet the file's rows release it.
-    if not held_history(journal.state):
+    if not journal.state.ledger.history_count():
         punches = await without_known_days(journal, punches, "file")
 
     def admission(state: State, days: Days, now: Now) -> list[Event]:

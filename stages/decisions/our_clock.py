@@ -20,7 +20,8 @@ _HOUR = timedelta(hours=1)
 def lift_holds(state: State, skew: int | None, now: Now) -> list[Event]:
     """Queue the punches whose times were right all along, now that ours is."""
     zone, lifted = state.profile.zone, []
-    for run in state.ledger.held:
+    # History is lifted only by a correction, and may be long.
+    for run in state.ledger.held if now.corrections else state.ledger.doubted():
         if earliest := _earliest_to_lift(state, run, skew, now):
             floor, ceiling = wall_text(earliest, zone), wall_text(now.utc + _HOUR, zone)
             lifted += [n for n, punch in numbered([run]) if floor <= punch.time <= ceiling]

@@ -69,7 +69,7 @@ class Recording:
 
     def _in_its_episode(self, hold: Hold) -> Hold:
         if hold.reason not in self._episodes:
-            holds = (run.hold for run in self._ledger.held)
+            holds = (run.hold for run in self._ledger.doubted())
             self._episodes |= {h.reason: h for h in holds if h and h.reason == hold.reason}
         if known := self._episodes.get(hold.reason):
             is_close = abs(known.shift - hold.shift) <= SAME_EPISODE_SECONDS
