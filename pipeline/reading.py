@@ -73,6 +73,7 @@ async def _read(
     request = reads.plan_read(journal.state, app.time.now(), rewound)
     if machine.serial in app.fetching_older:
         request = replace(request, older=())
+
     reading = await reader.punches(request)
     news = await news_in(journal, reading)
 
@@ -85,8 +86,10 @@ async def _read(
 
     day_names = days_needed(news.older + news.punches, news.raws)
     events = await journal.admit(day_names, admission)
+    # A quiet read logs one event.
     if journal.state.ledger.queued.count and len(events) > 1:
         app.sender.wake()
+
     if request.thorough or _has_unnamed_staff(app, journal, events):
         # Names are a nicety: failing to get them must not fail a read that is already saved.
         with suppress(Failure):

@@ -29,7 +29,7 @@ class Outbox:
             await self.save_answer_and((), lambda state, days, now: [])
 
     async def save_answer_and(self, day_names: Collection[str], then: Admission) -> Sequence[Event]:
-        """One fsync serves both."""
+        """One fsync serves both, so `then` sees the state from before the answer."""
         with anyio.CancelScope(shield=True):
             events = await self.journal.admit(
                 day_names, lambda *known: [*self.answer, *then(*known)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from punchlog.events.clock import Now
 from punchlog.events.delivery import Batch, Destination, Refusal
-from punchlog.events.facts import BatchStarted, Event
+from punchlog.events.facts import BatchStarted, Event, SendingPaused
 from punchlog.events.failures import Failure
 from punchlog.events.settings import BATCH_PUNCHES, AnyDestination
 from punchlog.events.spans import size
@@ -44,15 +44,13 @@ class Turn:
 
     async def take(self, *, insists: bool) -> bool:
         """Returns whether the queue moved. Raises `Failure`."""
-        journal, outbox = self._journal, self._outbox
-        await outbox.save_answer()
+        journal = self._journal
+        await self._outbox.save_answer()
         # Asking again about a refused machine parks nothing, so a person may cut that wait short.
         pause = journal.state.uploads.pause
         waived = pause if insists and pause and pause.reason == "machine_refused" else None
         has_moved = False
-        while journal.state.uploads.pause is waived or not send.is_paused(
-            journal.state, self._to, self._app.time.now()
-        ):
+        while not self._is_paused(waived):
             if self._needs_probe():
                 await self._probe()
             elif flight := send.due(journal.state, self._to):
@@ -65,8 +63,15 @@ class Turn:
                 break
         return has_moved
 
+    def _is_paused(self, waived: SendingPaused | None) -> bool:
+        state, now = self._journal.state, self._app.time.now()
+        return state.uploads.pause is not waived and send.is_paused(state, self._to, now)
+
     async def _start(self, after: int) -> bool:
-        """Logs any answer, and the next batch if the machine's share allows. False if neither."""
+        """Logs any answer, and the next batch if the machine's share allows. False if neither.
+
+        The answered punches are still queued while the next are chosen: `after` steps past them.
+        """
         outbox = self._outbox
         is_spent = self._batches_left <= 0 or outbox.sent_this_tick >= self._share
 
