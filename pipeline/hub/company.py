@@ -16,6 +16,7 @@ from punchlog.events.punch import Punch
 from punchlog.events.settings import AnyDestination, Settings
 from punchlog.events.spans import size
 from punchlog.pipeline.hub.logs import HubJournal, HubLogs, for_each
+from punchlog.pipeline.journal import Journal
 from punchlog.pipeline.service.inbox import UNDELIVERED_MAX
 from punchlog.pipeline.settings import HUB_MARK
 from punchlog.stages.decisions import configure
@@ -75,11 +76,13 @@ class CompanyApp(HubLogs):
     ) -> None:
         """`rows` are all its machines, and `changed` the serials of those to look at again."""
         row_of = {row.serial: row for row in rows}
+        predecessors = {row.replaced_by: row.serial for row in rows if row.replaced_by}
 
         async def follow(serial: str) -> None:
             # One damaged or unwritable log must not stop the other machines.
             with suppress(StorageError):
-                await self.log_of(serial).decide(partial(in_step, row_of.get(serial), by))
+                row, predecessor = row_of.get(serial), predecessors.get(serial, "")
+                await self.log_of(serial).decide(partial(in_step, row, predecessor, by))
 
         # On Windows and macOS, two spellings would be two writers of one log.
         folded = {serial.casefold() for serial in row_of}
@@ -91,7 +94,7 @@ class CompanyApp(HubLogs):
                 del self.journals[serial]
         machines = tuple(as_machine(row) for row in rows if row.is_active)
         self.settings = Settings(destination, machines=machines)
-        serials = sorted((changed | {row.serial for row in rows if row.replaced_by}) - respelt)
+        serials = sorted(changed.union(predecessors.values()) - respelt)
         for serial in serials:
             self.log_of(serial)
         await for_each(serials, follow)
@@ -124,8 +127,8 @@ class CompanyApp(HubLogs):
             events = admit_upload(received, punches, state, days, now)
             if events and state.ledger.queued.count >= self.undelivered_max:
                 raise Failure(Kind.STORE_FULL, "Too many of its punches wait for the destination.")
-            if events and self._keeps_punches(state):
-                first, new = state.ledger.next_number, recorded_in(events)
+            if (new := recorded_in(events)) and self._keeps_punches(state):
+                first = state.ledger.next_number
                 events += kept_here(state, [(first, first + new - 1)], self.new_id())
             return events
 
@@ -158,16 +161,25 @@ class CompanyApp(HubLogs):
 
     async def send_kept(self, row: Company) -> None:
         """Queues the punches that no destination has had, as fast as this one takes them."""
+        is_whole = True
         for journal in list(self.journals.values()):
-            # Waits for an upload that is being written.
-            await journal.open()
-            if only_here(journal.state.ledger):
-                async for rows in journal.recorded(Selection(first_day=row.first_day)):
-                    await journal.decide(partial(send_on, {n: punch for n, punch, _ in rows}))
-                    self.sender.wake()
-                    while self.queued_count() > KEPT_QUEUED_MAX:
-                        await anyio.sleep(ROOM_SECONDS)
-        await self.pc.commit(KeptPunchesQueued(row.secret))
+            try:
+                await self._send_kept_of(journal, row.first_day)
+            except StorageError:
+                # One unwritable log must not stop the other machines.
+                is_whole = False
+        if is_whole:
+            await self.pc.commit(KeptPunchesQueued(row.secret))
+
+    async def _send_kept_of(self, journal: Journal, first_day: str) -> None:
+        # Waits for an upload that is being written.
+        await journal.open()
+        if only_here(journal.state.ledger):
+            async for rows in journal.recorded(Selection(first_day=first_day)):
+                await journal.decide(partial(send_on, {n: punch for n, punch, _ in rows}))
+                self.sender.wake()
+                while self.queued_count() > KEPT_QUEUED_MAX:
+                    await anyio.sleep(ROOM_SECONDS)
 
     async def list_arrivals(self) -> None:
         """Raises `StorageError`."""

@@ -10,7 +10,7 @@ from punchlog.events.fleet import Connector
 from punchlog.events.protocol import Beat, BeatAnswer
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.stages.hub import beats
-from punchlog.stages.hub.machines import list_version
+from punchlog.stages.hub.machines import list_version, note_replaced
 from punchlog.stages.hub.overview import SILENT_AFTER
 
 
@@ -38,9 +38,13 @@ async def hear(hub: Hub, row: Connector, sent: Beat, signed_at: float) -> BeatAn
 
 
 async def _take_vouchers(hub: Hub, pc: Connector, beat: Beat) -> None:
-    view, unfinished = hub.view_of(pc), beats.unfinished_successors(hub.fleet, pc.id, beat)
+    view = hub.view_of(pc)
     for row in hub.fleet.machines_of(pc.id):
-        if (health := view.health_of(row)) and health.complete_to and row.serial not in unfinished:
+        if (health := view.health_of(row)) and health.complete_to:
             log = hub.companies[row.company].log_of(row.serial)
             with suppress(StorageError):
                 await log.change(partial(beats.vouch, health.complete_to, pc.id))
+    for row in beats.finished_with(hub.fleet, pc.id, beat):
+        log = hub.companies[row.company].log_of(row.serial)
+        with suppress(StorageError):
+            await log.decide(partial(note_replaced, row, ""))

@@ -23,7 +23,7 @@ from punchlog.pipeline.hub.logs import HubJournal, HubLogs, for_each
 from punchlog.pipeline.hub.vault import PEPPER, Vault
 from punchlog.stages.hub.access import Actor
 from punchlog.stages.hub.fleet import Fleet
-from punchlog.stages.hub.frappe_rules import up_to_date
+from punchlog.stages.hub.frappe_rules import spelt_as_now
 from punchlog.stages.hub.nonces import Nonces
 from punchlog.stages.hub.overview import Overview, PcView
 
@@ -199,7 +199,7 @@ class Hub:
         if not (stored := self.vault.get(name)):
             raise PunchlogError("The vault is older than the log. Restore both from one backup.")
         chosen = decode_destination(stored)
-        return up_to_date(chosen, self.fleet) if isinstance(chosen, Frappe) else chosen
+        return spelt_as_now(chosen, self.fleet) if isinstance(chosen, Frappe) else chosen
 
 
 def _check_readable(events: Sequence[Event]) -> None:

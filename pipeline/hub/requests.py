@@ -9,6 +9,8 @@ from punchlog.events.protocol import Command
 from punchlog.pipeline.actions.requests import Request
 from punchlog.stages.decisions.waiting import Selection
 
+AUDIT_LINES = 200
+
 
 class SaveCompany(Request, frozen=True):
     name: str

@@ -84,8 +84,12 @@ def _chores(hub: Hub, row: Company) -> Chores:
 
 
 async def _send_kept(hub: Hub, row: Company) -> None:
+    app = hub.companies[row.id]
     with suppress(StorageError):
-        await hub.companies[row.id].send_kept(row)
+        await app.send_kept(row)
+    if app.owes_kept(row):
+        await anyio.sleep(RETRY_SAVING_SECONDS)
+    else:
         hub.announce()
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from punchlog.events.clock import Now
 from punchlog.events.company import MachineVouched
 from punchlog.events.facts import Event
+from punchlog.events.fleet import MachineRow
 from punchlog.events.protocol import ActivityLine, Beat, Head, Link
 from punchlog.events.reports import ActivityReceived, LogFlagged, PcReported
 from punchlog.stages.hub.fleet import Fleet
@@ -83,12 +84,11 @@ def vouch(vouched: datetime, connector: str, state: HubState, moment: Now) -> li
     return [MachineVouched(to, connector)] if to != known and (is_due or is_leap) else []
 
 
-def unfinished_successors(fleet: Fleet, pc: str, beat: Beat) -> set[str]:
-    """Replacements are not vouched for while their PC has punches of a machine that they replaced.
-
-    The hub takes a replaced machine for complete, so nothing else would hold a shift back.
-    """
-    replaced = [row for s in fleet.ever_had.get(pc, ()) if (row := fleet.machines[s]).replaced_by]
-    owing = [*(m.serial for m in beat.machines if m.queued), *(w.machine for w in beat.waiting)]
-    is_owed = replaced and any(fleet.machine(serial) in replaced for serial in owing)
-    return {row.replaced_by for row in replaced} if is_owed else set()
+def finished_with(fleet: Fleet, pc: str, beat: Beat) -> list[MachineRow]:
+    """The PC's machines that were replaced, which it no longer reads and has no punches of."""
+    rows = map(fleet.machines.__getitem__, fleet.ever_had.get(pc, ()))
+    if not (replaced := [row for row in rows if row.replaced_by and row.connector == pc]):
+        return []
+    in_hand = [m.serial for m in beat.machines if m.active or m.queued]
+    owing = list(map(fleet.machine, (*in_hand, *(group.machine for group in beat.waiting))))
+    return [row for row in replaced if row not in owing]

@@ -1,59 +1,83 @@
 """Keeps a Frappe site's rules and shifts pointing at the right machines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import MachineRow
-from punchlog.events.frappe import Frappe, key_for
+from punchlog.events.frappe import Frappe, FrappeMachine, key_for
 from punchlog.stages.hub.fleet import Fleet, machine_key
 
 
 def by_serial(site: Frappe, rows: list[MachineRow]) -> Frappe:
     """On the hub a name may be changed, or be given to a machine in another branch too."""
-
-    def serials(key: str) -> list[str]:
-        """The machine that is meant, and then those of its name whose place it took."""
-        named = [
-            row
-            for row in rows
-            if key_for(row.serial, row.name, [key])
-            or machine_key(row.brand, key) == machine_key(row.brand, row.serial)
-        ]
-        meant = [row for row in named if row.is_active] or named
-        if len(meant) > 1:
-            choices = ", ".join(row.serial for row in meant[:8])
-            raise UsageError(f"Several machines are called {key!r}. Give its serial: {choices}.")
-        if not meant:
-            return [key]
-        earlier = (row for row in named if row.replaced_by and row.branch == meant[0].branch)
-        return [row.serial for row in (*meant, *earlier)]
-
-    machines = {serial: rule for key, rule in site.machines.items() for serial in serials(key)}
-    shifts = {name: tuple(serials(key)[0] for key in keys) for name, keys in site.shifts.items()}
-    return replace(site, machines=machines, shifts=shifts)
+    rules: dict[str, FrappeMachine] = {}
+    earlier: dict[str, FrappeMachine] = {}
+    for key, rule in site.machines.items():
+        serial, *predecessors = _serials(key, rows)
+        if serial in rules:
+            raise UsageError(f"The machine {serial} has two tables in [destination.machines].")
+        rules[serial] = rule
+        earlier |= dict.fromkeys(predecessors, rule)
+    shifts = {
+        name: tuple(serial for key in keys for serial in _serials(key, rows))
+        for name, keys in site.shifts.items()
+    }
+    heirs = {row.serial: row.replaced_by for row in rows if row.replaced_by}
+    return _handed_down(replace(site, machines=earlier | rules, shifts=shifts), heirs)
 
 
-def up_to_date(site: Frappe, fleet: Fleet) -> Frappe:
-    """Serials as they are spelt now, and a replacement under the rule of the machine before it.
+def _serials(key: str, rows: list[MachineRow]) -> list[str]:
+    """The machine that is meant, and then those of its name whose place it took."""
+    exact = [r for r in rows if machine_key(r.brand, key) == machine_key(r.brand, r.serial)]
+    # Its replacement may bear this serial as a name.
+    if exact and exact[0].replaced_by:
+        return [exact[0].serial]
+    named = [row for row in rows if row in exact or key_for(row.serial, row.name, [key])]
+    meant = [row for row in named if row.is_active] or named
+    if len(meant) > 1:
+        choices = ", ".join(row.serial for row in meant[:8])
+        raise UsageError(f"Several machines are called {key!r}. Give its serial: {choices}.")
+    if not meant:
+        return [key]
+    earlier = (row for row in named if row.replaced_by and row.branch == meant[0].branch)
+    return [row.serial for row in (*meant, *earlier)]
 
-    A shift needs no more: it follows a replacement through the machines' own logs.
+
+def after_replacing(site: Frappe, old: str, heir: str, *, was_in_use: bool) -> Frappe:
+    """A spare may still have the rule of another office, which would name other people."""
+    rules = {key: rule for key, rule in site.machines.items() if was_in_use or key != heir}
+    return _handed_down(replace(site, machines=rules), {old: heir})
+
+
+def _handed_down(site: Frappe, heirs: Mapping[str, str]) -> Frappe:
+    """A replacement joins the shifts of the machine before it, and has its rule if it has none.
+
+    The result is stored, as the old machine forgets its replacement when it is used again.
     """
 
+    def heirs_of(serial: str) -> Iterator[str]:
+        while serial := heirs.get(serial, ""):
+            yield serial
+
+    rules = dict(site.machines)
+    for serial, rule in site.machines.items():
+        for heir in heirs_of(serial):
+            if heir in site.machines:
+                break
+            rules[heir] = replace(rule, removed=False)
+    shifts = {
+        name: tuple(dict.fromkeys(each for key in keys for each in (key, *heirs_of(key))))
+        for name, keys in site.shifts.items()
+    }
+    return replace(site, machines=rules, shifts=shifts)
+
+
+def spelt_as_now(site: Frappe, fleet: Fleet) -> Frappe:
     def spelt(key: str) -> str:
         return row.serial if (row := fleet.machine(key)) else key
 
     rules = {spelt(key): rule for key, rule in site.machines.items()}
-    for serial, rule in list(rules.items()):
-        for heir in _heirs(fleet, serial):
-            if heir in rules:
-                break
-            rules[heir] = replace(rule, removed=False)
     shifts = {name: tuple(map(spelt, keys)) for name, keys in site.shifts.items()}
     return replace(site, machines=rules, shifts=shifts)
-
-
-def _heirs(fleet: Fleet, serial: str) -> Iterator[str]:
-    while (row := fleet.machines.get(serial)) and (serial := row.replaced_by):
-        yield serial

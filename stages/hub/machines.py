@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.clock import Now
-from punchlog.events.facts import Event, MachineRemoved
+from punchlog.events.facts import Event, MachineRemoved, StartMoved
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import PATHS, Connector, LossTold, MachinePath, MachineRow, MachineSaved
 from punchlog.events.protocol import ListedMachine, MachineList
@@ -49,12 +49,26 @@ def as_machine(row: MachineRow) -> Machine:
     return Machine(brand, row.serial, row.name, zone=row.zone)
 
 
-def in_step(row: MachineRow | None, by: str, state: State, now: Now) -> list[Event]:
+def in_step(
+    row: MachineRow | None, predecessor: str, by: str, state: State, now: Now
+) -> list[Event]:
     """Brings a company's log of a machine up to its row. None: the company no longer has it."""
+    removed, start = state.profile.removed, state.watermarks.start
     if row and row.replaced_by:
-        is_known = state.profile.removed and state.profile.removed.replaced_by == row.replaced_by
-        return [] if is_known else [MachineRemoved(row.replaced_by, by)]
-    return configure.machine(as_machine(row) if row and row.is_active else None, by, state, now)
+        # Its PC may still have punches of it, and will say when it has none.
+        is_waiting = row.connector and not (removed and removed.replaced_by)
+        return [] if is_waiting else note_replaced(row, by, state, now)
+    events = configure.machine(as_machine(row) if row and row.is_active else None, by, state, now)
+    is_successor = row and predecessor and row.is_active and row.path == "direct"
+    if row and is_successor and row.since and (removed or not start or row.since < start):
+        events.append(StartMoved(row.since, predecessor))
+    return events
+
+
+def note_replaced(row: MachineRow, by: str, state: State, now: Now) -> list[Event]:
+    """From here on a shift takes the machine for complete, and waits for its replacement alone."""
+    is_known = state.profile.removed and state.profile.removed.replaced_by == row.replaced_by
+    return [] if is_known else [MachineRemoved(row.replaced_by, by)]
 
 
 def pcs_in(fleet: Fleet, branch: str) -> list[str]:

@@ -12,12 +12,13 @@ from punchlog.events.delivery import PublicPunch
 from punchlog.events.facts import Event
 from punchlog.events.fleet import Connector, MachineRow
 from punchlog.events.punch import Key, Punch, is_staff_number, key_of, punch_ids
-from punchlog.events.spans import Spans, union, without
+from punchlog.events.spans import Spans, spans_of, union, without
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.decisions.waiting import resent
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
 THE_HUB = "the hub"
@@ -87,8 +88,9 @@ def admit_upload(
     for punch in punches:
         if (key := key_of(punch)) not in days[key[1][:10]].keys:
             unseen.setdefault(key, punch)
+    asked_for = _history_asked_for(punches, state.ledger, days)
     if not unseen:
-        return []
+        return asked_for
     recording = Recording(state.ledger, "upload")
     recording.add([(None, list(unseen.values()))])
     # A shifted punch is filed under the day that it moved to, and its key under the day it left.
@@ -102,7 +104,19 @@ def admit_upload(
         ]
     )
     received = replace(received, new=len(unseen), repeats=len(punches) - len(unseen))
-    return [received, *recording.events]
+    return [received, *recording.events, *asked_for]
+
+
+def _history_asked_for(punches: list[Punch], ledger: Ledger, days: Days) -> list[Event]:
+    """A machine may have pushed as history what a PC then brings in for a backfill."""
+    entries = (entry for day in days.values() for entry in day.recorded)
+    history = [entry for entry in entries if entry.hold and entry.hold.reason == "history"]
+    if not history:
+        return []
+    keys = set(map(key_of, punches))
+    numbers = (n for e in history for n, p in enumerate(e.punches, e.first) if key_of(p) in keys)
+    held = spans_of_runs(ledger.held.find(spans_of(numbers)))
+    return [facts.PunchesRequeued(held, "asked_for")] if held else []
 
 
 def kept_here(state: State, spans: Spans, batch_id: str) -> list[Event]:

@@ -1,5 +1,7 @@
 """What keeps the hub's memory, and its pages' work, from growing with its history."""
 
+import errno
+
 import anyio
 
 from punchlog.events.fleet import Audited
@@ -10,6 +12,7 @@ from punchlog.stages.hub.access import Actor
 from tests.frappe.test_hub import use_frappe
 from tests.hub.support import office, on_a_hub, punch
 from tests.hub.test_receiving import push
+from tests.simulation.pc import WEBHOOK
 from tests.support.hub import OWNER
 
 
@@ -31,6 +34,27 @@ async def test_history_is_queued_as_the_destination_takes_it_and_holds_shifts_ba
     async with hub.running():
         await anyio.sleep(2500)
         assert len(site.check_ins) == 3 and shift["last_sync_of_checkin"]
+
+
+@on_a_hub
+async def test_one_unwritable_log_keeps_back_no_other_machines_history(hub):
+    def fault(step, path):
+        if "A1" in path.parts:
+            raise OSError(errno.EACCES, "Permission denied")
+
+    def delivered():
+        return [each["staff"] for each in hub.payroll.receiver.punches()]
+
+    async with hub.running():
+        for serial in ("A1", "A2"):
+            await (await office(hub, serial, branch=serial)).upload(serial, punch(serial, serial))
+        hub.disk.fault = fault
+        await hub.do(requests.SetDestination("Acme", WEBHOOK))
+        await anyio.sleep(100)
+        assert delivered() == ["A2"]
+        hub.disk.fault = lambda step, path: None
+        await anyio.sleep(200)
+        assert delivered() == ["A2", "A1"]
 
 
 @on_a_hub

@@ -6,7 +6,10 @@ import anyio
 
 from punchlog.adapters.simulators import adms
 from punchlog.pipeline.actions.requests import Sync
-from tests.hub.support import new_pc, on_a_hub, on_the_hub
+from punchlog.pipeline.hub import requests
+from tests.hub.support import new_pc, office, on_a_hub, on_the_hub, punch
+from tests.hub.test_receiving import push
+from tests.simulation.pc import WEBHOOK
 from tests.support.virtual import problems, watch_reads
 
 MINUTE = 60
@@ -44,6 +47,18 @@ async def test_a_read_every_30_minutes_brings_what_its_push_missed(hub, monkeypa
             assert (pc.relays, await problems(pc), hub.attention()) == ({}, [], [])
     gaps = [later - earlier for (_, earlier), (_, later) in pairwise(reads)]
     assert gaps and all(24 * MINUTE <= gap <= 36.1 * MINUTE for gap in gaps)
+
+
+@on_a_hub
+async def test_a_backfill_through_the_pc_brings_history_that_it_had_pushed(hub):
+    async with hub.running():
+        pc = await office(hub, "D1", path="direct")
+        await hub.do(requests.SetDestination("Acme", WEBHOOK))
+        await push(hub, "1\t2027-02-01 09:00:00\t0\t1\n2\t2027-02-01 09:00:00\t0\t1\n")
+        for _ in range(2):
+            await pc.upload("D1", punch("D1", "1", "2027-02-01T09:00:00"))
+            await anyio.sleep(30)
+            assert [each["staff"] for each in hub.payroll.receiver.punches()] == ["1"]
 
 
 @on_a_hub

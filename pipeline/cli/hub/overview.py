@@ -88,11 +88,14 @@ def waiting(company: str, punches: bool, as_json: bool) -> None:
 @json_option
 def audit(company: str, is_whole: bool, as_json: bool) -> None:
     """List what people did, the latest first."""
+    from punchlog.pipeline.hub.requests import AUDIT_LINES
+
     part = shown("audit", company)
     lines = part["audit"]
-    while part["older"] and (is_whole or not lines):
+    while part["older"] and (is_whole or len(lines) < AUDIT_LINES):
         part = shown("audit", company, part["older"])
         lines += part["audit"]
+    lines = lines if is_whole else lines[:AUDIT_LINES]
     columns: Columns = {"Time": lambda row: local_time(row["at"]), "Who": "by"}
     say_list("audit", {"audit": lines}, columns | {"Company": "company", "What": "text"}, as_json)
 

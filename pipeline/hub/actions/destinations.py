@@ -17,10 +17,7 @@ from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.typed import as_settings
 from punchlog.pipeline.hub.hub import Hub
-from punchlog.stages.hub.access import (
-    Actor,
-    company_meant,
-)
+from punchlog.stages.hub.access import Actor, company_meant
 from punchlog.stages.hub.connectors import check_days
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.frappe_rules import by_serial
@@ -33,24 +30,18 @@ async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestinati
     actor.must_run_the_hub()
     check_days(request.first_day or "", "")
     old = company_meant(hub.fleet, actor, request.company)
-    destination = None if request.table is None else _checked(hub, actor, old, request.table)
-    name = hub.new_id("secret") if destination else ""
+    secrets: dict[str, str] = {}
 
     def save(fleet: Fleet) -> list[CompanySaved]:
-        label = destination.label if destination else ""
-        row = replace(fleet.companies[old.id], destination=label, secret=name)
+        row = fleet.companies[old.id]
+        destination = None if request.table is None else _checked(hub, actor, row, request.table)
         if request.first_day is not None:
             row = replace(row, first_day=request.first_day)
-        is_same = label and label == fleet.companies[old.id].destination
-        return [
-            CompanySaved(
-                row, "settings" if is_same else "destination", by=actor.name, company=row.id
-            )
-        ]
+        return [pointed(hub, actor, row, destination, secrets)]
 
-    secrets = {name: msgspec.json.encode(destination).decode()} if destination else {}
     kept = hub.companies[old.id].kept_count()
     [saved] = await hub.change(save, secrets)
+    destination = hub.companies[old.id].settings.destination
     result = Result([f"{saved.told('')}."])
     if isinstance(destination, Frappe):
         result.warnings += [
@@ -59,10 +50,24 @@ async def set_destination(hub: Hub, actor: Actor, request: requests.SetDestinati
             for key in keys
             if not ((row := hub.fleet.machine(key)) and row.company == old.id)
         ]
-    if destination and kept:
+    if saved.row.destination and kept:
         some = f"those from {day} on, of " if (day := saved.row.first_day) else ""
         result.lines.append(f"It will get {some}the {count(kept)} that only the hub has had.")
     return result
+
+
+def pointed(
+    hub: Hub, actor: Actor, old: Company, destination: Chosen | None, secrets: dict[str, str]
+) -> CompanySaved:
+    """Adds the destination's settings to `secrets`."""
+    row = replace(old, destination="", secret="")
+    if destination:
+        row = replace(old, destination=destination.label, secret=hub.new_id("secret"))
+        secrets[row.secret] = msgspec.json.encode(destination).decode()
+    is_same = destination and row.destination == old.destination
+    return CompanySaved(
+        row, "settings" if is_same else "destination", by=actor.name, company=row.id
+    )
 
 
 async def check_destination(hub: Hub, actor: Actor, request: requests.CheckDestination) -> Result:

@@ -75,7 +75,7 @@ class Draft:
             since = since or (old.since if old.company == row.company else None)
         return self._save(old, replace(row, since=since))
 
-    def succeed(self, old: MachineRow, values: Mapping[str, Any], since: datetime) -> None:
+    def succeed(self, old: MachineRow, values: Mapping[str, Any], since: datetime) -> MachineRow:
         """Retires `old`, and adds a machine that is like it in all that `values` does not say."""
         if old.replaced_by:
             raise UsageError(f"{old.serial} was replaced already, by {old.replaced_by}.")
@@ -92,6 +92,7 @@ class Draft:
             heir = self.add(branch, like_it, is_chosen=old.is_path_chosen, since=since)
         retired = replace(old, is_active=False, secret="", replaced_by=heir.serial)
         self.events[:0] = saved(old, retired, self._actor.name, self._now)
+        return heir
 
     def _settings_of(self, old: MachineRow, values: Mapping[str, Any]) -> dict[str, Any]:
         kept: dict[str, Any] = {key: getattr(old, key) for key in _PLACE_KEYS}

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
-from functools import partial
 
 from msgspec.structs import asdict, replace
 
 from punchlog.events.brands import PULLED_BRANDS
+from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
-from punchlog.events.fleet import Connector, MachineRow, MachineSaved
+from punchlog.events.fleet import Change, Connector, MachineRow, MachineSaved
+from punchlog.events.frappe import Frappe
 from punchlog.events.protocol import OFFERED_MAX, ListedMachine
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.hub import requests
+from punchlog.pipeline.hub.actions.destinations import pointed
 from punchlog.pipeline.hub.actions.draft import Draft
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.receiving import respelt
 from punchlog.stages.decisions.pairing import SHARED_KEYS
-from punchlog.stages.decisions.reads import succeed
 from punchlog.stages.hub.access import (
     Actor,
     branch_meant,
@@ -25,6 +26,7 @@ from punchlog.stages.hub.access import (
     machine_meant,
 )
 from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.frappe_rules import after_replacing
 from punchlog.stages.hub.machines import saved, successor_start
 
 
@@ -64,22 +66,35 @@ async def replace_machine(hub: Hub, actor: Actor, request: requests.ReplaceMachi
     if hub.fleet.machine(typed) is old:
         return await _respell(hub, actor, old, typed)
     secrets: dict[str, str] = {}
+    since = successor_start(old, _last_read(hub, old), hub.now())
+    app, events = hub.companies[old.company], list[MachineSaved]()
 
-    def decide(fleet: Fleet) -> list[MachineSaved]:
-        draft, row = Draft(hub, actor, secrets), machine_meant(fleet, actor, old.serial)
-        draft.succeed(row, request.values, successor_start(row, _last_read(hub, row), hub.now()))
-        return draft.events
+    def decide(fleet: Fleet) -> list[Change]:
+        draft, site = Draft(hub, actor, secrets), app.settings.destination
+        row = machine_meant(fleet, actor, old.serial)
+        heir = draft.succeed(row, request.values, since)
+        events.extend(draft.events)
+        if isinstance(site, Frappe):
+            was_in_use = heir is fleet.machines.get(heir.serial)
+            changed = after_replacing(site, row.serial, heir.serial, was_in_use=was_in_use)
+            if changed != site:
+                company = fleet.companies[row.company]
+                return [*events, pointed(hub, actor, company, changed, secrets)]
+        return [*events]
 
-    retired, *_ = await hub.change(decide, secrets)
-    row, app = hub.fleet.machines[retired.row.replaced_by], hub.companies[old.company]
-    if row.path == "direct":
-        await app.log_of(row.serial).decide(
-            partial(succeed, old.serial, app.log_of(old.serial).state)
-        )
-    result = _result(row, [retired])
+    await hub.change(decide, secrets)
+    row = hub.fleet.machines[events[0].row.replaced_by]
+    result = _result(row, events[:1])
     result.lines.append(
         f"{row.name} ({row.serial}) has its place, also in any Frappe rule or shift."
     )
+    start = row.since or app.log_of(row.serial).state.watermarks.start
+    if start and start > since:
+        first, last = (wall_text(each, row.zone).replace("T", " ") for each in (since, start))
+        result.warnings.append(
+            f"{row.name} was added on {last}, and {old.name} had ended on {first}. "
+            "If anyone punched on it in between, ask for a backfill."
+        )
     return result
 
 

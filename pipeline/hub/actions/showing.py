@@ -18,7 +18,6 @@ from punchlog.stages.hub import tables
 from punchlog.stages.hub.access import Actor, company_meant, connector_meant
 from punchlog.stages.hub.attention import attention, of_pc
 
-AUDIT_LINES = 200
 AUDIT_LINES_GOING_ON = 5000
 
 
@@ -38,7 +37,7 @@ async def show(hub: Hub, actor: Actor, request: requests.Show) -> Result:
         if request.of:
             actor = replace(actor, company=company_meant(hub.fleet, actor, request.of).id)
         if request.what == "audit":
-            lines = AUDIT_LINES_GOING_ON if request.before else AUDIT_LINES
+            lines = AUDIT_LINES_GOING_ON if request.before else requests.AUDIT_LINES
             data = await trails.audit_trail(hub, actor, request.before, lines)
         else:
             data = await _list(hub, actor, request.what)

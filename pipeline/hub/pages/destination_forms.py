@@ -1,6 +1,7 @@
 """A destination's settings as a company's page shows them, and as its forms give them back."""
 
 import tomllib
+from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
@@ -42,7 +43,17 @@ def rules_of(destination: AnyDestination) -> str | None:
         return None
     table = to_builtins(destination)
     rules = {key: value for key, value in table.items() if key not in _boxed(destination)}
-    return tomlkit.dumps({"destination": rules}) if rules else ""
+    return "".join(_toml_lines(["destination"], rules)).lstrip() if rules else ""
+
+
+def _toml_lines(path: list[str], table: dict[str, Any]) -> Iterator[str]:
+    """A value at a time, as tomlkit takes seconds over a table of some thousand staff numbers."""
+    inner = {key: value for key, value in table.items() if isinstance(value, dict)}
+    if not inner or len(inner) < len(table):
+        yield f"\n[{tomlkit.key(path).as_string()}]\n"
+    yield from (tomlkit.dumps({key: value}) for key, value in table.items() if key not in inner)
+    for key, value in inner.items():
+        yield from _toml_lines([*path, key], value)
 
 
 def with_rules(destination: AnyDestination, typed: str) -> dict[str, Any]:
