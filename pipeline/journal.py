@@ -56,7 +56,7 @@ class Journal(Replica):
         self._tail = b""
         self._repairs: list[Event] = []
         self._bytes_since_snapshot = 0
-        self._snapshot_size = 0
+        self._snapshot_cost = 0
         self.unsaved: Unsaved | None = None
 
     @property
@@ -129,18 +129,14 @@ class Journal(Replica):
     async def close(self) -> None:
         async with self._lock:
             if self.is_open and self._bytes_since_snapshot:
-                with suppress(StorageError):
-                    await self._blocking(self._checkpoint)
+                await self._save_cache()
 
-    def load(self, *, use_cache: bool = True) -> Scan:
+    def _load(self, *, use_cache: bool) -> Scan:
         if self._writer and self._writer.is_in_doubt:
             # A replay now could take the lines whose fsync failed for saved.
             raise StorageError(Kind.DISK_ERROR, f"The disk is failing in {self._folder}.")
-        try:
-            scan = super().load(use_cache=use_cache)
-            self._shelves.cache.check(after_crash=bool(scan.bytes_read))
-        except CacheDamaged:
-            scan = super().load(use_cache=False)
+        scan = super()._load(use_cache=use_cache)
+        self._shelves.cache.check(after_crash=bool(scan.bytes_read))
         writer = Writer(self._disk, self._folder, scan.end, self._limits.segment_bytes)
         if self._writer is None:
             writer.make_saved(scan.bytes_read)
@@ -163,7 +159,7 @@ class Journal(Replica):
         if self._writer is None:
             await self._blocking(self.load)
             if not self._tail:
-                await self._checkpoint_if_due()
+                await self._save_cache_if_due()
         assert self._writer
         if self._tail:
             self._repairs.append(await self._blocking(partial(self._writer.set_aside, self._tail)))
@@ -187,13 +183,18 @@ class Journal(Replica):
             if note.line >= lines[0].n:
                 log.info("%s", note.text)
         self._bytes_since_snapshot += writer.bytes_written - before
-        await self._checkpoint_if_due()
+        await self._save_cache_if_due()
 
-    async def _checkpoint_if_due(self) -> None:
+    async def _save_cache_if_due(self) -> None:
         # A snapshot holds the queue. Waiting for as much new log keeps a backlog linear.
-        if self._bytes_since_snapshot > max(self._limits.snapshot_every_bytes, self._snapshot_size):
-            with suppress(StorageError):
-                await self._blocking(self._checkpoint)
+        if self._bytes_since_snapshot > max(self._limits.snapshot_every_bytes, self._snapshot_cost):
+            await self._save_cache()
+
+    async def _save_cache(self) -> None:
+        # Not in the thread, as tasks read the queue without the lock.
+        self.state.ledger.queued.pack()
+        with suppress(StorageError):
+            await self._blocking(self._checkpoint)
 
     def _checkpoint(self) -> None:
         if self._repairs:
@@ -207,7 +208,7 @@ class Journal(Replica):
                 state = encode_packed(self.state)
                 self._shelves.cache.save(self._writer.end, state)
                 self._bytes_since_snapshot = 0
-                self._snapshot_size = len(state) - _cheap_bytes(self.state)
+                self._snapshot_cost = _cost_in_log_bytes(self.state, len(state))
             except CacheDamaged:
                 self.load(use_cache=False)
 
@@ -225,7 +226,9 @@ class Journal(Replica):
             raise
 
 
-def _cheap_bytes(state: State) -> int:
-    """Of its snapshot. Packs are only copied, which is no reason to leave readers a long tail."""
-    packs = (*state.ledger.held.packs, *state.ledger.dismissed.packs)
-    return sum(len(pack.data) for pack in packs) * 5 // 4
+def _cost_in_log_bytes(state: State, snapshot_size: int) -> int:
+    """Packs are only copied, so they count for little, or readers would be left a long tail."""
+    ledger = state.ledger
+    packs = (*ledger.queued.packs, *ledger.held.packs, *ledger.dismissed.packs)
+    in_base64 = sum(len(pack.data) + len(pack.staff) for pack in packs) * 4 // 3
+    return snapshot_size - in_base64 * 7 // 8

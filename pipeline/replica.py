@@ -64,6 +64,12 @@ class Replica:
         self.gaps: list[tuple[int, int]] = []
 
     def load(self, *, use_cache: bool = True) -> Scan:
+        try:
+            return self._load(use_cache=use_cache)
+        except CacheDamaged:
+            return self._load(use_cache=False)
+
+    def _load(self, *, use_cache: bool) -> Scan:
         state, snapshot = (use_cache and self._snapshot()) or (self.state_type(), None)
         if snapshot is None:
             self._on_no_cache(len(segments_in(self._disk, self._folder)))

@@ -2,17 +2,16 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
 from punchlog.events.failures import UsageError
-from punchlog.events.spans import spans_of
+from punchlog.events.spans import size, spans_of
 from punchlog.pipeline.replica import Replica
 from punchlog.pipeline.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
-from punchlog.stages.runs import Run, numbered
+from punchlog.stages.runs import Runs, spans_of_runs
 from punchlog.stages.state import Fold, State, folder
 from punchlog.stages.views.status import Json
 from punchlog.stages.views.trace import LeftOut, Traced, trace
@@ -132,12 +131,8 @@ def _waiting(question: Question, told: Numbers) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for replica, numbers in told.items():
         ledger = replica.state.ledger
-        waiting: dict[str, Iterable[Run]]
-        waiting = {"queued": ledger.queued, "parked": ledger.parked, "held": ledger.doubted()}
-        counts.update(
-            state
-            for state, runs in waiting.items()
-            for number, punch in numbered(runs)
-            if question.is_about(punch.staff) and number not in numbers
-        )
-    return dict(counts)
+        waiting = {"queued": ledger.queued, "parked": ledger.parked, "held": Runs(ledger.doubted())}
+        for state, runs in waiting.items():
+            theirs = (n for staff, n in runs.count_by_staff().items() if question.is_about(staff))
+            counts[state] += sum(theirs) - size(spans_of_runs(runs.find(spans_of(numbers))))
+    return dict(+counts)

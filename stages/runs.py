@@ -2,9 +2,12 @@
 
 import zlib
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
+from functools import lru_cache
+from heapq import merge
+from itertools import chain, groupby
 from operator import attrgetter
 
 import msgspec
@@ -12,13 +15,13 @@ from msgspec import Struct
 
 from punchlog.events.facts import Hold, PunchParked
 from punchlog.events.punch import Punch
-from punchlog.events.spans import Spans, meet, union
+from punchlog.events.spans import Spans, size, union
 
 PACK_PUNCHES = 128
 _FIRST, _LAST = attrgetter("first"), attrgetter("last")
 
 
-class Run(Struct, omit_defaults=True, gc=False):
+class Run(Struct, frozen=True, omit_defaults=True, gc=False):
     """Punches with consecutive numbers and one story."""
 
     first: int
@@ -44,23 +47,60 @@ class Run(Struct, omit_defaults=True, gc=False):
 
 
 class Pack(Struct, frozen=True, array_like=True, gc=False):
-    """Runs that may lie untouched for years, at a twentieth of their size."""
+    """Runs that may lie untouched for long, at a twentieth of their size."""
 
     first: int
     last: int
     count: int
+    # These two are kept apart, so that `status` and `trace` need not open a long queue.
+    earliest: str
+    staff: bytes
     data: bytes
 
     @classmethod
     def of(cls, runs: list[Run]) -> "Pack":
-        count = sum(len(run.punches) for run in runs)
-        return cls(runs[0].first, runs[-1].last, count, zlib.compress(msgspec.json.encode(runs), 1))
+        punches = [punch for run in runs for punch in run.punches]
+        earliest = min([punch.time for punch in punches])
+        staff = _squeezed([punch.staff for punch in punches])
+        return cls(runs[0].first, runs[-1].last, len(punches), earliest, staff, _squeezed(runs))
 
-    def runs(self) -> list[Run]:
-        return _decode_runs(zlib.decompress(self.data))
+
+def _squeezed(items: Sequence[object]) -> bytes:
+    return zlib.compress(msgspec.json.encode(items), 1)
 
 
-_decode_runs = msgspec.json.Decoder(list[Run]).decode
+# Sending looks at each batch several times.
+@lru_cache(maxsize=4)
+def _runs_in(pack: Pack) -> list[Run]:
+    return msgspec.json.decode(zlib.decompress(pack.data), type=list[Run])
+
+
+def _staff_in(pack: Pack) -> list[str]:
+    return msgspec.json.decode(zlib.decompress(pack.staff), type=list[str])
+
+
+def _opened(packs: Iterable[Pack]) -> Iterator[Run]:
+    return chain.from_iterable(map(_runs_in, packs))
+
+
+def _packs_of(runs: Iterable[Run]) -> Iterator[Pack]:
+    lot: list[Run] = []
+    count = 0
+    for run in runs:
+        lot.append(run)
+        if (count := count + len(run.punches)) >= PACK_PUNCHES:
+            yield Pack.of(lot)
+            lot, count = [], 0
+    if lot:
+        yield Pack.of(lot)
+
+
+def _touching(ordered: list[Run] | list[Pack], first: int, last: int) -> slice:
+    return slice(bisect_left(ordered, first, key=_LAST), bisect_right(ordered, last, key=_FIRST))
+
+
+def _parts(runs: list[Run], spans: Spans) -> list[Run]:
+    return [run.part(*span) for span in spans for run in runs[_touching(runs, *span)]]
 
 
 def spans_of_runs(runs: Iterable[Run]) -> Spans:
@@ -78,15 +118,14 @@ class Runs:
     def __init__(self, runs: Iterable[Run] = (), packs: Iterable[Pack] = ()) -> None:
         # In order. Even a year's outage queues so few that a list is quicker than a tree.
         self._runs: list[Run] = []
+        # In order too, and no two overlap. A run may lie in a hole of a pack.
         self.packs = list(packs)
         self.count = self._packed_count = sum(pack.count for pack in self.packs)
         for run in runs:
             self.add(run)
 
     def __iter__(self) -> Iterator[Run]:
-        if not self.packs:
-            return self.unpacked()
-        return iter(sorted(chain(self.unpacked(), *map(Pack.runs, self.packs)), key=_FIRST))
+        return merge(self._runs, _opened(self.packs), key=_FIRST)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Runs) and list(self) == list(other)
@@ -94,61 +133,66 @@ class Runs:
     def unpacked(self) -> Iterator[Run]:
         return iter(self._runs)
 
-    def pack(self, is_at_rest: Callable[[Run], bool]) -> None:
-        """Packs such runs away, as far as they fill packs."""
+    def earliest(self) -> str:
+        """The time of the punch that is dated first. There must be one."""
+        times = (punch.time for run in self._runs for punch in run.punches)
+        return min(chain(times, (pack.earliest for pack in self.packs)))
+
+    def count_by_staff(self) -> Counter[str]:
+        staff = (punch.staff for run in self._runs for punch in run.punches)
+        return Counter(chain(staff, chain.from_iterable(map(_staff_in, self.packs))))
+
+    def pack(self, is_at_rest: Callable[[Run], bool] = lambda run: True) -> None:
+        """Packs such runs away, if they would fill a pack."""
         if self.count - self._packed_count < PACK_PUNCHES:
             return
-        kept: list[Run] = []
-        lot: list[Run] = []
-        count = 0
-        for run in self._runs:
-            if not is_at_rest(run):
-                kept.append(run)
-                continue
-            lot.append(run)
-            if (count := count + len(run.punches)) >= PACK_PUNCHES:
-                self.packs.append(Pack.of(lot))
-                self._packed_count += count
-                lot, count = [], 0
-        self._runs = sorted(kept + lot, key=_FIRST)
+        if size(resting := spans_of_runs(filter(is_at_rest, self._runs))) < PACK_PUNCHES:
+            return
+        self._unpack(resting)
+        by_gap = groupby(
+            filter(is_at_rest, self._runs),
+            lambda run: bisect_right(self.packs, run.first, key=_FIRST),
+        )
+        for pack in [pack for _, runs in by_gap for pack in _packs_of(runs)]:
+            insort(self.packs, pack, key=_FIRST)
+            self._packed_count += pack.count
+        self._runs = [run for run in self._runs if not is_at_rest(run)]
 
     def add(self, run: Run) -> None:
         insort(self._runs, run, key=_FIRST)
         self.count += len(run.punches)
 
     def after(self, number: int, count_max: int) -> list[Run]:
-        """The first so many punches whose numbers are higher. For the queue, never packed."""
+        """The first so many punches whose numbers are higher."""
         found: list[Run] = []
-        start = self._touching(number + 1, number + 1).start
-        for run in self._runs[start : start + count_max]:
+        run_at, pack_at = (
+            bisect_right(each, number, key=_LAST) for each in (self._runs, self.packs)
+        )
+        packed = _opened(self.packs[pack_at : pack_at + count_max])
+        for run in merge(self._runs[run_at : run_at + count_max], packed, key=_FIRST):
             if count_max <= 0:
                 break
-            begin = max(run.first, number + 1)
-            found.append(run.part(begin, begin + count_max - 1))
-            count_max -= len(found[-1].punches)
+            if (begin := max(run.first, number + 1)) <= run.last:
+                found.append(run.part(begin, begin + count_max - 1))
+                count_max -= len(found[-1].punches)
         return found
 
     def find(self, spans: Spans) -> list[Run]:
-        found = [
-            run.part(first, last)
-            for first, last in spans
-            for run in self._runs[self._touching(first, last)]
-        ]
+        found = _parts(self._runs, spans)
         if packs := self._packs_touching(spans):
-            packed = Runs(chain.from_iterable(map(Pack.runs, packs)))
-            return sorted(found + packed.find(spans), key=_FIRST)
+            return sorted(found + _parts(list(_opened(packs)), spans), key=_FIRST)
         return found
 
     def take(self, spans: Spans) -> list[Run]:
-        if self.packs and (packs := self._packs_touching(spans)):
-            self._unpack(packs)
+        if self.packs:
+            self._unpack(spans)
         taken, runs = [], self._runs
         for first, last in spans:
             # Nearly every batch of an ordinary day is the oldest run, whole.
             if runs and runs[0].first == first and len(runs[0].punches) == last - first + 1:
                 taken.append(runs.pop(0))
                 self.count -= last - first + 1
-            elif touched := runs[place := self._touching(first, last)]:
+            elif touched := runs[place := _touching(runs, first, last)]:
                 parts = [run.part(first, last) for run in touched]
                 before, after = touched[0], touched[-1]
                 runs[place] = [
@@ -160,16 +204,13 @@ class Runs:
         return taken
 
     def _packs_touching(self, spans: Spans) -> list[Pack]:
-        lowest, highest = (spans[0][0], spans[-1][1]) if spans else (1, 0)
-        near = (pack for pack in self.packs if pack.first <= highest and pack.last >= lowest)
-        return [pack for pack in near if meet(spans, [(pack.first, pack.last)])]
+        packs = self.packs
+        touched = (pack for span in spans for pack in packs[_touching(packs, *span)])
+        return list(dict.fromkeys(touched)) if packs else []
 
-    def _unpack(self, packs: list[Pack]) -> None:
-        gone = {pack.first for pack in packs}
-        self.packs = [pack for pack in self.packs if pack.first not in gone]
-        self._runs = sorted(chain(self._runs, *map(Pack.runs, packs)), key=_FIRST)
-        self._packed_count -= sum(pack.count for pack in packs)
-
-    def _touching(self, first: int, last: int) -> slice:
-        runs = self._runs
-        return slice(bisect_left(runs, first, key=_LAST), bisect_right(runs, last, key=_FIRST))
+    def _unpack(self, spans: Spans) -> None:
+        for pack in self._packs_touching(spans):
+            del self.packs[bisect_left(self.packs, pack.first, key=_FIRST)]
+            self._packed_count -= pack.count
+            for run in _runs_in(pack):
+                insort(self._runs, run, key=_FIRST)

@@ -133,7 +133,7 @@ def _kept_lines(data: bytes, number: int, following: int | None) -> list[tuple[L
     offset = 0
     for text in data.split(b"\n")[:-1]:
         offset += len(text) + 1
-        for line in _lines_in(text):
+        for line in lines_in(text):
             if number < line.n and not (following and line.n >= following):
                 kept.append((line, offset))
                 number = line.n
@@ -145,7 +145,7 @@ def _kept_lines(data: bytes, number: int, following: int | None) -> list[tuple[L
     return kept
 
 
-def _lines_in(text: bytes) -> Iterator[Line]:
+def lines_in(text: bytes) -> Iterator[Line]:
     if line := decode_line(text):
         yield line
         return

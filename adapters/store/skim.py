@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
-from punchlog.adapters.store.scan import segment_path, segments_in
-from punchlog.events.line import Line, decode_line, number_mark
+from punchlog.adapters.store.scan import lines_in, segment_path, segments_in
+from punchlog.events.line import Line, number_mark
 from punchlog.events.ports import Disk
 
 
@@ -23,9 +23,13 @@ class Skim:
     def numbered(self, numbers: Iterable[int]) -> Iterator[Line]:
         """The numbers must rise. Lines that are damaged are left out."""
         for begun, wanted in groupby(numbers, partial(bisect_right, self.segments)):
-            data, end = self.data(begun - 1) if begun else b"", 0
+            data, mark = self.data(begun - 1) if begun else b"", 0
             for number in wanted:
-                if (mark := data.find(number_mark(number), end)) >= 0:
-                    start, end = data.rfind(b"\n", 0, mark) + 1, data.find(b"\n", mark)
-                    if line := decode_line(data[start:end]):
-                        yield line
+                if (found := data.find(number_mark(number), mark)) >= 0:
+                    mark = found
+                    yield from _line_at(data, mark, number)
+
+
+def _line_at(data: bytes, mark: int, number: int) -> Iterator[Line]:
+    text = data[data.rfind(b"\n", 0, mark) + 1 : data.find(b"\n", mark)]
+    return islice((line for line in lines_in(text) if line.n == number), 1)

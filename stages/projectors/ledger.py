@@ -1,7 +1,8 @@
 """The ledger: which of the five states each recorded punch is in.
 
 Delivered punches are only numbers here, so the ledger does not grow with delivered history.
-Dismissed punches and held history may stay for good, so they are packed away.
+Dismissed punches and held history may stay for good, so they are packed away. A queue is
+packed only for a snapshot, as a replay would soon have to unpack it.
 An event may name punches that a damaged line took with it, or that are not where it left them;
 the ledger moves those that it has, from wherever they are.
 """
@@ -106,7 +107,7 @@ class Ledger(Struct):
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         for run in self._take(event.spans):
             self.dismissed.add(replace(run, since=line.at, dismissal=event.reason))
-        self.dismissed.pack(lambda run: True)
+        self.dismissed.pack()
 
     def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
         for run in self._take(event.spans):

@@ -30,11 +30,14 @@ def complete_to(state: State, *, read_to: datetime | None = None) -> datetime | 
     zone = ZoneInfo(state.profile.zone)
     if not read_to and (days := passed_over(state)):
         limits.append(datetime.fromisoformat(days[0]).replace(tzinfo=zone).astimezone(UTC))
-    for runs in (ledger.queued, ledger.parked, ledger.doubted()):
-        for run in runs:
-            oldest = datetime.fromisoformat(min(punch.time for punch in run.punches))
-            shift = timedelta(seconds=(run.hold.shift if run.hold else 0) - 1)
-            limits.append((oldest + shift).replace(tzinfo=zone).astimezone(UTC))
+    waiting = [(runs.earliest(), 0) for runs in (ledger.queued, ledger.parked) if runs.count]
+    for run in ledger.doubted():
+        waiting.append(
+            (min(punch.time for punch in run.punches), run.hold.shift if run.hold else 0)
+        )
+    for earliest, shift in waiting:
+        just_before = datetime.fromisoformat(earliest) + timedelta(seconds=shift - 1)
+        limits.append(just_before.replace(tzinfo=zone).astimezone(UTC))
     return min(limits)
 
 

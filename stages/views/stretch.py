@@ -19,7 +19,7 @@ from punchlog.events.punch import STATUS_NONE, Punch
 from punchlog.events.spans import Spans
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.ledger import UNDELIVERED
-from punchlog.stages.runs import Runs, numbered
+from punchlog.stages.runs import Run, Runs, numbered
 from punchlog.stages.state import State
 
 WITHHELD = "withheld"
@@ -91,17 +91,18 @@ def withhold(opening: State, staff: Collection[str]) -> None:
     """
     ledger, profile = opening.ledger, opening.profile
     for state in UNDELIVERED:
-        runs = list(getattr(ledger, state))
-        setattr(ledger, state, Runs(runs))
-        for run in runs:
-            run.punches = [
-                Punch(f"{WITHHELD}-{number}", f"{punch.time[:10]}T00:00:00", STATUS_NONE, 0)
-                for number, punch in numbered([run])
-            ]
-            if run.refusal:
-                run.refusal = replace(run.refusal, staff=run.punches[0].staff)
+        setattr(ledger, state, Runs(map(_withheld, getattr(ledger, state))))
     profile.names = {number: name for number, name in profile.names.items() if number in staff}
     refused = opening.uploads.refused_in_a_row
     refused[:] = [each if each in staff else f"{WITHHELD}-{i}" for i, each in enumerate(refused)]
     # It may hold the machine's last records.
     opening.watermarks.cursor = ""
+
+
+def _withheld(run: Run) -> Run:
+    punches = [
+        Punch(f"{WITHHELD}-{number}", f"{punch.time[:10]}T00:00:00", STATUS_NONE, 0)
+        for number, punch in numbered([run])
+    ]
+    refusal = replace(run.refusal, staff=punches[0].staff) if run.refusal else None
+    return replace(run, punches=punches, refusal=refusal)

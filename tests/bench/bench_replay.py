@@ -3,7 +3,7 @@
 All times are CPU time, the best of a few runs. Ours is the whole command, with its start-up. The
 peer's is only its replay loop, the quicker of its two ways, scaled up from `PEER_EVENTS` events.
 The logs have other shapes than the offices of `bench_commands`: a year with a read each minute,
-1,000,000 punches that were backfilled, and punches that are never delivered.
+1,000,000 punches that were backfilled, punches that are never delivered, and a long queue.
 """
 
 import time
@@ -146,10 +146,21 @@ def lingering(root, peer):
     yield from looked_into(root, "2026-05-01")
 
 
+def unsent(root, peer):
+    """Backfilled while the destination is down."""
+    LongLog(root, "M0").backfill(PUNCHES, delivers=False)
+    cost = replayed(root, runs=1)
+    assert Punchlog(root).json("replay", root)["machines"][0]["queued"] == PUNCHES
+    yield Figure("replay 1,000,000 punches that are all still queued", cost.cpu_seconds, "s")
+    yield from looked_into(root, "2026-02-01")
+    cost = best(root, "status", statuses=(0, 1), runs=1)
+    yield Figure("  peak memory of status", cost.peak_mib, "MiB", at_most=70)
+
+
 def run():
     with TemporaryDirectory() as root:
         peer = peer_seconds_per_event(Path(root))
     yield Figure("eventsourcing on SQLite, for 1,000,000 events", peer * PUNCHES, "s")
-    for part in (backfills, one_backfill, year, lingering):
+    for part in (backfills, one_backfill, year, lingering, unsent):
         with TemporaryDirectory() as root:
             yield from part(Path(root), peer)

@@ -85,7 +85,7 @@ class LongLog:
         runs = self.state.ledger.queued.find(batch.spans) if self.unknown else ()
         return any(punch.staff in self.unknown for run in runs for punch in run.punches)
 
-    def backfill(self, count):
+    def backfill(self, count, *, delivers=True):
         """History of 500 punches a day, noted at the first read and then asked for at once."""
         first = START - timedelta(days=count // (2 * PEOPLE) + 2)
         times = (first + timedelta(seconds=n * 86400 // (2 * PEOPLE)) for n in range(count))
@@ -94,7 +94,8 @@ class LongLog:
         self.write([facts.OlderAsked(("2000-01-01", str(START.date())), "admin")])
         for lot in lots(punches):
             self.write(admit_older(lot, self.state, defaultdict(Day), Now(self.now)))
-            self.deliver()
+            if delivers:
+                self.deliver()
         return self
 
     def live(self, days):

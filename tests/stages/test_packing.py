@@ -26,16 +26,19 @@ def lived(seed):
     random, state = Random(seed), State()
     for number in range(1, 120):
         recorded = state.ledger.recorded
-        punches = [Punch("Secret", "2027-03-01T09:00:00", 0, 1)] * random.randint(1, 4)
+        punch = Punch(f"Secret {number % 3}", f"2027-03-{random.randint(10, 31)}T09:00:00", 0, 1)
+        punches = [punch] * random.randint(1, 4)
         events = [facts.PunchesRecorded(recorded + 1, punches, hold=random.choice(HOLDS))] * 3
         if spans := some_of(random, recorded):
             events += [
                 facts.PunchesDismissed(spans, "double_tap"),
                 facts.PunchesRestored(spans, "me"),
                 facts.PunchesRequeued(spans, "asked_for"),
+                facts.BatchDelivered("batch", spans, "payroll"),
             ]
         folder(state)(Line(v=1, n=number, at=AT, prev="", event=random.choice(events)))
         if number % 7 == 0:
+            state.ledger.queued.pack()
             state = decode_packed(encode_packed(state), State)
         yield state, spans
 
@@ -48,6 +51,10 @@ def answers(seed):
             state.ledger.doubted(),
             state.ledger.held.find(spans),
             state.ledger.dismissed.find(spans),
+            state.ledger.queued.find(spans),
+            state.ledger.queued.after(spans[0][0] if spans else 0, 9),
+            state.ledger.queued.count_by_staff(),
+            state.ledger.queued.count and state.ledger.queued.earliest(),
         )
         for state, spans in lived(seed)
     ]
@@ -64,6 +71,7 @@ def test_a_ledger_that_packs_answers_as_one_that_does_not(monkeypatch, seed):
 def test_packed_people_are_withheld_from_an_export_too(monkeypatch):
     monkeypatch.setattr(runs, "PACK_PUNCHES", 4)
     *_, (state, _) = lived(0)
+    assert state.ledger.queued.packs
     assert state.ledger.held.packs
     assert state.ledger.dismissed.packs
     withhold(state, ())

@@ -9,11 +9,13 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.events import facts
 from punchlog.events.punch import Punch
 from punchlog.pipeline import listing, look
-from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.actions.requests import Resend, Sync
+from punchlog.pipeline.journal import Limits
 from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.stages import runs
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.completeness import unread
-from tests.support.virtual import on_a_pc
+from tests.support.virtual import on_a_pc, received
 from tests.support_desk.logs import NOON, write_log
 
 DAYS = ("2027-02-09", "2027-02-10", "2027-02-28", "2027-03-01")
@@ -61,6 +63,48 @@ def test_a_reader_says_once_that_a_long_log_has_no_cache(replica, tmp_path, monk
     look.Look(DataFolder(tmp_path), Keeps(), warnings.append).replicas(None)
     [warning] = warnings
     assert "cache is missing" in warning
+
+
+@pytest.mark.parametrize("newline", [b"\r\n", b"\0"], ids=["copied by Windows", "damaged"])
+def test_a_line_that_a_replay_can_read_is_found_by_its_number(replica, tmp_path, newline):
+    [path] = (tmp_path / "logs" / "M1").iterdir()
+    path.write_bytes(path.read_bytes().replace(b"\n", newline, 6))
+    replica.load()
+    assert (replica.state.ledger.recorded, replica.gaps) == (8, [])
+    assert [line.n for line in replica.lines([1, 3, 4, 7])] == [1, 3, 4, 7]
+
+
+@on_a_pc
+async def test_a_reader_that_meets_a_spoilt_shelf_as_it_loads_replays_instead(pc):
+    pc.limits = Limits(segment_bytes=300)
+    machine = pc.install()
+    await pc.ask(Sync())
+    cache, snapshots = pc.folder.cache_of(machine.serial), []
+    for staff in ("7", "8"):
+        machine.punch(staff)
+        await pc.ask(Sync())
+        snapshots.append(pc.disk.read(cache / "snapshot"))
+    pc.disk.put(cache / "snapshot", snapshots[0])
+    pc.disk.remove(cache / "people")
+    replica = Replica(pc.disk, pc.folder, machine.serial)
+    replica.load()
+    assert replica.months(Selection(), "7") == replica.months(Selection(), "8") == ["2027-03"]
+
+
+@on_a_pc
+async def test_a_long_queue_is_saved_packed_and_sent_whole(pc, monkeypatch):
+    monkeypatch.setattr(runs, "PACK_PUNCHES", 2)
+    machine, staff = pc.install(), ["1", "2", "3", "4", "5"]
+    await pc.ask(Sync())
+    for each in staff:
+        machine.punch(each)
+    await pc.ask(Sync())
+    await pc.ask(Resend(Selection()))
+    replica = Replica(pc.disk, pc.folder, machine.serial)
+    replica.load()
+    assert [pack.count for pack in replica.state.ledger.queued.packs] == [5]
+    await pc.ask(Sync())
+    assert received(pc) == staff * 2
 
 
 @pytest.mark.parametrize("spoil", ["deleted", "zeroed by a power cut"])
