@@ -20,6 +20,7 @@ from punchlog.stages.views.reconciliation import (
     Balance,
     MachineDay,
     Reconciliation,
+    Stored,
     by_id,
     difference,
 )
@@ -85,21 +86,11 @@ async def _compare(
     if not uneven:
         return []
 
-    # A row whose date or machine was changed is found by its id.
-    ids = {
-        punch.id
-        for journal, sheet in sheets.items()
-        async for rows in _rows_of(journal, uneven)
-        for punch in sheet.public(rows)
-    }
-    stored = by_id(
-        [
-            row
-            async for part in read_back()
-            for row in part
-            if row.id in ids or (row.serial, row.time[:10]) in uneven
-        ]
-    )
+    stored, strays = await _stored_for(uneven, sheets, read_back)
+    # A copy of a row may have been given another date, which leaves its own day even.
+    if strays and (own_days := await _days_with(strays, sheets, chosen)):
+        uneven |= own_days
+        stored, _ = await _stored_for(uneven, sheets, read_back)
     # Read after the destination, so that a punch which came meanwhile is not unknown.
     for journal, sheet in sheets.items():
         async for rows in _rows_of(journal, uneven):
@@ -112,8 +103,41 @@ async def _compare(
     ]
 
 
+async def _stored_for(
+    days: set[MachineDay], sheets: Sheets, read_back: ReadBack
+) -> tuple[Stored, set[str]]:
+    """The destination's rows for these days, and which of their ids the log has not got there."""
+    # A row whose date or machine was changed is found by its id.
+    ids = {
+        punch.id
+        for journal, sheet in sheets.items()
+        async for rows in _rows_of(journal, days)
+        for punch in sheet.public(rows)
+    }
+    stored = by_id(
+        [
+            row
+            async for part in read_back()
+            for row in part
+            if row.id in ids or (row.serial, row.time[:10]) in days
+        ]
+    )
+    return stored, stored.keys() - ids
+
+
+async def _days_with(ids: set[str], sheets: Sheets, chosen: Selection) -> set[MachineDay]:
+    return {
+        (sheet.serial, punch.time[:10])
+        for journal, sheet in sheets.items()
+        async for rows in journal.recorded(chosen)
+        for punch in sheet.public(rows)
+        if punch.id in ids
+    }
+
+
 async def _rows_of(journal: Journal, days: set[MachineDay]) -> AsyncIterator[list[Row]]:
-    for day in sorted(day for serial, day in days if serial == journal.serial):
+    # A row's time may have been wiped, and an empty day would select them all.
+    for day in sorted(day for serial, day in days if day and serial == journal.serial):
         async for rows in journal.recorded(Selection(first_day=day, last_day=day)):
             yield rows
 

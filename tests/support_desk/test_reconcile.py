@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 
 import anyio
@@ -113,6 +114,23 @@ async def test_a_row_that_was_moved_to_another_day_is_changed_whichever_days_are
     pc.disk.put(path, pc.disk.read(path).replace(b",0042,2027-03-01", b",0042,2027-03-09"))
     for chosen in (ALL, Selection(last_day="2027-03-01")):
         assert differences(await pc.ask(Reconcile(chosen))) == [("changed_at_destination", "0042")]
+
+
+@on_a_pc
+async def test_a_row_whose_time_was_wiped_is_the_only_difference(pc):
+    await in_use(pc)
+    path = pc.folder.root / "punches.csv"
+    pc.disk.put(path, re.sub(rb",0042,[^,]+", b",0042,", pc.disk.read(path)))
+    assert differences(await pc.ask(Reconcile(ALL))) == [("changed_at_destination", "0042")]
+
+
+@on_a_pc
+async def test_a_copy_of_a_row_on_another_day_is_a_double(pc):
+    await in_use(pc)
+    path = pc.folder.root / "punches.csv"
+    data = pc.disk.read(path)
+    pc.disk.put(path, data + data.splitlines(keepends=True)[1].replace(b"-03-01", b"-03-09"))
+    assert differences(await pc.ask(Reconcile(ALL))) == [("doubled_at_destination", "1")]
 
 
 @pytest.mark.parametrize(
