@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
@@ -27,6 +28,7 @@ from punchlog.stages.decisions.reads import note_damage
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.index import Index
 from punchlog.stages.projectors.seen import SeenKeys
+from punchlog.stages.runs import Run
 from punchlog.stages.state import State, encode_packed
 from punchlog.stages.views.register import Row
 
@@ -35,6 +37,10 @@ Decision = Callable[[State, Now], Sequence[Event]]
 Admission = Callable[[State, Days, Now], Sequence[Event]]
 
 log = logging.getLogger(__name__)
+
+# Short of these, a queue is taken to be on its way, and packing it would only slow a backfill.
+_LONG_QUEUE = 30_000
+_LONG_WAIT = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ class Journal(Replica):
     async def close(self) -> None:
         async with self._lock:
             if self.is_open and self._bytes_since_snapshot:
-                await self._save_cache()
+                await self._save_cache(lambda run: True)
 
     def _load(self, *, use_cache: bool) -> Scan:
         if self._writer and self._writer.is_in_doubt:
@@ -188,11 +194,12 @@ class Journal(Replica):
     async def _save_cache_if_due(self) -> None:
         # A snapshot holds the queue. Waiting for as much new log keeps a backlog linear.
         if self._bytes_since_snapshot > max(self._limits.snapshot_every_bytes, self._snapshot_cost):
-            await self._save_cache()
+            is_long, now = self.state.ledger.queued.count > _LONG_QUEUE, self._time.utc()
+            await self._save_cache(lambda run: is_long or abs(now - run.since) > _LONG_WAIT)
 
-    async def _save_cache(self) -> None:
+    async def _save_cache(self, will_wait: Callable[[Run], bool]) -> None:
         # Not in the thread, as tasks read the queue without the lock.
-        self.state.ledger.queued.pack()
+        self.state.ledger.queued.pack(will_wait)
         with suppress(StorageError):
             await self._blocking(self._checkpoint)
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import anyio
 import pytest
 
 from punchlog.adapters.host.disk import SystemDisk
@@ -10,13 +11,14 @@ from punchlog.events import facts
 from punchlog.events.punch import Punch
 from punchlog.pipeline import listing, look
 from punchlog.pipeline.actions.requests import Resend, Sync
-from punchlog.pipeline.journal import Limits
+from punchlog.pipeline.journal import Journal, Limits
 from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages import runs
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.completeness import unread
 from tests.support.virtual import on_a_pc, received
-from tests.support_desk.logs import NOON, write_log
+from tests.support_desk.logs import NOON, recorded, write_log
 
 DAYS = ("2027-02-09", "2027-02-10", "2027-02-28", "2027-03-01")
 
@@ -105,6 +107,18 @@ async def test_a_long_queue_is_saved_packed_and_sent_whole(pc, monkeypatch):
     assert [pack.count for pack in replica.state.ledger.queued.packs] == [5]
     await pc.ask(Sync())
     assert received(pc) == staff * 2
+
+
+@on_a_pc
+async def test_a_running_service_packs_only_what_has_had_to_wait(pc, monkeypatch):
+    monkeypatch.setattr(runs, "PACK_PUNCHES", 1)
+    pc.limits = Limits(snapshot_every_bytes=0)
+    journal = Journal(pc.disk, pc.folder, "M1", Timekeeper(pc.clock), pc.limits)
+    await journal.commit(recorded(1, "7"))
+    assert not journal.state.ledger.queued.packs
+    await anyio.sleep(3600)
+    await journal.commit(recorded(2, "8"), *[facts.MachineRead()] * 30)
+    assert [(pack.first, pack.last) for pack in journal.state.ledger.queued.packs] == [(1, 1)]
 
 
 @pytest.mark.parametrize("spoil", ["deleted", "zeroed by a power cut"])
