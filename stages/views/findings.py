@@ -51,8 +51,9 @@ def _of_pc(office: Office) -> Iterator[Finding]:
     elif pc.started_at:
         stopped = "The service did not stop cleanly, and is not running"
         yield Finding("stopped", stopped, "Start it with `punchlog run`.", needs_person=False)
+    ours = {serial.casefold() for serial in office.machines if office.is_active(serial)}
     for at, caller in pc.callers:
-        is_ours = caller.serial in office.machines and office.is_active(caller.serial)
+        is_ours = caller.serial.casefold() in ours
         if caller.advice and abs(office.now - at) < timedelta(hours=2):
             advice = f"{caller.serial or 'The one'} at {caller.sender}: {caller.advice}"
             yield Finding("caller", "A machine that calls this PC is set up wrongly", advice)
