@@ -8,9 +8,8 @@ from filelock import FileLock
 from tomlkit.items import AoT
 
 from punchlog.adapters.destinations.frappe.rule_tables import keep_rules
-from punchlog.adapters.host.disk import save_whole
 from punchlog.adapters.host.folder import DataFolder
-from punchlog.adapters.host.settings_file import decode_settings, parse_settings
+from punchlog.adapters.host.settings_file import decode_settings, parse_machine, parse_settings
 from punchlog.events.ports import Disk
 from punchlog.events.settings import Settings
 
@@ -29,6 +28,23 @@ def change_machine(folder: DataFolder, disk: Disk, serial: str, changes: dict[st
 
 def remove_machine(folder: DataFolder, disk: Disk, serial: str) -> None:
     _edit(folder, disk, serial, lambda tables, index: tables.pop(index))
+
+
+def set_machines(folder: DataFolder, disk: Disk, *wanted: dict[str, Any]) -> None:
+    """Leaves just these, in one write. One that is there already keeps its place and comments."""
+
+    def change(tables: AoT, count: int) -> None:
+        new = list(wanted)
+        for index in reversed(range(count)):
+            machine = parse_machine(tables[index].unwrap(), "a machine")
+            if twin := next((each for each in new if machine.has_serial(each["serial"])), None):
+                new.remove(twin)
+                tables[index].update(twin)
+            else:
+                tables.pop(index)
+        tables.extend(map(tomlkit.item, new))
+
+    _edit(folder, disk, None, change)
 
 
 def set_section(folder: DataFolder, disk: Disk, heading: str, table: dict[str, Any]) -> None:
@@ -64,5 +80,11 @@ def _rewrite(
         change(document, settings)
         after = (tomlkit.dumps(document).strip() or _HEADING).rstrip() + "\n"
         parse_settings(after)
+        # The draft holds secrets. On Windows a file keeps the rights of the folder that it was
+        # made in, and others may be allowed to read the data folder itself.
+        draft = folder.run / "punchlog.toml.new"
+        draft.touch(0o600)
         newline = "\r\n" if "\r\n" in before else "\n"
-        save_whole(disk, folder.settings, after.replace("\n", newline).encode(), is_secret=True)
+        disk.write(draft, 0, after.replace("\n", newline).encode(), sync=True)
+        disk.replace(draft, folder.settings)
+        disk.sync_folder(folder.root)

@@ -15,6 +15,7 @@ from punchlog.pipeline.handover.requests import (
     CheckHandover,
     FinishHandover,
 )
+from punchlog.stages.views.handover import gaps
 
 
 async def check(app: App, request: CheckHandover, progress: Progress) -> Result:
@@ -28,6 +29,7 @@ async def finish(app: App, request: FinishHandover, progress: Progress) -> Resul
         tool = _chosen(app, request.agent)
         try:
             left = await steps.Steps(app, tool).finish_by_hand(request.by)
+            left += [each.message for each in gaps(app.office(is_running=False))]
             return Result([f"Took over from {agent_name(tool)}."], warnings=left)
         except MustWait as wait:
             return Result(problems=[f"Try again later: {wait_text(wait.waits[0])}. {wait.detail}"])

@@ -120,22 +120,15 @@ async def unpair(app: App, request: Unpair, progress: Progress) -> Result:
 
 def _write_machines(app: App) -> None:
     """The platform's machines go into punchlog.toml, so that none stops being read."""
-    from punchlog.adapters.host import settings_editor
-    from punchlog.pipeline.settings import load_file
+    from punchlog.adapters.host.settings_editor import set_machines
 
-    folder, disk, settings = app.folder, app.world.disk, app.settings
-    local, usual, new = load_file(folder, disk).machines, asdict(Machine("file", "")), []
-    for machine in local:
-        if not settings.machine(machine.serial):
-            settings_editor.remove_machine(folder, disk, machine.serial)
-    for machine in settings.machines:
-        table = {key: value for key, value in asdict(machine).items() if value != usual[key]}
-        if any(each.has_serial(machine.serial) for each in local):
-            settings_editor.change_machine(folder, disk, machine.serial, table)
-        else:
-            new.append({"brand": machine.brand} | table)
-    if new:
-        settings_editor.add_machine(folder, disk, *new)
+    usual = asdict(Machine("file", ""))
+    tables = (
+        {"brand": machine.brand}
+        | {key: value for key, value in asdict(machine).items() if value != usual[key]}
+        for machine in app.settings.machines
+    )
+    set_machines(app.folder, app.world.disk, *tables)
 
 
 async def check_in(app: App, request: CheckIn, progress: Progress) -> Result:

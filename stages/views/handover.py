@@ -42,7 +42,7 @@ PATIENCE = timedelta(hours=1)
 
 
 def findings(office: Office) -> list[Finding]:
-    found = list(_gaps(office))
+    found = list(gaps(office))
     for tool, takeover in office.pc.handover.takeovers.items():
         name = agent_name(tool)
         if takeover.runs_again and may_reach_site(office.destination or office.pc.pc.destination):
@@ -61,7 +61,7 @@ def findings(office: Office) -> list[Finding]:
     return found
 
 
-def _gaps(office: Office) -> Iterator[Finding]:
+def gaps(office: Office) -> Iterator[Finding]:
     for serial, state in office.machines.items():
         if (days := passed_over(state)) and office.is_active(serial):
             yield Finding(
@@ -159,4 +159,4 @@ def lines(office: Office) -> list[str]:
             told.append("  To keep the tool instead, run `punchlog handover cancel`.")
         if not office.is_running:
             told.append("  This goes on only while punchlog runs. Start it with `punchlog run`.")
-    return told + [each.message for each in _gaps(office)]
+    return told + [each.message for each in gaps(office)]

@@ -63,7 +63,7 @@ async def test_a_file_that_changed_after_it_was_shown_is_not_copied(pc):
 @with_the_tool
 async def test_nor_is_one_that_changed_during_a_crash_in_the_adoption(pc):
     await pc.tool.make_round()
-    pc.disk.fault = lambda step, path: path.name == "punchlog.new" and pc.kill()
+    pc.disk.fault = lambda step, path: path.name == "punchlog.toml.new" and pc.kill()
     await pc.adopt()
     pc.disk.fault = lambda step, path: None
     pc.configure_tool(ERPNEXT_API_KEY="planted")
@@ -481,6 +481,17 @@ async def test_a_tool_that_was_stuck_for_over_a_week_holds_the_shift_until_the_b
     await pc.ask(Backfill(pc.door.serial, "2027-01-01", ""))
     assert (pc.at_site(), await problems(pc)) == (["101", "102", "103"], [])
     assert shift["last_sync_of_checkin"] > "2027-03-01"
+
+
+@with_the_tool
+async def test_finishing_by_hand_names_the_days_that_were_passed_over(pc):
+    pc.door.punch("101", pc.ago(days=30))
+    pc.tool.now = lambda: pc.ago(days=30)
+    await pc.tool.make_round()
+    pc.services.now = State.NOT_INSTALLED
+    await pc.adopt()
+    [warning] = (await pc.ask(FinishHandover(""))).warnings
+    assert f"backfill {pc.door.serial} --from 2027-01-30 --to 2027-02-22" in warning
 
 
 @with_the_tool

@@ -6,20 +6,27 @@ import tomlkit
 from tomlkit.items import Table
 
 from punchlog.adapters.host.settings_file import parse_machine
+from punchlog.events.failures import UsageError
 from punchlog.events.frappe import Frappe, key_for
-from punchlog.events.settings import Settings
+from punchlog.events.settings import Machine, Settings
 
 
 def keep_rules(document: Any, before: Settings) -> None:
     """A table outlives its machine, whose punches may yet be sent, and passes to its successor."""
     site = before.destination
-    if not (isinstance(site, Frappe) and site.machines):
+    if not (isinstance(site, Frappe) and (site.machines or site.shifts)):
         return
     after = [parse_machine(table.unwrap(), "a machine") for table in document.get("machine", [])]
-    serials, heirs = {each.serial for each in after}, {each.name: each.serial for each in after}
+    new = [each for each in after if not any(m.has_serial(each.serial) for m in before.machines)]
+    heirs = {each.name: each.serial for each in new}
     for machine in before.machines:
-        key, heir = key_for(machine.serial, machine.name, site.machines), heirs.get(machine.name)
-        if not key or machine.serial in serials or (heir and key_for("", machine.name, [key])):
+        same = next((each for each in after if machine.has_serial(each.serial)), None)
+        if same:
+            _check_name(site, machine, same.name)
+        key = key_for(machine.serial, machine.name, site.machines)
+        # A serial in another form is a successor to the table, which knows only one.
+        heir = same.serial if same else heirs.get(machine.name)
+        if not key or (heir and key_for(heir, machine.name, [key])):
             continue
         tables = document["destination"]["machines"]
         table = next(tables[typed] for typed in tables if typed.strip() == key)
@@ -31,3 +38,19 @@ def keep_rules(document: Any, before: Settings) -> None:
             copy.pop("removed", None)
             tables[heir] = copy
         table["removed"] = True
+
+
+def _check_name(site: Frappe, machine: Machine, name: str) -> None:
+    """Under another rule its punches would go to other people, and a shift would not wait."""
+    serial, lead = machine.serial, f"{machine.name} cannot be renamed to {name}"
+    for keys in (site.machines, *site.shifts.values()):
+        key = key_for(serial, machine.name, keys)
+        if key and not key_for(serial, name, [key]):
+            raise UsageError(
+                f"{lead} while Frappe's rules or shifts know it by its name. Under [destination] "
+                f"in punchlog.toml, first write {serial} in place of {key}."
+            )
+    if not key_for(serial, machine.name, site.machines) and key_for("", name, site.machines):
+        raise UsageError(
+            f"{lead}, as Frappe has another machine's rules under that name. Choose another name."
+        )
