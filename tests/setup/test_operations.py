@@ -1,5 +1,6 @@
 """What the page can ask for, through its real server."""
 
+import socket
 import tomllib
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
@@ -257,3 +258,15 @@ def test_the_file_for_support_goes_back_as_far_as_fits(
     punches.import_file(window, "USB1", "a.dat", "".join(rows).encode(), None)
     monkeypatch.setattr(helping, "SUPPORT_PUNCHES_MAX", most)
     assert f"the days from {today - timedelta(days_back)}," in helping.support_file(window).lines[0]
+
+
+def test_a_machine_is_changed_under_the_serial_of_its_log(punchlog, window):
+    long = "DS-K1T341AM20240101V030200ENAB1234567"
+    punchlog.configure({"brand": "file", "serial": long})
+    punches.read_all(window)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        place = {"host": "127.0.0.1", "port": silent.getsockname()[1]}
+        punchlog.configure({"brand": "hikvision", "serial": long[-9:], **place})
+        assert machines.change_machine(window, long, "Gate").lines == ["Saved Gate."]
+    assert saved(punchlog)["machine"][0]["name"] == "Gate"

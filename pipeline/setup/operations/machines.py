@@ -14,7 +14,7 @@ from punchlog.pipeline.actions import enrolling
 from punchlog.pipeline.actions.requests import Result, SetClock, Welcome
 from punchlog.pipeline.look import Look
 from punchlog.pipeline.pairing.requests import CheckIn
-from punchlog.pipeline.settings import find_machine, load_file
+from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.setup.window import Window, offered
 from punchlog.pipeline.whereabouts.requests import Find, Search
 from punchlog.stages.decisions.whereabouts import located
@@ -51,18 +51,18 @@ def change_machine(
     window: Window, machine: str, name: str = "", host: str = "", password: str = "", zone: str = ""
 ) -> Result:
     """What is left empty stays as it is."""
-    folder, disk = window.folder, SystemDisk()
+    seen = Look(window.folder)
     if window.is_paired:
         raise UsageError("This PC is paired. Change the machine on the platform.")
-    old = find_machine(machine, load_file(folder, disk))
+    old = find_machine(machine, seen.settings)
     typed = _stripped({"name": name, "host": host, "password": password, "zone": zone})
     changes = {key: text for key, text in typed.items() if text}
     new = enrolling.checked(asdict(old) | changes)
-    in_use = located(old, Look(folder).replica(old.serial).state).host
+    in_use = located(old, seen.replica(old.serial).state).host
     if old.password and not password and new.host not in (old.host, in_use):
         secret = BRANDS[old.brand].sign_in
         raise UsageError(f"Type its {secret} again. The saved one goes to no new address.")
-    settings_editor.change_machine(folder, disk, old.serial, changes)
+    settings_editor.change_machine(window.folder, SystemDisk(), old.serial, changes)
     return replace(window.ask(Welcome(old.serial)), lines=[f"Saved {new.name}."])
 
 
