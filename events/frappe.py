@@ -3,11 +3,12 @@
 # msgspec copies an empty default for each instance.
 # ruff: noqa: RUF012
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from punchlog.events.settings import Chosen, Section
 
@@ -79,6 +80,18 @@ class Frappe(Chosen, frozen=True, omit_defaults=True, tag="frappe"):
     def tap_seconds(self, serial: str, name: str) -> int:
         own = self.machine(serial, name).double_tap_seconds
         return self.double_tap_seconds if own is None else own
+
+    def respelt(self, serials: Mapping[str, str]) -> "Frappe":
+        """`serials` maps a serial as it was typed to the form by which it will be asked for."""
+
+        def key(typed: str) -> str:
+            return serials.get(key_for(typed, "", serials) or "", typed)
+
+        return replace(
+            self,
+            machines={key(typed): rule for typed, rule in self.machines.items()} | self.machines,
+            shifts={shift: tuple(map(key, keys)) for shift, keys in self.shifts.items()},
+        )
 
 
 def key_for(serial: str, name: str, keys: Iterable[str]) -> str | None:

@@ -15,6 +15,7 @@ from punchlog.adapters.host.settings_file import (
 from punchlog.adapters.platform.bond import SEALED_NAME, Bond, load_bond
 from punchlog.events.brands import BRANDS
 from punchlog.events.failures import UsageError
+from punchlog.events.frappe import Frappe
 from punchlog.events.ports import Disk
 from punchlog.events.settings import Machine, Platform, Settings
 from punchlog.stages.decisions.pairing import merged
@@ -44,6 +45,10 @@ def settings_with(bond: Bond | None, folder: DataFolder, disk: Disk, required: b
     machines = tuple(
         m if m.serial in logged else _as_logged(m, unlisted) for m in settings.machines
     )
+    pairs = zip(settings.machines, machines, strict=True)
+    respelt = {typed.serial: kept.serial for typed, kept in pairs if typed is not kept}
+    if respelt and isinstance(settings.destination, Frappe):
+        settings = replace(settings, destination=settings.destination.respelt(respelt))
     return replace(settings, machines=machines)
 
 

@@ -1,9 +1,13 @@
 """A serial is one machine in either case, and keeps the spelling that its ids were made from."""
 
+from punchlog.adapters.host.disk import SystemDisk
+from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.machines.adms.messages import Request
 from punchlog.adapters.simulators import adms
 from punchlog.pipeline.actions.requests import Sync
+from punchlog.pipeline.settings import load_settings
 from tests.pipeline.test_pushing import pushing
+from tests.support.cli import Punchlog
 from tests.support.virtual import on_a_pc, received
 
 
@@ -34,3 +38,17 @@ async def test_a_machine_that_pushes_is_heard_however_its_serial_was_typed(pc):
             hello = Request("GET", f"/iclock/cdata?SN={machine.serial}&options=all", "")
             assert machine.serial.encode() in (await pc.push("adms", hello)).body
     assert received(pc) == ["1", "2"]
+
+
+def test_frappes_rules_follow_a_serial_to_the_form_that_its_log_has(tmp_path):
+    folder, short, logged = DataFolder(tmp_path), "AB1234567", "DS-K1T000V030200ENAB1234567"
+    folder.log_of(logged).mkdir(parents=True)
+    (folder.log_of(logged) / "1.jsonl").touch()
+    site = {"kind": "frappe", "url": "https://hr.test", "api_key": "a", "api_secret": "b"}
+    rules = {"machines": {short: {"staff_prefix": "B"}}, "shifts": {"Day": [short]}}
+    machine = {"name": "Door", "brand": "hikvision", "host": "door.test", "serial": short}
+    Punchlog(tmp_path).configure(machine, destination=site | rules)
+    settings = load_settings(folder, SystemDisk())
+    assert settings.machines[0].serial == logged
+    assert settings.destination.machine(logged, "Door").person("7") == "B7"
+    assert settings.destination.shifts == {"Day": (logged,)}
