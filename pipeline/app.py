@@ -23,8 +23,8 @@ from punchlog.events.facts import Event
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.ports import Clock, Disk, Network
 from punchlog.events.settings import Machine, Settings
-from punchlog.pipeline.journal import Journal, Limits
-from punchlog.pipeline.retrying import retry_raws
+from punchlog.pipeline.journals.journal import Journal, Limits
+from punchlog.pipeline.reading.retrying import retry_raws
 from punchlog.pipeline.sending.sender import Sender
 from punchlog.pipeline.settings import HUB_MARK, settings_stamp, settings_with
 from punchlog.pipeline.timekeeper import Timekeeper

@@ -14,7 +14,7 @@ from punchlog.events.failures import Failure
 from punchlog.events.spans import Spans, has
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.reconciliation import (
     Balance,

@@ -15,7 +15,7 @@ from punchlog.events.settings import Machine
 from punchlog.pipeline.actions.identifying import Ask, Typed, with_serial
 from punchlog.pipeline.actions.requests import ApplySettings, Result, Welcome
 from punchlog.pipeline.handover.installed import swaps_status
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.whereabouts import located
 

@@ -16,7 +16,7 @@ from punchlog.events.settings import Machine
 from punchlog.events.words import roughly
 from punchlog.pipeline.actions.requests import ApplySettings, Request, Result
 from punchlog.pipeline.app import World
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.whereabouts.requests import Reach
 from punchlog.stages.decisions.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
 

@@ -8,7 +8,7 @@ from punchlog.events.facts import Event
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Import, Progress, Result
 from punchlog.pipeline.app import App
-from punchlog.pipeline.lots import without_known_days
+from punchlog.pipeline.reading.lots import without_known_days
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.admit import admit_file, days_needed
 from punchlog.stages.decisions.novelty import Days

@@ -8,7 +8,6 @@ from punchlog.events.failures import UsageError
 from punchlog.events.frappe import Frappe
 from punchlog.events.reading import HasClock, User
 from punchlog.events.words import count, fast_or_slow
-from punchlog.pipeline import reading, visiting
 from punchlog.pipeline.actions.requests import (
     ApplySettings,
     ListUsers,
@@ -19,6 +18,7 @@ from punchlog.pipeline.actions.requests import (
 )
 from punchlog.pipeline.actions.syncing import read_and_tell
 from punchlog.pipeline.app import App
+from punchlog.pipeline.reading import read, visiting
 from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.whereabouts import routes
 from punchlog.stages.decisions.clocks import measure
@@ -90,7 +90,7 @@ async def set_clock(app: App, request: SetClock, progress: Progress) -> Result:
     if app.time.utc() < EARLIEST:
         raise UsageError("This PC's date is wrong. Set it first, or the machine would copy it.")
     # The punches that the old time stamped are judged while its error can still be measured.
-    await reading.read_machine(app, machine)
+    await read.read_machine(app, machine)
     async with visiting.visit(app, machine) as (journal, reader):
         assert isinstance(reader, HasClock)
         skew = measure(journal.state, await reader.clock(), app.time.now()).skew

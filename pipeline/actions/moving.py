@@ -11,7 +11,7 @@ from punchlog.events.spans import has
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Move, Progress, Resend, Result
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.stages.decisions.check_ins import resume
 from punchlog.stages.decisions.waiting import Selection, release, resent
 from punchlog.stages.runs import Run, spans_of_runs

@@ -16,9 +16,9 @@ from punchlog.pipeline.actions.comparing import compare_destination
 from punchlog.pipeline.actions.requests import Progress, Reconcile, Result
 from punchlog.pipeline.actions.syncing import send_and_tell, totals
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
-from punchlog.pipeline.reading import read_machine
-from punchlog.pipeline.visiting import visit
+from punchlog.pipeline.journals.journal import Journal
+from punchlog.pipeline.reading.read import read_machine
+from punchlog.pipeline.reading.visiting import visit
 from punchlog.stages.decisions.admit import days_needed
 from punchlog.stages.decisions.missed import admit_missed, plan_second_read, within
 from punchlog.stages.decisions.novelty import Days, sift

@@ -13,9 +13,9 @@ from punchlog.events.words import count, roughly
 from punchlog.pipeline.actions.requests import Backfill, Progress, Result, Sync
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover.steps import advance
-from punchlog.pipeline.older import Between
 from punchlog.pipeline.pairing.actions import in_touch
-from punchlog.pipeline.reading import read_machine
+from punchlog.pipeline.reading.older import Between
+from punchlog.pipeline.reading.read import read_machine
 from punchlog.pipeline.settings import find_machine
 from punchlog.stages.decisions.history import ask_for_older
 from punchlog.stages.views.findings import findings

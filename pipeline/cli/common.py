@@ -15,8 +15,8 @@ from punchlog.pipeline.cli.output import progress_bar, say, say_json, warn
 if TYPE_CHECKING:
     from punchlog.adapters.host.folder import DataFolder
     from punchlog.pipeline.actions.requests import Request, Result
-    from punchlog.pipeline.look import Look
-    from punchlog.pipeline.replica import Keeps
+    from punchlog.pipeline.journals.replica import Keeps
+    from punchlog.pipeline.looking.look import Look
     from punchlog.stages.decisions.waiting import Selection
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,7 +30,7 @@ def data_folder() -> DataFolder:
 
 
 def look(keeps: Keeps | None = None) -> Look:
-    from punchlog.pipeline.look import Look
+    from punchlog.pipeline.looking.look import Look
 
     return Look(data_folder(), keeps, warn)
 

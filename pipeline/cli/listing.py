@@ -21,8 +21,8 @@ from punchlog.pipeline.cli.common import (
 from punchlog.pipeline.cli.output import say, say_json, table, warn
 
 if TYPE_CHECKING:
-    from punchlog.pipeline.listing import Lot
-    from punchlog.pipeline.replica import Replica
+    from punchlog.pipeline.journals.replica import Replica
+    from punchlog.pipeline.looking.listing import Lot
     from punchlog.stages.decisions.waiting import Selection
     from punchlog.stages.views.register import ListedPunch
 
@@ -44,8 +44,8 @@ def punches(
     machine: str | None, first_day: str | None, last_day: str | None, form: str, as_json: bool
 ) -> None:
     """List recorded punches with their state."""
-    from punchlog.pipeline.listing import lots
-    from punchlog.pipeline.replica import Keeps
+    from punchlog.pipeline.journals.replica import Keeps
+    from punchlog.pipeline.looking.listing import lots
 
     chosen = selection(look(), machine, first_day, last_day)
     replicas = look(Keeps(chosen)).replicas(machine)
@@ -124,7 +124,7 @@ def _warn_of_unread(replicas: list[Replica], chosen: Selection) -> None:
 
 
 def _month(text: str) -> str:
-    from punchlog.pipeline.sheets import month_meant
+    from punchlog.pipeline.looking.sheets import month_meant
 
     return month_meant(text)
 
@@ -144,8 +144,8 @@ def report(month: str | None, out: Path | None, machine: str | None, as_json: bo
     from msgspec import structs
 
     from punchlog.events.words import count
-    from punchlog.pipeline.replica import Keeps
-    from punchlog.pipeline.sheets import as_workbook, month_sheet
+    from punchlog.pipeline.journals.replica import Keeps
+    from punchlog.pipeline.looking.sheets import as_workbook, month_sheet
     from punchlog.stages.decisions.waiting import Selection
 
     if out and out.suffix.lower() != ".xlsx":

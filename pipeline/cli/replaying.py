@@ -88,9 +88,9 @@ def replay(
     It needs no settings or network, and writes nothing. Ends with 1 if a log is damaged or an
     invariant is broken.
     """
-    from punchlog.pipeline import replaying
     from punchlog.pipeline.cli import replay_text as text
-    from punchlog.pipeline.sources import open_logs
+    from punchlog.pipeline.looking import replaying
+    from punchlog.pipeline.looking.sources import open_logs
     from punchlog.stages.views.timeline import Filter
 
     if not timeline and (since or types or unfolded):

@@ -48,8 +48,8 @@ def trace(
     Where there is none, it says whether the machines were being read.
     """
     from punchlog.events.punch import is_staff_number
-    from punchlog.pipeline import tracing
-    from punchlog.pipeline.replica import Keeps
+    from punchlog.pipeline.journals.replica import Keeps
+    from punchlog.pipeline.looking import tracing
     from punchlog.stages.views.tracer import Question
 
     if not is_staff_number(staff.strip()):
@@ -58,8 +58,8 @@ def trace(
         raise click.BadParameter(f"no machine stamps the year {date[:4]}.", param_hint="--date")
     question = Question(staff.strip(), date or "")
     if path:
-        from punchlog.pipeline.replaying import only_machine
-        from punchlog.pipeline.sources import manifest_of, open_logs
+        from punchlog.pipeline.looking.replaying import only_machine
+        from punchlog.pipeline.looking.sources import manifest_of, open_logs
 
         manifest = manifest_of(path)
         for caveat in tracing.caveats(question, manifest):

@@ -11,7 +11,7 @@ from punchlog.adapters.simulators.receiver import Answer
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.cli.status import status_text
 from punchlog.pipeline.demo.office import DOORS, SimulatedOffice, wait_for
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.stages.views.status import status
 
 

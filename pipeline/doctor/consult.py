@@ -23,7 +23,7 @@ from punchlog.pipeline.app import real_world
 from punchlog.pipeline.doctor.examination import examine, result_of
 from punchlog.pipeline.doctor.patient import Patient
 from punchlog.pipeline.doctor.requests import Diagnose
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.views.doctor import Check, note, problem
 from punchlog.stages.views.office import Office

@@ -16,7 +16,7 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.doctor.names import look_up
 from punchlog.pipeline.doctor.patient import Patient
 from punchlog.pipeline.doctor.pc import free_bytes
-from punchlog.pipeline.visiting import visit
+from punchlog.pipeline.reading.visiting import visit
 from punchlog.stages.decisions.whereabouts import doubt_left, located, port_of, sign_in_wait
 from punchlog.stages.state import State
 from punchlog.stages.views.doctor import Checkup

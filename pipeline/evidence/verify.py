@@ -31,7 +31,7 @@ from punchlog.adapters.store.scan import segment_path, segments_in
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Progress, unwatched
 from punchlog.pipeline.evidence.opening import read_opening
-from punchlog.pipeline.sources import LITTER, Place, open_place
+from punchlog.pipeline.looking.sources import LITTER, Place, open_place
 
 T = TypeVar("T")
 

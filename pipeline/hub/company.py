@@ -16,7 +16,7 @@ from punchlog.events.punch import Punch
 from punchlog.events.settings import AnyDestination, Settings
 from punchlog.events.spans import size
 from punchlog.pipeline.hub.logs import HubJournal, HubLogs, for_each
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.pipeline.service.inbox import UNDELIVERED_MAX
 from punchlog.pipeline.settings import HUB_MARK
 from punchlog.stages.decisions import configure

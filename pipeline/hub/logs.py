@@ -15,8 +15,8 @@ from punchlog.events.facts import Event, PunchesRecorded, PunchesShifted
 from punchlog.events.line import Line, decode_line, number_mark
 from punchlog.events.punch import Punch
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
-from punchlog.pipeline.shelves import Shelves
+from punchlog.pipeline.journals.journal import Journal
+from punchlog.pipeline.journals.shelves import Shelves
 from punchlog.stages.hub.state import HubState
 
 T = TypeVar("T")

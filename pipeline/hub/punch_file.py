@@ -9,7 +9,7 @@ from punchlog.adapters.destinations.csv_rows import COLUMNS, as_text, cells, csv
 from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events.delivery import public_punches
-from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.pipeline.journals.replica import Keeps, Replica
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.register import Row
 

@@ -15,7 +15,7 @@ from punchlog.events.spans import has
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.logs import HubJournal
 from punchlog.pipeline.hub.punch_file import HEADINGS, PunchFile, Source
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.journals.replica import Replica
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.hub.access import Actor, NotFound, branch_meant, company_meant, machine_meant
 from punchlog.stages.hub.connectors import check_days

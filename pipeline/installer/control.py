@@ -23,7 +23,7 @@ from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.words import count
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.actions.submit import try_lock, writer_lock
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.settings import load_settings
 
 

@@ -10,7 +10,7 @@ from punchlog.events.failures import UsageError
 from punchlog.events.protocol import HeadsFile, HeldHead
 from punchlog.events.words import count
 from punchlog.pipeline.evidence.verify import Problem, Verdict, log_title
-from punchlog.pipeline.sources import open_logs
+from punchlog.pipeline.looking.sources import open_logs
 
 # An export takes a while to make, and is dated by the PC's clock.
 MADE_WITHIN = timedelta(minutes=15)

@@ -11,8 +11,8 @@ from punchlog.pipeline.pairing.commands import obey
 from punchlog.pipeline.pairing.link import Link, open_link
 from punchlog.pipeline.pairing.listing import refresh_list, to_offer
 from punchlog.pipeline.pairing.reporting import Reporter
+from punchlog.pipeline.reading.visiting import VISIT_SECONDS_MAX
 from punchlog.pipeline.service.loops import STALL_SECONDS, Task, guarded, jittered, loop, report
-from punchlog.pipeline.visiting import VISIT_SECONDS_MAX
 
 COMMANDS_SECONDS = 30
 HEARTBEAT_SECONDS = 60

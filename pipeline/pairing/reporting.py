@@ -5,7 +5,7 @@ from typing import Any
 from punchlog.events.protocol import SENTENCE_LENGTH_MAX, BeatAnswer, Head
 from punchlog.events.protocol import Link as LogLink
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.pipeline.pairing.link import PLATFORM, Link
 from punchlog.pipeline.service.heartbeat import mark_reported
 from punchlog.stages.decisions.pairing import NAME_LENGTH_MAX

@@ -9,7 +9,7 @@ from punchlog.events.delivery import Batch, Mendable, Numbers, public_punches
 from punchlog.events.failures import Failure
 from punchlog.events.spans import Spans, has, size
 from punchlog.events.words import count
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.pipeline.sending.outbox import Outbox
 from punchlog.stages.decisions import send
 from punchlog.stages.decisions.waiting import Selection

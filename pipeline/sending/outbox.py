@@ -8,7 +8,7 @@ import anyio
 
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, StorageError
-from punchlog.pipeline.journal import Admission, Journal
+from punchlog.pipeline.journals.journal import Admission, Journal
 from punchlog.stages.decisions import send
 
 

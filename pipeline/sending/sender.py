@@ -13,7 +13,7 @@ from punchlog.adapters.destinations.registry import open_destination
 from punchlog.events.delivery import Destination, Mendable, TellsTime
 from punchlog.events.failures import Failure, StorageError
 from punchlog.events.frappe import Frappe
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.pipeline.remote import Remote
 from punchlog.pipeline.sending.check_in_turn import CheckInTurn
 from punchlog.pipeline.sending.mending import keep_whole

@@ -20,7 +20,7 @@ from punchlog.events.reading import User
 from punchlog.events.settings import Machine
 from punchlog.events.words import count
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.pipeline.service.loops import report
 from punchlog.stages.decisions import calls
 from punchlog.stages.decisions.admit import admit_push, days_needed

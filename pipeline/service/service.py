@@ -18,7 +18,8 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.doctor import chores as doctor
 from punchlog.pipeline.handover import chores as handover
 from punchlog.pipeline.pairing import chores as pairing
-from punchlog.pipeline.reading import read_machine
+from punchlog.pipeline.reading.read import read_machine
+from punchlog.pipeline.reading.visiting import VISIT_SECONDS_MAX
 from punchlog.pipeline.service import heartbeat, relays
 from punchlog.pipeline.service.inbox import LogInbox
 from punchlog.pipeline.service.loops import (
@@ -33,7 +34,6 @@ from punchlog.pipeline.service.sending import keep_sending
 from punchlog.pipeline.settings import settings_stamp
 from punchlog.pipeline.shifts import chores as shifts
 from punchlog.pipeline.updates import chores as updates
-from punchlog.pipeline.visiting import VISIT_SECONDS_MAX
 from punchlog.pipeline.whereabouts import chores as whereabouts
 
 KEEP_TIME_SECONDS = 60

@@ -14,7 +14,7 @@ from punchlog.adapters.legacy import agent_file
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.installer import control
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 
 RETRY_SECONDS = 10
 START_SECONDS = 5

@@ -14,7 +14,7 @@ from punchlog.events.clock import DAY, wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.settings import AnyDestination, CsvFile, Machine, Platform
 from punchlog.events.words import count, fast_or_slow
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.setup.operations.destination import chosen_table
 from punchlog.pipeline.setup.watching import Loaded, LookAgain
 from punchlog.pipeline.setup.wording import Said, advised

@@ -10,8 +10,8 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.presence import running_service
 from punchlog.adapters.store.scan import segment_path, segments_in
 from punchlog.events.clock import DAY
-from punchlog.pipeline.look import Look
-from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.pipeline.journals.replica import Keeps, Replica
+from punchlog.pipeline.looking.look import Look
 from punchlog.stages.decisions.waiting import Selection
 
 # Serial -> where its log ended, and what was loaded from it then.

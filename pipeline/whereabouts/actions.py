@@ -10,10 +10,10 @@ from punchlog.events.lan import Heard, Plan, Sighting, is_private
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import MachineNotFound, NewCardAllowed
 from punchlog.events.words import count
-from punchlog.pipeline import visiting
 from punchlog.pipeline.actions.requests import Actions, Progress, Result
 from punchlog.pipeline.actions.syncing import read_and_tell
 from punchlog.pipeline.app import App
+from punchlog.pipeline.reading import visiting
 from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.whereabouts import following, routes, searching, second_address
 from punchlog.pipeline.whereabouts.requests import Find, Reach, Search

@@ -5,7 +5,7 @@ from punchlog.events.reading import ProvesSerial, Reader
 from punchlog.events.settings import Machine
 from punchlog.events.whereabouts import MacLearnt
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.stages.decisions.whereabouts import can_move
 
 

@@ -23,7 +23,7 @@ from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.store.writer import Writer
 from punchlog.events import facts
-from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.pipeline.journals.replica import Keeps, Replica
 from tests.bench.measuring import SEED, Figure, cost_of
 from tests.bench.offices import HUGE, SMALL, WRITES_NOTHING, Office
 from tests.bench.served import a_served_copy

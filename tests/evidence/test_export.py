@@ -14,7 +14,7 @@ from punchlog.events.clock import DAY
 from punchlog.events.failures import Kind, UsageError
 from punchlog.events.line import encode_write
 from punchlog.pipeline.evidence.verify import verify
-from punchlog.pipeline.sources import open_logs
+from punchlog.pipeline.looking.sources import open_logs
 from punchlog.stages.state import encode_state, folder
 from punchlog.stages.views.invariants import Invariants
 from tests.evidence.story import (

@@ -9,7 +9,7 @@ import pytest
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.actions.requests import Sync
-from punchlog.pipeline.reading import read_machine
+from punchlog.pipeline.reading.read import read_machine
 from tests.support.frappe import assert_sound, configure, counts, people, posts, started, use_frappe
 from tests.support.virtual import on_a_pc, problems
 

@@ -8,8 +8,8 @@ import pytest
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.simulators.web import memory_of
 from punchlog.adapters.simulators.zkteco import terminal_of
-from punchlog.pipeline import lots
 from punchlog.pipeline.actions.requests import Backfill, Import, Move, Sync, Welcome
+from punchlog.pipeline.reading import lots
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.waiting import waiting_rows
 from tests.support.virtual import on_a_pc, problems, received, states

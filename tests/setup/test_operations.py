@@ -15,7 +15,7 @@ from punchlog.adapters.network.proxy import load_proxy
 from punchlog.adapters.simulators import frappe
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.installer import control
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.journals.replica import Replica
 from punchlog.pipeline.setup.operations import destination, helping, machines, punches, waiting
 from punchlog.pipeline.setup.overview import Overview
 from punchlog.pipeline.setup.wording import said

@@ -15,8 +15,8 @@ from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.store.scan import Scan
 from punchlog.events import facts
 from punchlog.events.failures import UsageError
-from punchlog.pipeline.journal import Journal
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.journals.journal import Journal
+from punchlog.pipeline.journals.replica import Replica
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.state import State, folder
 from punchlog.stages.views.invariants import Invariants

@@ -17,7 +17,7 @@ from punchlog.adapters.simulators import adms
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.app import World, open_app
-from punchlog.pipeline.journal import Limits
+from punchlog.pipeline.journals.journal import Limits
 from punchlog.pipeline.service.service import Service
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.status import status

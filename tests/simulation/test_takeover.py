@@ -18,7 +18,7 @@ from punchlog.events.facts import type_name
 from punchlog.events.failures import Kind, StorageError
 from punchlog.pipeline.handover import chores, tool_settings
 from punchlog.pipeline.handover.requests import Adopt
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.stages.decisions import handover as decisions
 from punchlog.stages.decisions import history
 from punchlog.stages.projectors.handover import Handover

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from punchlog.pipeline.actions.requests import Backfill, Sync
-from punchlog.pipeline.journal import Limits
+from punchlog.pipeline.journals.journal import Limits
 from tests.simulation.disk import FATES
 from tests.simulation.model import csv_rows
 from tests.simulation.pc import Pc

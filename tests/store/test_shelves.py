@@ -9,10 +9,10 @@ from punchlog.adapters.host.disk import SystemDisk
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.events import facts
 from punchlog.events.punch import Punch
-from punchlog.pipeline import listing, look
 from punchlog.pipeline.actions.requests import Resend, Sync
-from punchlog.pipeline.journal import Journal, Limits
-from punchlog.pipeline.replica import Keeps, Replica
+from punchlog.pipeline.journals.journal import Journal, Limits
+from punchlog.pipeline.journals.replica import Keeps, Replica
+from punchlog.pipeline.looking import listing, look
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages import runs
 from punchlog.stages.decisions.waiting import Selection

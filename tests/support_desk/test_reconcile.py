@@ -6,8 +6,8 @@ import pytest
 
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
-from punchlog.pipeline import reading
 from punchlog.pipeline.actions.requests import Backfill, Reconcile, Sync
+from punchlog.pipeline.reading import read
 from punchlog.stages.decisions.waiting import Selection
 from tests.support.cli import Punchlog
 from tests.support.virtual import on_a_pc, received, states
@@ -46,14 +46,14 @@ async def test_a_punch_that_a_reader_missed_is_found_and_history_is_left(pc, bra
     days = [(d["machine"], d["history"], d["log"]) for d in result.data["machines"][0]["days"]]
     assert days == [(1, 1, 0), (1, 1, 0), (3, 0, 3)]
 
-    admit = reading.admit_reading
+    admit = read.admit_reading
 
     def missing_77(state, days, request, found, skew, now):
         found.punches[:] = [punch for punch in found.punches if punch.staff != "77"]
         return admit(state, days, request, found, skew, now)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "admit_reading", missing_77)
+        patch.setattr(read, "admit_reading", missing_77)
         for staff in ("77", "4", "5"):
             machine.punch(staff)
             await anyio.sleep(3 * DAY)

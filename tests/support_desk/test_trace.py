@@ -11,11 +11,11 @@ from punchlog.events.punch import Punch
 from punchlog.pipeline.actions.requests import Backfill, Move, Resend, Sync
 from punchlog.pipeline.cli.trace_text import trace_text
 from punchlog.pipeline.evidence.export import export
-from punchlog.pipeline.journal import Limits
-from punchlog.pipeline.look import Look
-from punchlog.pipeline.replica import Keeps
-from punchlog.pipeline.sources import open_logs
-from punchlog.pipeline.tracing import trace_own, trace_sources
+from punchlog.pipeline.journals.journal import Limits
+from punchlog.pipeline.journals.replica import Keeps
+from punchlog.pipeline.looking.look import Look
+from punchlog.pipeline.looking.sources import open_logs
+from punchlog.pipeline.looking.tracing import trace_own, trace_sources
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.tracer import Question
 from tests.simulation.virtual import run_virtually

@@ -20,7 +20,7 @@ NEW_EVENT = {
 class Novelty(Told, frozen=True):
     def told(self, name): return "Something new"
 """,
-    "pipeline/journal.py": """
+    "pipeline/journals/journal.py": """
 from punchlog.events.updates import Novelty
 _append = Journal._append
 async def _with_novelty(self, events, now, **options):

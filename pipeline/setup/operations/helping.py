@@ -16,8 +16,8 @@ from punchlog.events.clock import DAY
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.pipeline.actions.requests import Result
 from punchlog.pipeline.doctor.requests import ApplyProxy, Diagnose
-from punchlog.pipeline.look import Look
-from punchlog.pipeline.replica import Keeps
+from punchlog.pipeline.journals.replica import Keeps
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.setup.window import Window, offered, to_save
 from punchlog.pipeline.setup.wording import Said, advised
 from punchlog.stages.decisions.waiting import Selection

@@ -12,7 +12,7 @@ from punchlog.events.failures import UsageError
 from punchlog.events.lan import is_private
 from punchlog.pipeline.actions import enrolling
 from punchlog.pipeline.actions.requests import Result, SetClock, Welcome
-from punchlog.pipeline.look import Look
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.pairing.requests import CheckIn
 from punchlog.pipeline.settings import find_machine
 from punchlog.pipeline.setup.window import Window, offered

@@ -4,10 +4,10 @@ from datetime import date
 
 from punchlog.events.failures import UsageError
 from punchlog.events.words import count
-from punchlog.pipeline import sheets
 from punchlog.pipeline.actions.requests import Backfill, Import, Resend, Result, Sync
-from punchlog.pipeline.look import Look
-from punchlog.pipeline.replica import Keeps
+from punchlog.pipeline.journals.replica import Keeps
+from punchlog.pipeline.looking import sheets
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.setup.window import Window, offered, to_save
 from punchlog.stages.decisions.waiting import Selection
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from punchlog.events.words import parse_duration
 from punchlog.pipeline.actions.requests import Move, Result
-from punchlog.pipeline.look import Look
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.journals.replica import Replica
+from punchlog.pipeline.looking.look import Look
 from punchlog.pipeline.setup.window import Window, offered
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.status import Json

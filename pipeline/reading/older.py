@@ -6,8 +6,8 @@ from functools import partial
 from punchlog.events import facts
 from punchlog.events.reading import Reading, ReadRequest
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
-from punchlog.pipeline.lots import lots
+from punchlog.pipeline.journals.journal import Journal
+from punchlog.pipeline.reading.lots import lots
 from punchlog.stages.decisions.admit import admit_older, days_needed
 from punchlog.stages.decisions.history import split_by_asking
 from punchlog.stages.decisions.novelty import sift

@@ -13,8 +13,8 @@ from punchlog.events.clock import utc_text
 from punchlog.events.delivery import public_punches
 from punchlog.events.line import Line
 from punchlog.events.punch import RawRecord
+from punchlog.pipeline.looking.sources import LogSource
 from punchlog.pipeline.settings import find_serial
-from punchlog.pipeline.sources import LogSource
 from punchlog.stages.state import State, folder
 from punchlog.stages.views.invariants import Breach, Invariants
 from punchlog.stages.views.office import Office

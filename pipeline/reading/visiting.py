@@ -14,7 +14,7 @@ from punchlog.events.reading import HasClock, Reader, User
 from punchlog.events.settings import Machine
 from punchlog.events.words import roughly
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.pipeline.whereabouts.proving import note_mac, prove
 from punchlog.pipeline.whereabouts.wary import WaryNetwork
 from punchlog.stages.decisions import reads

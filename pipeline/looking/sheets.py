@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 from msgspec.structs import astuple
 
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.journals.replica import Replica
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.sheet import PersonDay, daily_sheet
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from punchlog.events.failures import UsageError
 from punchlog.events.spans import size, spans_of
-from punchlog.pipeline.replica import Replica
-from punchlog.pipeline.shelves import Shelves
+from punchlog.pipeline.journals.replica import Replica
+from punchlog.pipeline.journals.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.runs import Runs, spans_of_runs
 from punchlog.stages.state import Fold, State, folder
@@ -19,7 +19,7 @@ from punchlog.stages.views.tracer import BlindTo, Question, Tracer
 
 if TYPE_CHECKING:
     from punchlog.adapters.evidence.manifest import Manifest
-    from punchlog.pipeline.sources import LogSource
+    from punchlog.pipeline.looking.sources import LogSource
 
 # Of the days on which the person punched. That is a whole month's pay, and more than a screen.
 DAYS_SHOWN_MAX = 31

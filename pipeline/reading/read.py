@@ -13,10 +13,10 @@ from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.reading import HasClock, Reader, Reading, ReadRequest
 from punchlog.events.settings import Machine
 from punchlog.pipeline.app import App
-from punchlog.pipeline.journal import Journal
-from punchlog.pipeline.lots import news_in
-from punchlog.pipeline.older import Between, record_older
-from punchlog.pipeline.visiting import list_users, set_clock, visit
+from punchlog.pipeline.journals.journal import Journal
+from punchlog.pipeline.reading.lots import news_in
+from punchlog.pipeline.reading.older import Between, record_older
+from punchlog.pipeline.reading.visiting import list_users, set_clock, visit
 from punchlog.pipeline.whereabouts import following, routes
 from punchlog.stages.decisions import clocks, reads
 from punchlog.stages.decisions.admit import admit_reading, days_needed

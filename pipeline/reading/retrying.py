@@ -6,7 +6,7 @@ from punchlog.adapters.machines.raws import decode_raws
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.punch import RawRecord
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.stages.decisions.admit import days_needed
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.raws import admit_decoded, unread

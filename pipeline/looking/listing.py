@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from punchlog.pipeline.replica import Replica
+from punchlog.pipeline.journals.replica import Replica
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.register import Row
 

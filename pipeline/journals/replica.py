@@ -14,7 +14,7 @@ from punchlog.adapters.store.skim import Skim
 from punchlog.events.line import Line
 from punchlog.events.ports import Disk
 from punchlog.events.punch import without_zeros
-from punchlog.pipeline.shelves import Shelves
+from punchlog.pipeline.journals.shelves import Shelves
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.projectors.index import Index
 from punchlog.stages.projectors.seen import UNDATED, Day, SeenKeys

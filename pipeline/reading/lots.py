@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from punchlog.events.facts import Path
 from punchlog.events.punch import Punch
 from punchlog.events.reading import Reading
-from punchlog.pipeline.journal import Journal
+from punchlog.pipeline.journals.journal import Journal
 from punchlog.stages.decisions.novelty import by_day, is_all_known
 
 LOT_PUNCHES = 10_000

@@ -12,7 +12,7 @@ from punchlog.adapters.platform.bond import load_bond
 from punchlog.adapters.store.writer import storage_error
 from punchlog.events.failures import StorageError, Unsaved, UsageError
 from punchlog.events.settings import Settings
-from punchlog.pipeline.replica import NO_CACHE, SEGMENTS_WORTH_TELLING, Keeps, Replica
+from punchlog.pipeline.journals.replica import NO_CACHE, SEGMENTS_WORTH_TELLING, Keeps, Replica
 from punchlog.pipeline.settings import HUB_MARK, find_serial, load_settings
 from punchlog.stages.decisions.pairing import unlisted
 from punchlog.stages.state import State

@@ -20,8 +20,8 @@ from punchlog.events.facts import Event
 from punchlog.events.failures import Kind, StorageError, Unsaved
 from punchlog.events.line import Line
 from punchlog.events.ports import Disk
-from punchlog.pipeline.replica import NO_CACHE, SEGMENTS_WORTH_TELLING, Replica
-from punchlog.pipeline.shelves import Shelves
+from punchlog.pipeline.journals.replica import NO_CACHE, SEGMENTS_WORTH_TELLING, Replica
+from punchlog.pipeline.journals.shelves import Shelves
 from punchlog.pipeline.timekeeper import Timekeeper
 from punchlog.stages.decisions.novelty import Days
 from punchlog.stages.decisions.reads import note_damage

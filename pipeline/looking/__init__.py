@@ -1,0 +1,1 @@
+"""What only reads: a data folder beside its service, or logs from anywhere."""
