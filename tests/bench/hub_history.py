@@ -26,8 +26,7 @@ from punchlog.pipeline.hub.heartbeats import hear
 from punchlog.pipeline.hub.hub import open_hub
 from punchlog.pipeline.hub.requests import SaveCompany
 from tests.bench.fleet_load import LightPc, enrol
-from tests.bench.measuring import SEED, cost_of
-from tests.support.cli import Punchlog
+from tests.bench.measuring import SEED
 from tests.support.hub import OWNER
 
 KEPT_IN = Path(__file__).parents[2] / "build" / "bench"
@@ -108,8 +107,6 @@ class History:
             shutil.rmtree(self.root, ignore_errors=True)
             anyio.run(self._live, today - timedelta(days=self.days))
             (self.root / "made").write_text(str(today - timedelta(days=1)))
-        # Opening it makes its cache again, if another version made that.
-        cost_of(Punchlog(self.root).command("hub", "company", "list"))
 
     async def _live(self, first_day):
         midnight = datetime.combine(first_day, datetime.min.time(), UTC)
