@@ -100,6 +100,9 @@ def adopting(site, sent):
         yield Figure("  a bare loop over those logs, once", bare.cpu_seconds, "s")
         yield Figure("  handover", cpu(punchlog, "handover", statuses=(1,)), "s")
         yield Figure("  handover check", cpu(punchlog, "handover", "check", statuses=(1,)), "s")
+        # Each of the two endings is timed at some size.
+        ending = ("finish", "--yes") if sent == SENT[0] else ("cancel",)
+        yield Figure(f"  handover {ending[0]}", cpu(punchlog, "handover", *ending), "s")
 
 
 def paired():
@@ -122,6 +125,7 @@ def paired():
                 yield Figure(f"a paired sync of {number:,}", cpu(punchlog, "sync"), "s")
                 delivered += number
                 assert punchlog.machine()["delivered"] == delivered
+            yield Figure("unpair", cpu(punchlog, "unpair"), "s")
 
 
 def run():

@@ -26,5 +26,11 @@ def run():
         yield Figure(
             "  with --further, 2 silent ranges", cost_of([*search, "--further"]).seconds, "s"
         )
+        office.punchlog.configure(node.table())
+        office.punchlog("sync")
+        node.move("192.168.7.230/24")
+        find = office.punchlog.command("machine", "find", node.machine.serial)
+        yield Figure("`machine find`, for one that has moved", cost_of(find).seconds, "s")
+        assert "192.168.7.230" in office.punchlog("machine", "list").stdout
         office.pc.ip("addr flush dev eth0", "addr add 192.168.7.5/16 dev eth0")
         yield Figure("a /16, of which it sweeps a /22", cost_of(search).seconds, "s")

@@ -47,6 +47,7 @@ def _proxy(scratch):
     yield Figure("proxy set", _seconds(punchlog.command("proxy", "set", "127.0.0.1:9")), "s")
     assert punchlog.json("proxy")["address"] == "127.0.0.1:9"
     yield Figure("proxy show", _seconds(punchlog.command("proxy", "show")), "s")
+    yield Figure("proxy direct", _seconds(punchlog.command("proxy", "direct")), "s")
 
 
 def _completion(scratch):
