@@ -21,6 +21,14 @@ async def delivering(pc, *staff):
     return machine, pc.folder.root / "punches.csv"
 
 
+def held_open(path):
+    def fault(step, target):
+        if target == path:
+            raise PermissionError(errno.EACCES, "Permission denied")
+
+    return fault
+
+
 def staff_in(pc, path):
     return [row["staff"] for row in csv_rows(pc.disk.read(path))]
 
@@ -80,12 +88,8 @@ async def test_a_file_saved_again_by_excel_is_added_to_and_not_doubled(pc):
 async def test_a_file_held_open_by_excel_only_delays(pc):
     machine, path = await delivering(pc, "1")
 
-    def held_open(step, target):
-        if target == path:
-            raise PermissionError(errno.EACCES, "Permission denied")
-
     async with pc.running():
-        pc.disk.fault = held_open
+        pc.disk.fault = held_open(path)
         machine.punch("2")
         await anyio.sleep(3600)
         (problem,) = (await pc.status())["problems"]
@@ -108,11 +112,7 @@ async def test_someone_elses_file_is_left_alone(pc):
 async def test_status_gives_the_latest_reason_why_the_file_cannot_be_written(pc):
     machine, path = await delivering(pc, "1")
 
-    def held_open(step, target):
-        if target == path:
-            raise PermissionError(errno.EACCES, "Permission denied")
-
-    pc.disk.fault = held_open
+    pc.disk.fault = held_open(path)
     machine.punch("2")
     await pc.ask(Sync())
     pc.disk.fault = lambda step, target: None

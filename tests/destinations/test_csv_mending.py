@@ -10,7 +10,7 @@ from punchlog.adapters.destinations import csv_mending
 from punchlog.pipeline.actions.requests import Backfill, Resend, Sync
 from punchlog.pipeline.sending import mending, sender
 from punchlog.stages.decisions.waiting import Selection
-from tests.destinations.test_csv import delivering, staff_in
+from tests.destinations.test_csv import delivering, held_open, staff_in
 from tests.simulation.pc import WEBHOOK
 from tests.support.virtual import on_a_pc, received
 
@@ -126,12 +126,8 @@ async def test_what_is_saved_while_the_file_is_compared_is_not_cut_off(pc, monke
 async def test_a_row_typed_in_excel_is_kept_when_a_punch_had_to_wait_for_it(pc):
     machine, path = await delivering(pc, "1")
 
-    def held_open(step, target):
-        if target == path:
-            raise PermissionError(errno.EACCES, "Permission denied")
-
     async with pc.running():
-        pc.disk.fault = held_open
+        pc.disk.fault = held_open(path)
         machine.punch("3")
         await anyio.sleep(120)
         pc.disk.put(path, pc.disk.read(path) + b",,2,forgot to punch,,,\r\n")
