@@ -27,6 +27,8 @@ class Pc(Struct):
     def on_service_started(self, event: facts.ServiceStarted, line: Line) -> None:
         self.started_at = line.at
         self.troubles.clear()
+        # One that a wrong clock dated ahead would be reported again when its date came.
+        self.callers = [(at, caller) for at, caller in self.callers if at <= line.at]
 
     def on_pc_woke(self, event: facts.PcWoke, line: Line) -> None:
         self.started_at = line.at
