@@ -36,7 +36,6 @@ class Keeps(msgspec.Struct, frozen=True):
     index: bool = False
 
 
-ALL_DAYS = Keeps(Selection())
 EVERYTHING = Keeps(Selection(), index=True)
 
 

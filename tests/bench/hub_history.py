@@ -8,7 +8,6 @@ left alone. No company has a destination.
 import shutil
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 from random import Random
 
 import anyio
@@ -27,9 +26,9 @@ from punchlog.pipeline.hub.hub import open_hub
 from punchlog.pipeline.hub.requests import SaveCompany
 from tests.bench.fleet_load import LightPc, enrol
 from tests.bench.measuring import SEED
+from tests.bench.offices import KEPT_IN
 from tests.support.hub import OWNER
 
-KEPT_IN = Path(__file__).parents[2] / "build" / "bench"
 COMPANY, QUIET_COMPANY = "Company 0", "Quiet"
 ROUND_SECONDS, OPENS_AT = 1800, 8
 PEOPLE_A_BRANCH = 700

@@ -31,13 +31,14 @@ def ask(request: Request) -> Result:
     from msgspec.structs import replace
 
     from punchlog.events.failures import PunchlogError, UsageError
+    from punchlog.pipeline.actions.requests import unwatched
     from punchlog.pipeline.actions.submit import submit_to
 
     try:
         msgpack.encode(request)
     except (UnicodeError, OverflowError):
         raise UsageError("A name is not text, or a number is far too large.") from None
-    result = submit_to(hub_folder(), replace(request, by=who()), lambda *_: None, _offline)
+    result = submit_to(hub_folder(), replace(request, by=who()), unwatched, _offline)
     if result.usage_error:
         raise UsageError(result.usage_error)
     if result.problems:
