@@ -1,6 +1,5 @@
 """A simulated office on loopback: a machine of each brand, payroll, and the real service."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -19,6 +18,7 @@ from punchlog.adapters.simulators.registry import simulator
 from punchlog.events.brands import PUSHING_BRANDS
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.demo.people import staffed_machine
+from punchlog.pipeline.demo.ports import free_port
 
 DOORS = {
     "zkteco": "Front door",
@@ -30,23 +30,10 @@ DOORS = {
 PEOPLE = 40
 HISTORY_PUNCHES = 80
 PATIENCE_SECONDS = 60
+LAST_LINES = 10
 
 # A machine's serial, a staff number and a time.
 Made = tuple[str, str, str]
-
-
-def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def wait_for(what: str, is_done: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not is_done():
-        if time.monotonic() > deadline:
-            raise PunchlogError(f"The demo waited {PATIENCE_SECONDS} s for {what}, and gave up.")
-        time.sleep(0.1)
 
 
 class SimulatedOffice:
@@ -55,8 +42,9 @@ class SimulatedOffice:
         self.payroll = stack.enter_context(receiver.serve(receiver.Receiver()))
         self.made: list[Made] = []
         self.machines: list[SimulatedMachine] = []
+        self._console = root / "console.txt"
         self._service: subprocess.Popen[bytes] | None = None
-        relays = {"adms": free_port(), "sintech": free_port(socket.SOCK_DGRAM)}
+        relays = {"adms": free_port(), "sintech": free_port()}
         tables = [self._install(stack, brand, relays.get(brand, 0)) for brand in DOORS]
         secret = "whsec_" + b64encode(token_bytes(32)).decode()
         settings = {
@@ -80,7 +68,19 @@ class SimulatedOffice:
 
     def start_service(self) -> None:
         command = [sys.executable, "-m", "punchlog.pipeline", "--data", str(self.root), "run"]
-        self._service = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        with self._console.open("ab") as console:
+            self._service = subprocess.Popen(command, stderr=console)
+
+    def wait_for(
+        self, what: str, is_done: Callable[[], object], seconds: float = PATIENCE_SECONDS
+    ) -> None:
+        deadline = time.monotonic() + seconds
+        while not is_done():
+            if time.monotonic() > deadline:
+                said = self._console.read_text(errors="replace").splitlines()[-LAST_LINES:]
+                gave_up = f"The demo waited {seconds} s for {what}, and gave up. The service said:"
+                raise PunchlogError("\n  ".join([gave_up, *said]))
+            time.sleep(0.1)
 
     def kill_service(self) -> None:
         if self._service:

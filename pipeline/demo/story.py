@@ -10,7 +10,7 @@ from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.cli.status import status_text
-from punchlog.pipeline.demo.office import DOORS, SimulatedOffice, wait_for
+from punchlog.pipeline.demo.office import DOORS, SimulatedOffice
 from punchlog.pipeline.looking.look import Look
 from punchlog.stages.views.status import status
 
@@ -41,18 +41,18 @@ def _morning(office: SimulatedOffice, say: Callable[[str], None]) -> None:
     say(f"A simulated office on this PC, with a machine of each brand: {', '.join(DOORS)}.\n")
     office.start_service()
     # A Sintech terminal is not heard from until someone punches.
-    wait_for(
+    office.wait_for(
         "the first reads", lambda: all(m["last_read"] for m in _status(office)["machines"][:-1])
     )
     say(f"1. The service starts. It leaves the {total('older')} older punches where they are.")
 
     made = office.punch(range(10))
-    wait_for("the first deliveries", lambda: total("delivered") == made)
+    office.wait_for("the first deliveries", lambda: total("delivered") == made)
     say(f"2. People make {made} punches, and payroll receives {len(office.received())}.")
 
     office.payroll.answer = lambda call: Answer(503)
     made = office.punch(range(10, 20))
-    wait_for("the queue to fill", lambda: total("recorded") == len(office.made))
+    office.wait_for("the queue to fill", lambda: total("recorded") == len(office.made))
     say(f"3. Payroll goes down. People make {made} punches, and {total('queued')} wait on disk.")
 
     office.kill_service()
@@ -63,4 +63,4 @@ def _morning(office: SimulatedOffice, say: Callable[[str], None]) -> None:
     say("5. The service starts again, and payroll comes back.")
     # If they do not all arrive, the counts below say so.
     with suppress(PunchlogError):
-        wait_for("the rest", lambda: total("delivered") == len(office.made))
+        office.wait_for("the rest", lambda: total("delivered") == len(office.made))

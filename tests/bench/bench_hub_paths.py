@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from punchlog.adapters.simulators.receiver import Answer, Receiver, serve
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from tests.bench.fleet_load import on_slow_disk
 from tests.bench.hub_history import COMPANY, SMALL, WIDE, YEAR
 from tests.bench.hub_tour import Tour

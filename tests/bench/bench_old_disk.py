@@ -21,7 +21,7 @@ from punchlog.adapters.simulators import receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.events.line import decode_line
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from tests.bench.busy_machines import busy_machine
 from tests.bench.measuring import Figure, cost_of
 from tests.bench.slow_disk import fsyncs_on_the_loop, slowed

@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 from punchlog.adapters.simulators import receiver, sintech
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from tests.bench.busy_machines import busy_machine
 from tests.bench.measuring import Figure
 from tests.bench.slow_disk import fsyncs_on_the_loop, slowed

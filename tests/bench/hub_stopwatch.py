@@ -107,7 +107,7 @@ class Stopwatch:
         stop = threading.Event()
 
         def probe():
-            with socket.create_connection(("127.0.0.1", int(self.hub.port))) as connection:
+            with socket.create_connection(("127.0.0.1", self.hub.port)) as connection:
                 while not stop.wait(PROBE_SECONDS):
                     request, began = self._pc.request("GET", "/v1/commands"), time.perf_counter()
                     connection.sendall(request)

@@ -11,7 +11,7 @@ from punchlog.adapters.simulators import dahua
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.events.failures import PunchlogError
 from punchlog.pipeline.cli.main import punchlog as top
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from tests.docs.pages import commands
 
 

@@ -18,7 +18,7 @@ from punchlog.adapters.simulators import adms
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.adapters.simulators.zkteco import terminal_of
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from tests.support.cli import until, webhook
 
 

@@ -13,7 +13,7 @@ from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.receiver import Answer
 from punchlog.events.delivery import Refusal
 from punchlog.events.failures import Failure, Kind
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from punchlog.pipeline.timekeeper import Timekeeper
 from tests.support.cli import SECRET
 

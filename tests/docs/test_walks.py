@@ -23,7 +23,7 @@ from punchlog.adapters.host.clock import SystemClock
 from punchlog.adapters.simulators import frappe, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.old_tool import OldTool, saving_in
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from tests.docs.pages import ROOT, command_name, punchlog_words, typed_lines
 from tests.support.cli import until
 

@@ -26,7 +26,7 @@ from punchlog.adapters.simulators.registry import simulator
 from punchlog.events.lan import Adapter
 from punchlog.pipeline.actions.requests import Sync, unwatched
 from punchlog.pipeline.actions.submit import submit, writer_lock
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from punchlog.pipeline.doctor import pc
 from punchlog.pipeline.doctor.consult import consult
 from punchlog.pipeline.doctor.examination import result_of
@@ -269,7 +269,7 @@ def test_an_installed_service_that_is_stopped_is_a_problem(state, expected, punc
 
 
 def test_a_firewall_that_keeps_pushing_machines_out_is_a_problem(punchlog, monkeypatch):
-    relays = {"bind": "127.0.0.1", "sintech_port": free_port(socket.SOCK_DGRAM)}
+    relays = {"bind": "127.0.0.1", "sintech_port": free_port()}
     punchlog.configure({"brand": "sintech", "serial": "00:11:22:33:44:55"}, relays=relays)
     assert "is free for the sintech relay" in said(examine(punchlog))
     monkeypatch.setattr(pc.firewall, "obstacle", lambda brand: "Allow it.")

@@ -14,7 +14,7 @@ from punchlog.adapters.host.services.systemd import Systemd
 from punchlog.adapters.simulators import zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.events.failures import UsageError
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from punchlog.pipeline.installer import control
 from tests.host.system_root import lay_out_root
 from tests.support.cli import SECRET, Punchlog

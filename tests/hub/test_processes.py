@@ -21,7 +21,6 @@ from punchlog.adapters.platform.client import signed_headers
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.adapters.simulators.registry import simulator
 from punchlog.pipeline.app import World, open_app
-from punchlog.pipeline.demo.office import free_port
 from punchlog.pipeline.pairing.commands import obey
 from punchlog.pipeline.pairing.link import open_link
 from tests.support.cli import Punchlog
@@ -204,7 +203,6 @@ def test_the_hub_will_not_serve_a_network_without_https(hub):
     [((), "127.0.0.1"), (("--proxy", "127.0.0.1", "--url", "https://hub.test"), "198.51.100.9")],
 )
 def test_only_a_named_proxy_is_believed_about_the_sender(hub, options, sender):
-    hub.port = free_port()
     process = subprocess.Popen(
         hub.punchlog.command("hub", "serve", "--port", hub.port, *options),
         stdout=subprocess.PIPE,

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from punchlog.adapters.host.folder import DataFolder
 from punchlog.adapters.host.identity import KEY_FILE
 from punchlog.pipeline.app import World
+from punchlog.pipeline.demo.ports import free_port
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.perform import perform
 from punchlog.pipeline.hub.hub import open_hub
@@ -149,7 +150,7 @@ class RealHub:
 
     def __init__(self, root):
         self.punchlog = Punchlog(root)
-        self.port = 0
+        self.port = free_port()
         self.url = self.password = self.process = None
 
     def __call__(self, *arguments, **options):
@@ -166,7 +167,7 @@ class RealHub:
         )
         with self.process.stdout as output:
             said = output.readline() + output.readline()
-        self.url, self.port = re.search(r"(https?://[^ :]+:(\d+)),", said).groups()
+        self.url = re.search(r"(https?://[^ :]+:\d+),", said)[1]
         if shown := re.search(r"again: (\S+)", said):
             self.password = shown[1]
 

@@ -12,7 +12,7 @@ import tomlkit
 from punchlog.adapters.simulators import receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.events import VERSION
-from punchlog.pipeline.demo.office import free_port
+from punchlog.pipeline.demo.ports import free_port
 from punchlog.pipeline.installer.building.assembly import Signer
 from tests.support import cli
 from tests.support.cli import Punchlog, webhook

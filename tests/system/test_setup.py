@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import zipfile
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -13,6 +12,7 @@ from playwright.sync_api import expect
 
 from punchlog.adapters.simulators import adms, receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.pipeline.demo.ports import free_port
 from tests.support.cli import SECRET, Punchlog, until, webhook
 from tests.support.hub import RealHub
 from tests.support.namespaces import office as office
@@ -325,8 +325,7 @@ def test_a_changed_key_is_mended_and_punches_follow_a_new_destination(page, punc
 
 
 def test_a_machine_that_pushes_is_heard_with_no_service(page, punchlog):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     punchlog.configure(destination={"kind": "csv"}, relays={"bind": "127.0.0.1", "adms_port": port})
     machine = SimulatedMachine("PUSH0001")
     with a_window(punchlog) as window:

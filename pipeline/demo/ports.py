@@ -1,0 +1,27 @@
+"""Loopback ports for a server that will start later, or stop and start again."""
+
+import socket
+from contextlib import suppress
+from random import randrange
+
+from punchlog.events.failures import PunchlogError
+
+# From here up, a system gives ports to any socket that asks, so a free one may not stay free.
+HANDED_OUT_FROM = 32_768
+
+# Each process begins somewhere else, and offers no port twice.
+_untried = iter(range(randrange(20_000, 32_000), HANDED_OUT_FROM))
+
+
+def free_port() -> int:
+    """Free for both TCP and UDP."""
+    for port in _untried:
+        with (
+            suppress(OSError),
+            socket.socket() as tcp,
+            socket.socket(type=socket.SOCK_DGRAM) as udp,
+        ):
+            tcp.bind(("127.0.0.1", port))
+            udp.bind(("127.0.0.1", port))
+            return port
+    raise PunchlogError("The demo found no free port on this PC.")
