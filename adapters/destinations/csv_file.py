@@ -23,6 +23,7 @@ from punchlog.adapters.destinations.csv_mending import (
     lines_of,
 )
 from punchlog.adapters.destinations.csv_rows import rows_not_in, separator_of, stored_punches
+from punchlog.adapters.destinations.csv_unwritten import Unwritten
 from punchlog.adapters.destinations.kind import WHERE, Ask, DestinationKind, Surroundings
 from punchlog.adapters.host.outside import disk_for
 from punchlog.adapters.host.settings_values import mistake, read_section
@@ -44,9 +45,7 @@ class CsvDestination:
         self._seal: Seal | None = None
         self._is_seal_saved = True
         self._has_just_appended = False
-        # Serial -> a batch that failed and left nothing in the file, as when Excel has it open.
-        # What a person typed meanwhile is then not mistaken for that batch's wreckage.
-        self._unwritten: dict[str, str] = {}
+        self._unwritten = Unwritten(around.disk, around.folder.cache / "csv-unwritten")
 
     async def send(self, batch: Batch) -> None:
         await self._on_disk(partial(self._append, batch))
@@ -56,7 +55,7 @@ class CsvDestination:
 
     async def mend(self, delivered: Numbers, recall: Recall, unsettled: list[Batch]) -> int:
         last, self._seal = self._seal, None
-        in_doubt = [each for each in unsettled if self._unwritten.get(each.serial) != each.id]
+        in_doubt = await self._on_disk(partial(self._unwritten.others, unsettled))
 
         async def mend_from(seal: Seal | None) -> int:
             mending = Mending(self._files, self._path, delivered, in_doubt)
@@ -101,15 +100,15 @@ class CsvDestination:
 
     def _append(self, batch: Batch) -> None:
         seal, self._seal = self._seal, None
-        self._unwritten[batch.serial] = batch.id
         if seal is None or self._files.stat(self._path) != seal.stat:
+            self._unwritten.add(batch)
             raise changed_meanwhile()
         if meet(sealed := seal.delivered.get(batch.serial, []), batch.spans):
             # A person asked for these again after the file was last compared with the logs.
             numbered = zip(numbers_in(batch.spans), batch.punches, strict=True)
             seal.surplus.update(punch.id for number, punch in numbered if has(sealed, number))
         data, _ = rows_not_in(seal.surplus, batch, seal.separator)
-        del self._unwritten[batch.serial]
+        self._unwritten.discard(batch)
         try:
             self._files.write(self._path, seal.size, data, sync=True)
         except OSError:
@@ -117,7 +116,7 @@ class CsvDestination:
             with suppress(OSError):
                 self._files.write(self._path, seal.size, b"", sync=True)
             if (left := self._files.stat(self._path)) and left.size == seal.size:
-                self._unwritten[batch.serial] = batch.id
+                self._unwritten.add(batch)
             raise
         seal.size, seal.crc = seal.size + len(data), crc32(data, seal.crc)
         seal.stat = self._files.stat(self._path)

@@ -90,6 +90,8 @@ class Mending:
         self._sealed_surplus = set[str]()
         # The ids in the file that no delivered punch has accounted for yet.
         self._surplus = set[str]()
+        # Rows with no id. Those that no settled row follows may be an unsettled batch's wreckage.
+        self._unexplained: list[bytes] = []
         self.restored = 0
 
     def read_from(self, seal: Seal | None) -> Numbers:
@@ -166,7 +168,7 @@ class Mending:
 
     def _sound(self, lines: list[bytes], have_ends: bool) -> Iterator[bytes]:
         """Leaves out repeats, and what a crash left half written."""
-        ids, in_doubt = self._surplus, self._in_doubt
+        ids, in_doubt, unexplained = self._surplus, self._in_doubt, self._unexplained
         for line in lines:
             row = line + b"\r\n"
             if _WRECKAGE.search(line):
@@ -175,9 +177,14 @@ class Mending:
                 row_id = found[1].decode()
                 # A last row with no line end may have been cut short, and is written again.
                 if have_ends and in_doubt.get(row_id, row) == row and row_id not in ids:
+                    if unexplained and row_id not in in_doubt:
+                        yield from unexplained
+                        unexplained.clear()
                     ids.add(row_id)
                     yield row
-            elif line.strip() and not in_doubt:
+            elif line.strip() and in_doubt:
+                unexplained.append(row)
+            elif line.strip():
                 yield row
 
     def _add(self, data: bytes) -> None:

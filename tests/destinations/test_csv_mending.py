@@ -136,6 +136,60 @@ async def test_a_row_typed_in_excel_is_kept_when_a_punch_had_to_wait_for_it(pc):
     assert staff_in(pc, path) == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize("ending", ["shut down", "power cut"])
+@on_a_pc
+async def test_it_is_kept_too_when_the_pc_goes_off_while_that_punch_waits(pc, ending):
+    machine, path = await delivering(pc, "1")
+    pc.disk.fault = held_open(path)
+    machine.punch("3")
+    await pc.ask(Sync())
+    if ending == "power cut":
+        pc.cut_power("dropped")
+    pc.disk.put(path, pc.disk.read(path) + b",,2,forgot to punch,,,\r\n")
+    pc.disk.fault = lambda step, target: None
+    await pc.ask(Sync())
+    assert staff_in(pc, path) == ["1", "2", "3"]
+
+
+async def crash_while_writing(pc, path, wreckage):
+    """A `sync` that dies as it appends to the file, and leaves `wreckage` there."""
+    before = pc.disk.read(path)
+
+    def die(step, target):
+        if (step, target) == ("sync", path) and len(pc.disk.read(path)) > len(before):
+            pc.cut_power("dropped")
+
+    pc.disk.fault = die
+    await pc.ask(Sync())
+    pc.disk.fault = lambda step, target: None
+    assert pc.disk.read(path) == before
+    pc.disk.put(path, before + wreckage)
+
+
+@on_a_pc
+async def test_a_batch_that_waited_and_then_crashed_leaves_no_wreckage(pc):
+    machine, path = await delivering(pc, "1")
+    pc.disk.fault = held_open(path)
+    machine.punch("2")
+    await pc.ask(Sync())
+    await crash_while_writing(pc, path, b"x9,DOOR,2,2027-03\r\n")
+    await pc.ask(Sync())
+    assert staff_in(pc, path) == ["1", "2"]
+
+
+@on_a_pc
+async def test_a_crash_spares_the_rows_that_were_typed_before_a_delivered_one(pc):
+    machine, path = await delivering(pc, "1")
+    pc.disk.put(path, pc.disk.read(path) + b",,2,forgot to punch,,,\r\n")
+    machine.punch("3")
+    await pc.ask(Sync())
+    machine.punch("4")
+    await crash_while_writing(pc, path, b"x9,DOOR,4,2027-03\r\n")
+    pc.disk.remove(pc.folder.cache / "csv.seal")
+    await pc.ask(Sync())
+    assert staff_in(pc, path) == ["1", "2", "3", "4"]
+
+
 @on_a_pc
 async def test_a_copy_that_fills_the_disk_gives_the_room_back_to_the_logs(pc):
     _, path = await delivering(pc, "1", "2")
