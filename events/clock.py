@@ -10,6 +10,8 @@ from msgspec import Struct
 DAY = timedelta(days=1)
 # punchlog did not exist before this, so a PC that says otherwise is evidently wrong.
 EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
+# A machine that loses its clock starts again at 2000 or 1970.
+RESET_BEFORE = "2010"
 
 
 class Correction(Struct, frozen=True):

@@ -170,6 +170,9 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     # Set when our own time was not trusted: when it last agreed with the machine's.
     agreed: datetime | None = None
 
+    def withdrawn(self) -> "Hold":
+        return Hold(self.reason, self.episode, measured=self.measured)
+
 
 class PunchesRecorded(WithRows, frozen=True):
     """Punches of one day. They are queued, unless `hold` says why not."""
@@ -309,6 +312,12 @@ class PunchesRequeued(Event, frozen=True):
     by: str = ""
 
 
+class ShiftWithdrawn(Event, frozen=True):
+    """These stay held, with no suggested shift: it was the error of our own clock."""
+
+    spans: Spans
+
+
 class PunchesShifted(WithRows, frozen=True):
     """Held punches, released with corrected times that all fall on one day."""
 
@@ -341,6 +350,7 @@ NamesPunches = (
     | BatchRefused
     | PunchParked
     | PunchesRequeued
+    | ShiftWithdrawn
     | PunchesDismissed
     | PunchesRestored
 )

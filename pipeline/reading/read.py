@@ -21,7 +21,7 @@ from punchlog.pipeline.whereabouts import following, routes
 from punchlog.stages.decisions import clocks, reads
 from punchlog.stages.decisions.admit import admit_reading, days_needed
 from punchlog.stages.decisions.novelty import Days
-from punchlog.stages.decisions.our_clock import lift_holds
+from punchlog.stages.decisions.our_clock import lift_holds, withdraw_shifts
 from punchlog.stages.decisions.recording import recorded_in
 from punchlog.stages.state import State
 
@@ -82,7 +82,8 @@ async def _read(
         # A push may have moved the watermark while the read was under way.
         planned = replace(request, since=reads.plan_read(state, now, rewound).since)
         admitted = admit_reading(state, days, planned, news, skew, now)
-        return [*clock_events, *lift_holds(state, skew, now), *admitted]
+        put_right = [*withdraw_shifts(state, skew, now), *lift_holds(state, skew, now)]
+        return [*clock_events, *put_right, *admitted]
 
     day_names = days_needed(news.older + news.punches, news.raws)
     events = await journal.admit(day_names, admission)

@@ -8,15 +8,21 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from punchlog.events.clock import DAY, EARLIEST, Now, seconds_between, shifted, wall_text
+from punchlog.events.clock import (
+    DAY,
+    EARLIEST,
+    RESET_BEFORE,
+    Now,
+    seconds_between,
+    shifted,
+    wall_text,
+)
 from punchlog.events.facts import Hold
 from punchlog.events.punch import Punch
 from punchlog.stages.decisions.our_clock import last_skew
 from punchlog.stages.projectors.clocks import OUT_SECONDS
 from punchlog.stages.state import State
 
-# A machine that loses its clock starts again at 2000 or 1970.
-RESET_BEFORE = "2010"
 # With no later punch to show that the clock stepped back, a date this old still does.
 UNEXPLAINED_AGE_MAX = 30 * DAY
 _SLACK_SECONDS = 12 * 3600

@@ -5,13 +5,12 @@ from datetime import timedelta
 from itertools import islice
 
 from punchlog.events import facts
-from punchlog.events.clock import DAY, Now, shifted, wall_text
+from punchlog.events.clock import DAY, RESET_BEFORE, Now, shifted, wall_text
 from punchlog.events.facts import Event, Hold
 from punchlog.events.handover import WatermarkCarried
 from punchlog.events.punch import Punch, RawRecord, fingerprint, fingerprint_of
 from punchlog.events.reading import Reading
 from punchlog.events.spans import spans_of
-from punchlog.stages.decisions.doubts import RESET_BEFORE
 from punchlog.stages.decisions.novelty import Days, by_day
 from punchlog.stages.decisions.recording import Recording
 from punchlog.stages.projectors.seen import UNDATED

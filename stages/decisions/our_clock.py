@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from punchlog.events import facts
 from punchlog.events.brands import PUSHING_BRANDS
-from punchlog.events.clock import DAY, EARLIEST, Correction, Now, wall_text
+from punchlog.events.clock import DAY, EARLIEST, RESET_BEFORE, Correction, Now, wall_text
 from punchlog.events.facts import Event, Hold
 from punchlog.events.spans import spans_of
 from punchlog.stages.decisions.clocks import STEP_SECONDS
@@ -20,10 +20,11 @@ _HOUR = timedelta(hours=1)
 def lift_holds(state: State, skew: int | None, now: Now) -> list[Event]:
     """Queue the punches whose times were right all along, now that ours is."""
     zone, lifted = state.profile.zone, []
+    latest = now.utc + _HOUR + max(_drift(skew), timedelta())
     # History is lifted only by a correction, and may be long.
     for run in state.ledger.held if now.corrections else state.ledger.doubted():
         if earliest := _earliest_to_lift(state, run, skew, now):
-            floor, ceiling = wall_text(earliest, zone), wall_text(now.utc + _HOUR, zone)
+            floor, ceiling = wall_text(earliest, zone), wall_text(latest, zone)
             lifted += [n for n, punch in numbered([run]) if floor <= punch.time <= ceiling]
     return [facts.PunchesRequeued(spans_of(lifted), "our_clock_put_right")] if lifted else []
 
@@ -40,11 +41,47 @@ def _earliest_to_lift(state: State, run: Run, skew: int | None, now: Now) -> dat
         return None
     # History was held for its clock along with the rest: if it was pushed while we were behind,
     # or if a late first read found it after we had leapt ahead.
-    face_at_hold = run.since - timedelta(seconds=hold.shift)
-    has_leapt_since_start = hold.shift > 0 and _true_start(state, now) <= min(face_at_hold, now.utc)
-    if state.profile.brand in PUSHING_BRANDS or has_leapt_since_start:
-        return max(hold.agreed - DAY, _true_start(state, now))
+    start = _start_by_its_clock(state, skew, now)
+    if state.profile.brand in PUSHING_BRANDS or _had_leapt_since(start, run.since, hold, now):
+        return max(hold.agreed - DAY, start)
     return hold.agreed - DAY
+
+
+def withdraw_shifts(state: State, skew: int | None, now: Now) -> list[Event]:
+    """What a leap of ours had us hold from before the start is rightly dated as it is.
+
+    It still waits for a person: it is history, unless we were already ahead at the start.
+    """
+    if not (doubted := state.ledger.doubted()):
+        return []
+    start = _start_by_its_clock(state, skew, now)
+    reads = {
+        run.since
+        for run in doubted
+        if run.hold
+        and run.hold.measured
+        and _were_we_wrong(state, run.since, run.hold, skew, now)
+        and _had_leapt_since(start, run.since, run.hold, now)
+    }
+    before = wall_text(start, state.profile.zone)
+    misjudged = (run for run in doubted if run.since in reads and run.hold and run.hold.shift)
+    early = [n for n, punch in numbered(misjudged) if RESET_BEFORE <= punch.time < before]
+    return [facts.ShiftWithdrawn(spans_of(early))] if early else []
+
+
+def _had_leapt_since(start: datetime, at: datetime, hold: Hold, now: Now) -> bool:
+    face_at_hold = at - timedelta(seconds=hold.shift)
+    return hold.shift > 0 and start <= min(face_at_hold, now.utc)
+
+
+def _start_by_its_clock(state: State, skew: int | None, now: Now) -> datetime:
+    """A machine that is a little slow dates its first new punches before the start."""
+    return _true_start(state, now) + min(_drift(skew), timedelta())
+
+
+def _drift(skew: int | None) -> timedelta:
+    """A machine's error, if it is too small to have its punches held."""
+    return timedelta(seconds=skew if skew and abs(skew) <= OUT_SECONDS else 0)
 
 
 def _error_at(at: datetime, now: Now) -> timedelta:

@@ -104,6 +104,10 @@ class Ledger(Struct):
         # What a backfill did not ask for was unpacked along with it.
         self.held.pack(lambda run: run.is_history)
 
+    def on_shift_withdrawn(self, event: facts.ShiftWithdrawn, line: Line) -> None:
+        for run in self.held.take(event.spans):
+            self.held.add(replace(run, hold=run.hold and run.hold.withdrawn()))
+
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         for run in self._take(event.spans):
             self.dismissed.add(replace(run, since=line.at, dismissal=event.reason))

@@ -67,6 +67,7 @@ TREATMENTS: dict[type[Struct], dict[str, str]] = {
     facts.SendingPaused: _fields("reason status seconds", to="destination"),
     facts.PunchParked: _fields("number status", staff="staff", code="code"),
     facts.PunchesRequeued: _fields("spans reason", by="user"),
+    facts.ShiftWithdrawn: _fields("spans"),
     facts.PunchesShifted: _fields("first shift", punches="rows", by="user"),
     facts.PunchesDismissed: _fields("spans reason", by="user"),
     facts.PunchesRestored: _fields("spans", by="user"),

@@ -179,6 +179,10 @@ class Figures:
         }[event.reason]
         entries.add(line, what, event.by, spans.size(event.spans))
 
+    def on_shift_withdrawn(self, event: facts.ShiftWithdrawn, line: Line) -> None:
+        what = "Withdrew the suggested shift of {}: the PC's clock was put right"
+        self.clock.add(line, what, "", spans.size(event.spans))
+
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         why = {"expired": ", parked too long", "double_tap": ", as double taps"}
         what = "Dismissed {}" + why.get(event.reason, "")

@@ -48,6 +48,7 @@ _DELIVER = Move({QUEUED: DELIVERED})
 _PARK = Move({QUEUED: PARKED})
 _RETRY = Move({PARKED: QUEUED})
 _RELEASE = Move({HELD: QUEUED})
+_STAY_HELD = Move({HELD: HELD})
 _EXPIRE = Move({PARKED: DISMISSED})
 _SUPPRESS = Move({QUEUED: DISMISSED})
 _DISMISS = Move({PARKED: DISMISSED, HELD: DISMISSED_HELD})
@@ -194,6 +195,9 @@ class Invariants:
             self._move(event.spans, _RETRY, "only a parked punch is retried")
         else:
             self._move(event.spans, _RELEASE, "only a held punch is released")
+
+    def _on_shift_withdrawn(self, event: facts.ShiftWithdrawn, line: Line) -> None:
+        self._move(event.spans, _STAY_HELD, "only a held punch has a shift to withdraw")
 
     def _on_punches_shifted(self, event: facts.PunchesShifted, line: Line) -> None:
         self._move(event.spans, _RELEASE, "only a held punch is released")

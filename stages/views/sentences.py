@@ -177,6 +177,9 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
         f"Parked punch #{e.number} of {e.staff}, which was refused with {e.status} {e.code}"
     ),
     facts.PunchesRequeued: lambda e: f"Queued {_numbered(e.spans)}, {_REQUEUED[e.reason]}",
+    facts.ShiftWithdrawn: lambda e: (
+        f"Withdrew the suggested shift of {_numbered(e.spans)}, as the PC's clock was the wrong one"
+    ),
     facts.PunchesShifted: lambda e: (
         f"Released, shifted by {duration_text(e.shift)}, {_rows(e.first, e.punches)}"
     ),

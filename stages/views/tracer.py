@@ -140,6 +140,11 @@ class Tracer:
                 story.probable_time = ""
         self._move(event.spans, line, "queued")
 
+    def on_shift_withdrawn(self, event: facts.ShiftWithdrawn, line: Line) -> None:
+        for story in self._named(event.spans):
+            story.hold, story.probable_time = story.hold and story.hold.withdrawn(), ""
+        self._move(event.spans, line, "held")
+
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         self._move(event.spans, line, "dismissed")
 

@@ -12,6 +12,7 @@ from punchlog.pipeline.actions.requests import Backfill, Import, Move, Sync, Wel
 from punchlog.pipeline.reading import lots
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.waiting import waiting_rows
+from tests.support.cli import Punchlog
 from tests.support.virtual import on_a_pc, problems, received, states
 
 DAY = 86400
@@ -388,17 +389,57 @@ async def test_a_late_first_read_after_the_pcs_clock_has_leapt_sends_no_history(
         assert received(pc) == ["new"]
 
 
-@on_a_pc
-async def test_nor_does_a_restart_between_that_leap_and_the_first_read(pc):
-    machine = pc.install()
-    machine.punch("history", pc.ago(days=40))
+async def first_read_in_a_leap_after_a_restart(pc, machine, leap_days=400):
     pc.host(machine).is_up = False
     await pc.ask(Sync())
-    await anyio.sleep(600)
+    await anyio.sleep(1200)
     machine.punch("new")
-    pc.clock.error, pc.host(machine).is_up = timedelta(days=400), True
+    pc.clock.error, pc.host(machine).is_up = timedelta(days=leap_days), True
     await pc.ask(Sync())
     await anyio.sleep(600)
     pc.clock.error = timedelta()
     await pc.ask(Sync())
+
+
+@pytest.mark.parametrize("hours_slow", [0, 2, -2])
+@pytest.mark.parametrize("leap_days", [3, 400])
+@on_a_pc
+async def test_nor_does_a_restart_between_that_leap_and_the_first_read(pc, leap_days, hours_slow):
+    machine = pc.install()
+    machine.set_clock(pc.ago(hours=hours_slow))
+    stamped = machine.punch("history", pc.ago(days=2)).time
+    await first_read_in_a_leap_after_a_restart(pc, machine, leap_days)
     assert await states(pc, machine) == {"history": "held", "new": "delivered"}
+
+    await anyio.sleep(4 * DAY)
+    await pc.ask(Move("held", Selection(), shift="suggested"))
+    await pc.ask(Sync())
+    assert pc.payroll.receiver.punches()[-1]["time"].startswith(f"{stamped:%Y-%m-%dT%H:%M}")
+
+
+@on_a_pc
+async def test_of_what_that_leap_held_only_a_reset_clocks_punch_keeps_a_shift(pc):
+    machine = pc.install()
+    for days in (90, 40):
+        machine.punch(str(days), pc.ago(days=days))
+    machine.punch("reset", datetime(2000, 1, 1))
+    machine.punch("1", pc.ago(days=1))
+    await first_read_in_a_leap_after_a_restart(pc, machine)
+    rows = await held(pc, machine)
+    has_shift = {row["staff"]: bool(row["suggested_shift_seconds"]) for row in rows}
+    assert has_shift == {"90": False, "40": False, "reset": True, "1": False}
+
+
+@on_a_pc
+async def test_support_is_told_once_that_the_shift_was_withdrawn(pc, tmp_path):
+    machine = pc.install()
+    stamped = machine.punch("7", pc.ago(days=9)).time
+    await first_read_in_a_leap_after_a_restart(pc, machine)
+    await pc.ask(Sync())
+    pc.disk.dump(pc.folder.root, tmp_path / "data")
+    punchlog = Punchlog(tmp_path / "data")
+    told = punchlog("trace", "7", "--date", stamped.date()).stdout
+    assert told.count("Withdrew the suggested shift") == 1
+    assert f"probably made at {stamped.date()}" in told
+    punchlog("replay", punchlog.root, "--check")
+    assert "1 punch from before it was added" in punchlog("held").stdout

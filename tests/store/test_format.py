@@ -45,6 +45,7 @@ EVENTS = [
     facts.SendingPaused("machine_refused", 404, 1800, TO),
     facts.PunchParked(1, "0042", 422, "unknown_staff"),
     facts.PunchesRequeued(SPANS, "retried", "hr"),
+    facts.ShiftWithdrawn(SPANS),
     facts.PunchesShifted(2, [SHIFTED], 857289600, "hr"),
     facts.PunchesDismissed(SPANS, "person", "hr"),
     facts.PunchesRestored(SPANS, "hr"),

@@ -49,6 +49,7 @@ def broken(root):
         ("refused alone", [TWO, facts.PunchParked(1, "7", 422, "no")]),
         ("only a delivered", [TWO, facts.PunchesResent(1, TWO.punches, "me")]),
         ("only a held", [*SENT, facts.PunchesRequeued([(1, 1)], "released")]),
+        ("a shift to withdraw", [TWO, facts.ShiftWithdrawn([(1, 1)])]),
         ("only a parked punch expires", [TWO, facts.PunchesDismissed([(1, 1)], "expired")]),
         ("only a dismissed", [TWO, facts.PunchesRestored([(1, 1)], "me")]),
         ("never past now", [facts.WatermarkMoved("2027-03-01T12:01:01")]),
