@@ -42,6 +42,7 @@ class CsvDestination:
         self._path = around.folder.root / expanduser(settings.path)  # noqa: PTH111
         self._files = disk_for(self._path, around.folder, around.disk)
         self._seal_path = around.folder.cache / "csv.seal"
+        self._aside_path = around.folder.root / "csv-set-aside.txt"
         self._seal: Seal | None = None
         self._is_seal_saved = True
         self._has_just_appended = False
@@ -65,6 +66,7 @@ class CsvDestination:
                     async for batch in batches:
                         await self._on_disk(partial(mending.put_back, batch))
                 if not mending.may_repeat_sealed_rows():
+                    await self._on_disk(partial(self._set_aside, mending.unexplained))
                     self._seal, self._is_seal_saved = await self._on_disk(mending.finish), False
                     return mending.restored
             finally:
@@ -123,6 +125,15 @@ class CsvDestination:
         if batch.spans:
             extend(seal.delivered.setdefault(batch.serial, []), batch.spans)
         self._seal, self._is_seal_saved, self._has_just_appended = seal, False, True
+
+    def _set_aside(self, rows: list[bytes]) -> None:
+        """Payroll must not read what may be a crash's wreckage, but a person may have typed it."""
+        if rows:
+            found = self._disk.stat(self._aside_path)
+            self._disk.write(
+                self._aside_path, found.size if found else 0, b"".join(rows), sync=True
+            )
+            self._disk.sync_folder(self._aside_path.parent)
 
     def _is_whole(self, delivered: Numbers) -> bool:
         if self._seal is None:

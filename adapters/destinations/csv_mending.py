@@ -91,7 +91,7 @@ class Mending:
         # The ids in the file that no delivered punch has accounted for yet.
         self._surplus = set[str]()
         # Rows with no id. Those that no settled row follows may be an unsettled batch's wreckage.
-        self._unexplained: list[bytes] = []
+        self.unexplained: list[bytes] = []
         self.restored = 0
 
     def read_from(self, seal: Seal | None) -> Numbers:
@@ -168,7 +168,7 @@ class Mending:
 
     def _sound(self, lines: list[bytes], have_ends: bool) -> Iterator[bytes]:
         """Leaves out repeats, and what a crash left half written."""
-        ids, in_doubt, unexplained = self._surplus, self._in_doubt, self._unexplained
+        ids, in_doubt, unexplained = self._surplus, self._in_doubt, self.unexplained
         for line in lines:
             row = line + b"\r\n"
             if _WRECKAGE.search(line):

@@ -190,6 +190,40 @@ async def test_a_crash_spares_the_rows_that_were_typed_before_a_delivered_one(pc
     assert staff_in(pc, path) == ["1", "2", "3", "4"]
 
 
+async def crash_after_typing(pc, machine, path, row):
+    async with pc.running():
+        pc.disk.put(path, pc.disk.read(path) + row)
+        await anyio.sleep(20)
+    machine.punch("9")
+    await crash_while_writing(pc, path, b"")
+
+
+@on_a_pc
+async def test_last_rows_that_may_be_a_crashs_wreckage_are_set_aside(pc):
+    machine, path = await delivering(pc, "1")
+    typed = [b",,2,forgot to punch,,,\r\n", b",,3,on leave,,,\r\n"]
+    for row in typed:
+        await crash_after_typing(pc, machine, path, row)
+        await pc.ask(Sync())
+        pc.cut_power("dropped")
+    assert pc.disk.read(pc.folder.root / "csv-set-aside.txt") == b"".join(typed)
+    assert len(staff_in(pc, path)) == 3
+
+
+@on_a_pc
+async def test_they_stay_in_the_file_until_they_can_be_set_aside(pc):
+    machine, path = await delivering(pc, "1")
+    await crash_after_typing(pc, machine, path, row := b",,2,forgot to punch,,,\r\n")
+
+    def full(step, target):
+        if (step, target.name) == ("write", "csv-set-aside.txt"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    pc.disk.fault = full
+    assert "Free some space" in (await pc.ask(Sync())).problems[0]
+    assert row in pc.disk.read(path)
+
+
 @on_a_pc
 async def test_a_copy_that_fills_the_disk_gives_the_room_back_to_the_logs(pc):
     _, path = await delivering(pc, "1", "2")
