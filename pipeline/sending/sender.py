@@ -171,5 +171,5 @@ class Sender:
             opened = open_destination(settings, app.folder, world.disk, world.network, app.time)
             # A new address or secret deserves a fresh try.
             self.remote = Remote(world.clock, world.random)
-            self._route = Route(settings, opened, self.remote)
+            self._route = Route(settings, opened)
         return self._route

@@ -12,7 +12,6 @@ from punchlog.events.facts import BatchStarted, Event, SendingPaused
 from punchlog.events.failures import Failure
 from punchlog.events.settings import BATCH_PUNCHES, AnyDestination
 from punchlog.events.spans import size
-from punchlog.pipeline.remote import Remote
 from punchlog.pipeline.sending.outbox import Outbox
 from punchlog.stages.decisions import send
 from punchlog.stages.decisions.novelty import Days
@@ -27,11 +26,10 @@ BATCHES_PER_HURRIED_TURN = 12
 
 
 class Route(NamedTuple):
-    """A destination that is open, and the cool-down of its callers."""
+    """A destination that is open, and the settings that it was opened with."""
 
     settings: AnyDestination
     destination: Destination
-    remote: Remote
 
 
 class Turn:
@@ -108,7 +106,7 @@ class Turn:
 
     async def _call(self, batch: Batch) -> Refusal | None:
         try:
-            return await self._route.remote.call(partial(self._route.destination.send, batch))
+            return await self._app.sender.remote.call(partial(self._route.destination.send, batch))
         except Failure:
             self._step_back()
             raise

@@ -43,12 +43,12 @@ def unlisted(listing: MachineList, serials: Iterable[str]) -> frozenset[str]:
     """Until the platform has given a list, that is all of them."""
     if not listing.version:
         return frozenset(serials)
-    known = {s.casefold() for s in (*(each.serial for each in listing.machines), *listing.dropped)}
+    dropped = {serial.casefold() for serial in listing.dropped}
     lasting = {(each.brand, lasting_part(each.brand, each.serial)) for each in listing.machines}
     return frozenset(
         serial
         for serial in serials
-        if serial.casefold() not in known
+        if serial.casefold() not in dropped
         and not any((brand, lasting_part(brand, serial)) in lasting for brand in BRANDS)
     )
 
