@@ -68,6 +68,8 @@ def _why(row: Json) -> str:
     if row["reason"] == "refused":
         return f"refused with {row['http_status']} {row['code']}"
     if row["reason"] == "clock":
+        if not row["suggested_shift_seconds"]:
+            return "from before it was added"
         return f"wrong clock; perhaps {_time(row['suggested_time'])}"
     return str(row["reason"])
 

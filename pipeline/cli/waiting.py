@@ -158,7 +158,7 @@ def _show_held(rows: Rows) -> None:
                 f"{title} made under a user slot that has changed hands since.\n{_table(group)}\n"
                 f"If these are the right people: {release} --episode {episode}"
             )
-        elif group[0]["shift_is_measured"] and not group[0]["suggested_shift_seconds"]:
+        elif not group[0]["suggested_shift_seconds"]:
             parts.append(
                 f"{title} from before it was added, held while this PC's clock was wrong.\n"
                 f"{_table(group)}\nIf payroll needs them: {release} --episode {episode}"

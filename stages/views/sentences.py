@@ -52,6 +52,8 @@ def why_held(hold: Hold) -> str:
         return "it is history, which waits until a person asks for it"
     if hold.reason == "slot":
         return "the user slot had no user at the time"
+    if not hold.shift:
+        return "it is from before the machine was added, and was read with the PC's clock wrong"
     source = "measured" if hold.measured else "estimated"
     return (
         f"the clock was wrong (episode {hold.episode}, {source} shift {duration_text(hold.shift)})"

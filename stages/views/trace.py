@@ -133,7 +133,7 @@ def _why(serial: str, state: State, story: Story) -> str:
         return f"It is history. `punchlog backfill {serial} --from {day} --to {day}` sends it."
     if story.hold:
         really = story.suggested_time()
-        guess = f" It was probably made at {spaced(really)}." if really else ""
+        guess = f" It was probably made at {spaced(really)}." if story.hold.shift else ""
         return f"It waits for a person, as {why_held(story.hold)}.{guess} See `punchlog held`."
     if trouble := state.uploads.failure or state.uploads.pause:
         return f"It is safe, and will be tried again. {sentence(trouble)}"

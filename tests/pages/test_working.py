@@ -381,6 +381,25 @@ async def test_releasing_punches_of_no_episode_leaves_those_of_a_wrong_clock(hub
 
 
 @on_a_hub
+async def test_a_machines_clock_is_not_blamed_for_punches_whose_shift_was_withdrawn(hub):
+    pc = Pc(zone="Asia/Kolkata")
+    machine = pc.install()
+    async with hub.running(), pc.running():
+        await hub.join(pc)
+        await anyio.sleep(120)
+
+        def hold(state, now):
+            recording = Recording(state.ledger, "read")
+            recording.add([(Hold("clock"), [Punch("5", pc.ago(days=9).isoformat()[:19], 0, 1)])])
+            return recording.events
+
+        await pc.app.journals[machine.serial].decide(hold)
+        await anyio.sleep(120)
+        page = await (await signed_in(hub)).open("/waiting")
+        assert "from before the machine was added" in page.text
+
+
+@on_a_hub
 async def test_an_emptied_first_day_sends_all_that_went_nowhere(hub):
     async with hub.running():
         pc = await office(hub)

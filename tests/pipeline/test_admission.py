@@ -430,16 +430,18 @@ async def test_of_what_that_leap_held_only_a_reset_clocks_punch_keeps_a_shift(pc
     assert has_shift == {"90": False, "40": False, "reset": True, "1": False}
 
 
+@pytest.mark.parametrize("days", [1, 90], ids=["measured", "estimated"])
 @on_a_pc
-async def test_support_is_told_once_that_the_shift_was_withdrawn(pc, tmp_path):
+async def test_support_is_told_once_that_the_shift_was_withdrawn(pc, tmp_path, days):
     machine = pc.install()
-    stamped = machine.punch("7", pc.ago(days=9)).time
+    stamped = machine.punch("7", pc.ago(days=days)).time
     await first_read_in_a_leap_after_a_restart(pc, machine)
     await pc.ask(Sync())
     pc.disk.dump(pc.folder.root, tmp_path / "data")
     punchlog = Punchlog(tmp_path / "data")
     told = punchlog("trace", "7", "--date", stamped.date()).stdout
     assert told.count("Withdrew the suggested shift") == 1
-    assert f"probably made at {stamped.date()}" in told
+    assert "from before the machine was added" in told and "probably made" not in told
+    assert "from before it was added" in punchlog("replay", punchlog.root).stdout
     punchlog("replay", punchlog.root, "--check")
     assert "1 punch from before it was added" in punchlog("held").stdout

@@ -76,6 +76,14 @@ export function report() {
 
 const person = (row) => (row.name ? `${row.name} (${row.staff})` : row.staff);
 
+function whyHeld(row) {
+  if (row.reason !== "clock")
+    return "Their place on the machine has since gone to someone else. Check that these are the right people.";
+  if (!row.suggested_shift_seconds)
+    return "These are from before the machine was added, and were held while this PC's clock was wrong. Release them only if payroll needs them.";
+  return `The machine's clock was wrong. ${row.shift_is_measured ? "Check" : "This is only an estimate, so check"} the times.`;
+}
+
 function heldGroup({ selection, count: number, rows }, done) {
   const [first] = rows;
   const isClock = first.reason === "clock";
@@ -102,9 +110,7 @@ function heldGroup({ selection, count: number, rows }, done) {
     done,
   },
   h("h3", `Held: ${count(number)} from ${first.machine_name}`),
-  h("p.quiet", isClock
-    ? `The machine's clock was wrong. ${first.shift_is_measured ? "Check" : "This is only an estimate, so check"} the times.`
-    : "Their place on the machine has since gone to someone else. Check that these are the right people."),
+  h("p.quiet", whyHeld(first)),
   sample,
   isClock && field("True time of the first one", "time",
     { type: "datetime-local", required, value: suggested, oninput: (event) => showSample(event.target.value) }));
