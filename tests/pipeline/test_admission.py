@@ -13,7 +13,13 @@ from punchlog.pipeline.reading import lots
 from punchlog.stages.decisions.waiting import Selection
 from punchlog.stages.views.waiting import waiting_rows
 from tests.support.cli import Punchlog
-from tests.support.virtual import on_a_pc, problems, received, states
+from tests.support.virtual import (
+    first_read_in_a_leap_after_a_restart,
+    on_a_pc,
+    problems,
+    received,
+    states,
+)
 
 DAY = 86400
 
@@ -387,18 +393,6 @@ async def test_a_late_first_read_after_the_pcs_clock_has_leapt_sends_no_history(
         pc.clock.error = timedelta()
         await anyio.sleep(600)
         assert received(pc) == ["new"]
-
-
-async def first_read_in_a_leap_after_a_restart(pc, machine, leap_days=400):
-    pc.host(machine).is_up = False
-    await pc.ask(Sync())
-    await anyio.sleep(1200)
-    machine.punch("new")
-    pc.clock.error, pc.host(machine).is_up = timedelta(days=leap_days), True
-    await pc.ask(Sync())
-    await anyio.sleep(600)
-    pc.clock.error = timedelta()
-    await pc.ask(Sync())
 
 
 @pytest.mark.parametrize("hours_slow", [0, 2, -2])

@@ -1,10 +1,12 @@
 """Runs an async test on the virtual clock, disk and network."""
 
 import inspect
+from datetime import timedelta
 from functools import wraps
 
 import anyio
 
+from punchlog.pipeline.actions.requests import Sync
 from punchlog.pipeline.service import service
 from tests.simulation.pc import Pc
 from tests.simulation.virtual import run_virtually
@@ -29,6 +31,18 @@ def on_a_pc(test):
 async def states(pc, machine):
     """Staff number -> state, for tests in which each person punches once."""
     return {punch.staff: state for punch, state in await pc.rows(machine.serial)}
+
+
+async def first_read_in_a_leap_after_a_restart(pc, machine, leap_days=400):
+    pc.host(machine).is_up = False
+    await pc.ask(Sync())
+    await anyio.sleep(1200)
+    machine.punch("new")
+    pc.clock.error, pc.host(machine).is_up = timedelta(days=leap_days), True
+    await pc.ask(Sync())
+    await anyio.sleep(600)
+    pc.clock.error = timedelta()
+    await pc.ask(Sync())
 
 
 def received(pc):

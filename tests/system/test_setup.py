@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,9 +14,12 @@ from playwright.sync_api import expect
 from punchlog.adapters.simulators import adms, receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
 from punchlog.pipeline.demo.ports import free_port
+from tests.simulation.pc import Pc
+from tests.simulation.virtual import run_virtually
 from tests.support.cli import SECRET, Punchlog, until, webhook
 from tests.support.hub import RealHub
 from tests.support.namespaces import office as office
+from tests.support.virtual import first_read_in_a_leap_after_a_restart
 from tests.support.window import a_window
 
 expect.set_options(timeout=45_000)
@@ -293,6 +297,29 @@ def test_all_that_can_be_done_afterwards(page, punchlog, door, tmp_path):
             press(page, "OK")
             shoot(page, "14-narrow-dark")
             assert SECRET not in page.content()
+
+
+@pytest.fixture
+def after_a_leap_of_the_pcs_clock(punchlog):
+    async def live():
+        pc = Pc(zone="Asia/Kolkata")
+        machine = pc.install()
+        machine.punch("7", pc.ago(days=9))
+        await first_read_in_a_leap_after_a_restart(pc, machine)
+        pc.disk.dump(pc.folder.root, punchlog.root)
+        punchlog.configure({"name": "Door", "brand": "file", "serial": machine.serial})
+
+    # Playwright has an event loop of its own in this thread.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run_virtually, live).result()
+
+
+@pytest.mark.usefixtures("after_a_leap_of_the_pcs_clock")
+def test_the_machine_is_not_blamed_for_what_the_pcs_clock_had_held(page, punchlog):
+    with a_window(punchlog) as window:
+        page.goto(window.address)
+        press(page, "Review")
+        sees(page, "held while this PC's clock was wrong")
 
 
 def test_a_changed_key_is_mended_and_punches_follow_a_new_destination(page, punchlog, door):
