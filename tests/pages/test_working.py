@@ -351,6 +351,18 @@ async def test_a_stored_password_goes_to_no_newly_typed_address(hub):
         assert hub.hub.fleet.machines["A1"].host == "10.9.9.9"
 
 
+async def hold_a_punch(pc, machine, path, hold, at):
+    """Of staff number 5. Returns once the hub has heard of it."""
+
+    def record(state, now):
+        recording = Recording(state.ledger, path)
+        recording.add([(hold, [Punch("5", at.isoformat()[:19], 0, 1)])])
+        return recording.events
+
+    await pc.app.journals[machine.serial].decide(record)
+    await anyio.sleep(120)
+
+
 @on_a_hub
 async def test_releasing_punches_of_no_episode_leaves_those_of_a_wrong_clock(hub):
     pc = Pc(zone="Asia/Kolkata")
@@ -358,15 +370,7 @@ async def test_releasing_punches_of_no_episode_leaves_those_of_a_wrong_clock(hub
     async with hub.running(), pc.running():
         await hub.join(pc)
         await anyio.sleep(120)
-        journal, today = pc.app.journals[machine.serial], pc.wall().isoformat()[:19]
-
-        def hold(state, now):
-            recording = Recording(state.ledger, "raw")
-            recording.add([(Hold("slot"), [Punch("5", today, 0, 1)])])
-            return recording.events
-
-        await journal.decide(hold)
-        await anyio.sleep(120)
+        await hold_a_punch(pc, machine, "raw", Hold("slot"), pc.wall())
         browser, slow = await signed_in(hub), await signed_in(hub, "deputy")
         await slow.open("/waiting")
         machine.clock_error = -timedelta(days=9000)
@@ -387,14 +391,7 @@ async def test_a_machines_clock_is_not_blamed_for_punches_whose_shift_was_withdr
     async with hub.running(), pc.running():
         await hub.join(pc)
         await anyio.sleep(120)
-
-        def hold(state, now):
-            recording = Recording(state.ledger, "read")
-            recording.add([(Hold("clock"), [Punch("5", pc.ago(days=9).isoformat()[:19], 0, 1)])])
-            return recording.events
-
-        await pc.app.journals[machine.serial].decide(hold)
-        await anyio.sleep(120)
+        await hold_a_punch(pc, machine, "read", Hold("clock"), pc.ago(days=9))
         page = await (await signed_in(hub)).open("/waiting")
         assert "from before the machine was added" in page.text
 
