@@ -13,9 +13,18 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import trustme
+
 # It is never looked up: only the proxy is told of it, and that knows where it is.
 REMOTE = "payroll.invalid"
 BLOCK_PAGE = b"<!DOCTYPE html><html><h1>Web page blocked: category Business</h1></html>"
+
+
+def authority_for_wine(**names):
+    """Wine takes an ECDSA signature for a forgery if either of its numbers starts with a zero byte,
+    as happens in one chain of 64. It reads every RSA one.
+    """
+    return trustme.CA(key_type=trustme.KeyType.RSA, **names)
 
 
 class _Server(ThreadingTCPServer):

@@ -10,6 +10,7 @@ from punchlog.adapters.updates.install import Install
 from punchlog.events import VERSION
 from punchlog.pipeline.installer.building.assembly import set_search_path
 from tests.support.cli import Punchlog, until
+from tests.support.network import authority_for_wine
 from tests.support.wine import DATA, PROGRAM, build_installer, windows_pc  # noqa: F401
 from tests.updates import publisher
 from tests.updates.installed import HANG, LATER, NEXT
@@ -64,7 +65,7 @@ def test_an_update_is_kept_and_one_that_hangs_is_rolled_back(windows_pc, tmp_pat
     def log():
         return "".join(path.read_text("utf-8") for path in seen.root.glob("logs/_pc/*.jsonl"))
 
-    with publisher.serve(tmp_path) as site:
+    with publisher.serve(tmp_path, authority_for_wine) as site:
         keyed = {"key": site.public_key, "url": f"{site.url}/manifest", "settle_seconds": 1}
         pc.install(build_installer(tmp_path, check_seconds=1e6, **keyed))
         authority = ssl.PEM_cert_to_DER_cert(site.authority.read_text())

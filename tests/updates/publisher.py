@@ -35,9 +35,9 @@ class Site:
 
 
 @contextmanager
-def serve(folder):
+def serve(folder, make_authority=trustme.CA):
     """Its certificate is also good for 127.0.0.1, so only the domain rule refuses that name."""
-    private, public, authority = folder / "key", folder / "key.pub", trustme.CA()
+    private, public, authority = folder / "key", folder / "key.pub", make_authority()
     building.make_key(private, public, "")
     site = Site(building.load_key(private, str), public, folder / "authority.pem")
     authority.cert_pem.write_to_path(site.authority)

@@ -11,13 +11,14 @@ from punchlog.adapters.network.proxy import parse_proxy, save_proxy
 from punchlog.adapters.network.system import SystemNetwork
 from punchlog.events.failures import Failure, Kind
 from punchlog.pipeline.timekeeper import Timekeeper
-from tests.support.network import REMOTE, Site, TunnelProxy
+from tests.support.network import REMOTE, Site, TunnelProxy, authority_for_wine
 
 
 @pytest.mark.anyio
 async def test_inspection_behind_a_sealed_proxy_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("punchlog.adapters.network.exchange.SECOND_LOOK_SECONDS", 60)
-    box, folder = trustme.CA(organization_name="Acme Firewall"), DataFolder(tmp_path / "data")
+    box = authority_for_wine(organization_name="Acme Firewall")
+    folder = DataFolder(tmp_path / "data")
     leaf = box.issue_cert(REMOTE)
     # Wine refuses an untrusted root that it is shown, but overlooks a chain that ends nowhere.
     leaf.private_key_and_cert_chain_pem = trustme.Blob(
