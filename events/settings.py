@@ -86,6 +86,10 @@ class CsvFile(Chosen, frozen=True, tag="csv"):
 class Platform(AnyDestination, frozen=True, tag="platform"):
     """Takes the destination's place while the PC is paired. It is never in punchlog.toml."""
 
+    # A batch waits for an fsync on each side, and both disks may be old. It is no larger because
+    # the halves of a refused one must suit any destination that comes after.
+    hurried_batch_punches: ClassVar[int] = 2 * BATCH_PUNCHES
+
     url: str
     connector: str
 

@@ -116,4 +116,4 @@ def run():
         yield Figure(f"  CPU a punch, against that at {MIDDLE:,}", large / middle, "", at_most=1.2)
         rate = MIDDLE / costs[name, "slow"].seconds
         yield Figure(f"  {MIDDLE:,} on the old disk", rate, "a sec", at_least=5000)
-    yield Figure("  with the hub on an old disk too", MIDDLE / both.seconds, "a sec")
+    yield Figure("  with the hub on an old disk too", MIDDLE / both.seconds, "a sec", at_least=5000)

@@ -1,14 +1,17 @@
 """A real connector against a real hub, in the virtual world."""
 
 import copy
+import json
 from datetime import timedelta
 from itertools import pairwise
 
 import anyio
+import httpx
 import pytest
 
-from punchlog.events.protocol import Command
-from punchlog.pipeline.actions.requests import Sync
+from punchlog.events.clock import utc_text
+from punchlog.events.protocol import TIME_HEADER, Command
+from punchlog.pipeline.actions.requests import Backfill, Sync
 from punchlog.pipeline.hub import requests, trails
 from punchlog.pipeline.pairing import commands
 from punchlog.pipeline.pairing.requests import Pair
@@ -129,6 +132,36 @@ async def test_every_loop_backs_off_together_in_an_outage(hub):
         await anyio.sleep(3600)
         # Each on its own timer, the four loops would have made over 400.
         assert 12 < len(tries) < 45
+
+
+@pytest.mark.parametrize(
+    ("taken_max", "expected"),
+    [(1000, [400, 400, 100]), (200, [400, 0, 200, 200, 400, 0, 200, 200, 100])],
+)
+@on_a_hub
+async def test_a_backfill_goes_in_large_batches_which_are_halved_if_refused(
+    hub, taken_max, expected
+):
+    pc, sizes, handle = new_pc(), [], hub.handle
+    machine = pc.install()
+    for staff in range(900):
+        machine.punch(str(staff), pc.ago(days=30))
+
+    async def limited(request, sender):
+        if request.url.path == "/v1/punches":
+            sizes.append(len(json.loads(request.content)["punches"]))
+            if sizes[-1] > taken_max:
+                headers = {TIME_HEADER: utc_text(hub.clock.utc())}
+                return httpx.Response(413, headers=headers, json={"code": "too_large"})
+        return await handle(request, sender)
+
+    hub.handle = limited
+    async with hub.running(), pc.running():
+        await hub.join(pc)
+        await anyio.sleep(120)
+        assert not (await pc.ask(Backfill(machine.serial, "2000-01-01", ""))).problems
+        assert sizes == expected
+        assert await hub.staff() == sorted(map(str, range(900)))
 
 
 @on_a_hub
