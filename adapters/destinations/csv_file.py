@@ -42,7 +42,7 @@ class CsvDestination:
         self._path = around.folder.root / expanduser(settings.path)  # noqa: PTH111
         self._files = disk_for(self._path, around.folder, around.disk)
         self._seal_path = around.folder.cache / "csv.seal"
-        self._aside_path = around.folder.root / "csv-set-aside.txt"
+        self._aside_path = around.folder.set_aside_rows
         self._seal: Seal | None = None
         self._is_seal_saved = True
         self._has_just_appended = False
@@ -128,12 +128,14 @@ class CsvDestination:
 
     def _set_aside(self, rows: list[bytes]) -> None:
         """Payroll must not read what may be a crash's wreckage, but a person may have typed it."""
-        if rows:
-            found = self._disk.stat(self._aside_path)
-            self._disk.write(
-                self._aside_path, found.size if found else 0, b"".join(rows), sync=True
-            )
-            self._disk.sync_folder(self._aside_path.parent)
+        if not rows:
+            return
+        disk, path, data = self._disk, self._aside_path, b"".join(rows)
+        kept = disk.read(path) if disk.stat(path) else b""
+        # A try that then failed has left these same rows, perhaps unsaved: they are written over.
+        is_retry = (b"\n" + kept).endswith(b"\n" + data)
+        disk.write(path, len(kept) - len(data) if is_retry else len(kept), data, sync=True)
+        disk.sync_folder(path.parent)
 
     def _is_whole(self, delivered: Numbers) -> bool:
         if self._seal is None:

@@ -41,6 +41,10 @@ class DataFolder:
         """Locks and requests, which mean nothing once the processes are gone."""
         return self.root / "run"
 
+    @property
+    def set_aside_rows(self) -> Path:
+        return self.root / "csv-set-aside.txt"
+
     def sealed(self, name: str) -> Path:
         return self.root / "sealed" / name
 

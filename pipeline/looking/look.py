@@ -75,6 +75,8 @@ class Look:
         office = Office(now=now, pc=State(), machines={})
         office.is_running = service is not None
         office.unsaved = service.unsaved if service else {}
+        if self._disk.stat(self._folder.set_aside_rows):
+            office.set_aside_rows = str(self._folder.set_aside_rows)
         try:
             settings = load_settings(self._folder, self._disk, bool(service and service.machines))
             # A hub's company has no settings file, and its logs say what it has.

@@ -18,6 +18,8 @@ class Office(Struct, kw_only=True):
     # What the logs cannot say themselves. The PC's own log has the serial "".
     unsaved: dict[str, Unsaved] = {}
     unlogged_gaps: dict[str, list[tuple[int, int]]] = {}
+    # The file of rows that were taken out of the CSV file, while there is one.
+    set_aside_rows: str = ""
     # The settings file as it is now, which the logs may not have caught up with.
     listed: tuple[Machine, ...] | None = None
     destination: str = ""

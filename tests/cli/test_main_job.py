@@ -27,6 +27,18 @@ def in_file(path):
         return list(csv.DictReader(file))
 
 
+def test_status_tells_of_rows_that_were_set_aside_until_their_file_is_deleted(punchlog):
+    punchlog.configure()
+    aside = punchlog.root / "csv-set-aside.txt"
+    aside.write_text(",,2,forgot to punch,,,\n")
+    (note,) = punchlog.json("status", status=0)["notes"]
+    assert note["kind"] == "rows_set_aside"
+    assert str(aside) in note["message"]
+    assert "moved out of the CSV file" in punchlog("status").stdout
+    aside.unlink()
+    assert punchlog.json("status", status=0)["notes"] == []
+
+
 def test_from_nothing_to_a_punch_in_the_csv_file(punchlog, door, days_ago):
     door.password = "4321"
     door.punch("7", days_ago(3))

@@ -225,6 +225,24 @@ async def test_they_stay_in_the_file_until_they_can_be_set_aside(pc):
 
 
 @on_a_pc
+async def test_they_are_set_aside_once_however_often_the_file_cannot_be_replaced(pc):
+    machine, path = await delivering(pc, "1")
+    await crash_after_typing(pc, machine, path, row := b",,2,forgot to punch,,,\r\n")
+
+    def busy(step, target):
+        if (step, target) == ("rename", path):
+            raise PermissionError(errno.EACCES, "Permission denied")
+
+    pc.disk.fault = busy
+    for _ in range(3):
+        assert "close it" in (await pc.ask(Sync())).problems[0]
+    pc.disk.fault = lambda step, target: None
+    await pc.ask(Sync())
+    assert pc.disk.read(pc.folder.root / "csv-set-aside.txt") == row
+    assert staff_in(pc, path) == ["1", "9"]
+
+
+@on_a_pc
 async def test_a_copy_that_fills_the_disk_gives_the_room_back_to_the_logs(pc):
     _, path = await delivering(pc, "1", "2")
     draft = path.with_name("punches.csv.new")
