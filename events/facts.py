@@ -282,6 +282,7 @@ class BatchRefused(Event, frozen=True):
 
 
 class BatchSplit(Event, frozen=True):
+    # A lone punch that is to be tried again is the only half.
     halves: list[Spans]
 
 

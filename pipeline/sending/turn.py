@@ -39,6 +39,7 @@ class Turn:
         self._most = route.settings.hurried_batch_punches if is_hurried else BATCH_PUNCHES
         self._batches_left = BATCHES_PER_HURRIED_TURN if is_hurried else BATCHES_PER_TURN
         self._share = self._batches_left * self._most
+        self._has_had_an_answer = False
 
     async def take(self, *, insists: bool) -> bool:
         """Returns whether the queue moved. Raises `Failure`."""
@@ -93,6 +94,7 @@ class Turn:
         """Returns whether the turn goes on."""
         journal = self._journal
         refusal = await self._upload(send.batch_of(journal.state, journal.serial, flight))
+        self._has_had_an_answer = True
         self._outbox.answer = send.settle(journal.state, flight, refusal, self._to)
         await self._end(flight, may_follow=not (refusal or flight.suspect))
         return True
@@ -132,7 +134,7 @@ class Turn:
         refused, name = journal.state.uploads.refused, journal.state.profile.name
         assert refused
         empty = Batch(app.new_id(), app.time.utc(), journal.serial, name, False, [])
-        refusal = await self._upload(empty)
+        refusal, is_late = await self._upload(empty), not self._has_had_an_answer
         await journal.decide(
-            lambda state, now: send.settle_probe(state, refused, refusal, self._to)
+            lambda state, now: send.settle_probe(state, refused, refusal, self._to, is_late=is_late)
         )

@@ -88,10 +88,19 @@ def settle(
 
 
 def settle_probe(
-    state: State, refused: facts.BatchRefused, refusal: Refusal | None, to: str
+    state: State,
+    refused: facts.BatchRefused,
+    refusal: Refusal | None,
+    to: str,
+    *,
+    is_late: bool = False,
 ) -> list[Event]:
+    """A probe that `is_late` did not follow the refusal at once."""
     if refusal:
         return [facts.SendingPaused("machine_refused", refusal.status, PAUSE_SECONDS, to)]
+    # A receiver that refused everything may have been mended since, so this is no proof.
+    if is_late and size(refused.spans) == 1:
+        return [facts.BatchSplit([refused.spans])]
     return _narrow(state, refused, to)
 
 

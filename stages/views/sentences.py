@@ -173,6 +173,8 @@ SENTENCES: dict[type[Event], Callable[[Any], str]] = {
     ),
     facts.BatchSplit: lambda e: (
         f"Split the refused batch, to find the cause, into {' and '.join(map(_numbered, e.halves))}"
+        if len(e.halves) > 1
+        else f"Chose to send {_numbered(e.halves[0])} again, as the receiver may have been mended"
     ),
     facts.SendingPaused: _paused,
     facts.PunchParked: lambda e: (

@@ -79,6 +79,21 @@ async def test_a_second_caller_returns_at_once(pc):
     assert (len(received(pc)), pc.payroll.uploading_most) == (400, 1)
 
 
+@pytest.mark.parametrize(("still_refused", "state"), [(set(), "delivered"), ({"0"}, "parked")])
+@on_a_pc
+async def test_a_lone_punch_is_tried_again_if_the_receiver_may_have_been_mended_since(
+    pc, still_refused, state
+):
+    machine = await with_queue(pc, 1)
+    pc.payroll.receiver.answer = lambda call: Answer(404, is_lost=not call.punches)
+    await pc.ask(Sync())
+    await anyio.sleep(DAY)
+    refusing(pc, lambda call: staff_in(call) & still_refused)
+    await pc.ask(Sync())
+    assert [len(call.punches) for call in pc.payroll.receiver.calls] == [1, 0, 0, 1]
+    assert await states(pc, machine) == {"0": state}
+
+
 @on_a_pc
 async def test_a_batch_whose_answer_was_lost_is_sent_again_unchanged(pc):
     machine = await with_queue(pc, 3)
