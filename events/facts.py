@@ -436,7 +436,7 @@ class ArrivalWindow(Struct, frozen=True, omit_defaults=True):
 class Hold(Struct, frozen=True, omit_defaults=True):
     """Why some punches are held and not sent, and what is known of their true times."""
 
-    reason: Literal["clock", "history", "slot"]
+    reason: Literal["clock", "history", "slot", "moved"]
     # Groups the punches that one correction fits, or those of reused user slots. It is the number
     # of the group's first punch.
     episode: int = 0
@@ -464,6 +464,8 @@ class Hold(Struct, frozen=True, omit_defaults=True):
             return "it is history, which waits until a person asks for it"
         if self.reason == "slot":
             return "the user slot had no user at the time"
+        if self.reason == "moved":
+            return "it may have been made after the machine went to another company"
         if not self.shift and self.margin:
             return "its stamp can stand for more than one time"
         if not self.shift:

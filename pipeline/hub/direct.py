@@ -1,6 +1,7 @@
 """Receives punches from machines that push straight to the hub, with no PC in between."""
 
 from datetime import datetime
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,8 +11,11 @@ from punchlog.events.settings import Machine
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.reading.inbox import LogInbox
 from punchlog.pipeline.runtime.logs import MachineSet
+from punchlog.stages.hub import backlog
 from punchlog.stages.hub.machines import as_machine, protocol_brand
 from punchlog.stages.hub.stays import returned_at
+from punchlog.stages.ingest.admit import days_needed
+from punchlog.stages.ingest.pushes import Push, unseen_in
 
 
 class DirectInbox(InternetFacing):
@@ -98,5 +102,44 @@ class DirectInbox(InternetFacing):
     def _inbox(self, company_id: str) -> LogInbox:
         """Returns the inbox for a company's pushed punches, which is made on first use."""
         if company_id not in self._inboxes:
-            self._inboxes[company_id] = LogInbox(self._hub.companies[company_id].machines)
+            divert = partial(self._divert_backlog, company_id)
+            machines = self._hub.companies[company_id].machines
+            self._inboxes[company_id] = LogInbox(machines, divert=divert)
         return self._inboxes[company_id]
+
+    async def _divert_backlog(self, company_id: str, machine: Machine, push: Push) -> Push:
+        """Saves the punches that were made before a move where they belong, and returns the rest.
+
+        Raises `StorageError`, after which the machine sends the whole push again.
+        """
+        hub, serial = self._hub, machine.serial
+        moves = [
+            move
+            for move in backlog.moves_in(hub.fleet.stays[serial])
+            if backlog.may_precede(move, push)
+            and serial in hub.companies[move.old.company].journals
+        ]
+        if not moves:
+            return push
+        is_shared, names = hub.fleet.machines[serial].is_shared, days_needed(push.punches, [])
+        keys = {company_id, *(move.old.company for move in moves)}
+        logs = {key: hub.companies[key].log_of(serial) for key in keys}
+        for log in logs.values():
+            await log.open()
+
+        unseen = rest = unseen_in(push, await logs[company_id].days_at_hand(names))
+        for key in sorted(keys - {company_id}):
+            days = await logs[key].days_at_hand(names)
+            rest = backlog.unknown_to(days, replace(push, punches=rest), is_shared=is_shared)
+        taken = set(unseen).difference(rest)
+        # Punches that another company has show that the machine is sending its log again.
+        idle_at = None if taken else backlog.last_idle(push, logs[company_id].state, hub.now())
+        for move in moves:
+            log = logs[move.old.company]
+            claimed = backlog.claims(rest, move, log.state, idle_at, hub.now(), is_shared=is_shared)
+            if claimed:
+                await log.admit(names, partial(backlog.admit_backlog, push, claimed, move.old.zone))
+                hub.companies[move.old.company].sender.wake()
+                taken.update(claimed)
+                rest = [punch for punch in rest if punch not in claimed]
+        return replace(push, punches=[punch for punch in push.punches if punch not in taken])

@@ -52,11 +52,11 @@ class PunchFile(Struct, frozen=True):
                 for _, punch, state in rows[start : start + ROWS_AT_ONCE]
                 if state not in ("held", "dismissed")
                 and self.staff in ("", punch.staff)
-                and (not self.branch or branch_at(punch.time) == self.branch)
+                and (not self.branch or branch_at(punch.time, punch.offset) == self.branch)
             ]
             public = public_punches(source.serial, zone, punches)
             yield csv_text(
-                (*cells(source.serial, each), *tails[branch_at(punch.time)])
+                (*cells(source.serial, each), *tails[branch_at(punch.time, punch.offset)])
                 for punch, each in zip(punches, public, strict=True)
             ).encode()
 

@@ -113,7 +113,7 @@ def searched_logs(hub: Hub, query: PunchQuery) -> list[SearchedLog]:
             replica=log,
             machine_name=_machine_name(hub, query, log),
             run=log.in_turn,
-            branch_at=lambda time: wanted.get(history.branch_at(time)),
+            branch_at=lambda time, offset: wanted.get(history.branch_at(time, offset)),
             is_whole=wanted.keys() >= set(history.branches),
         )
 

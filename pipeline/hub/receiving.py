@@ -4,13 +4,13 @@ A punch's id is a hash that includes the serial, so another spelling would give 
 """
 
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from punchlog.adapters.config.settings_file import parse_machine
+from punchlog.events.clock import wall_text
 from punchlog.events.failures import StorageError, UsageError
 from punchlog.events.fleet import Connector, MachineRow, MachineSaved
 from punchlog.events.hub import UploadReceived
@@ -22,7 +22,6 @@ from punchlog.pipeline.hub.names import own_machine, versions_held
 from punchlog.stages.hub import heartbeats
 from punchlog.stages.hub.machines import list_version, note_replaced, save_machine_row
 from punchlog.stages.hub.overview import SILENT_AFTER
-from punchlog.stages.hub.stays import Stay
 
 
 async def store_upload(
@@ -41,14 +40,15 @@ async def store_upload(
         return await company.receive(row, received, punches)
 
 
-def stays_elsewhere(hub: Hub, row: MachineRow) -> list[tuple[Stay, datetime]]:
-    """Returns the machine's past stays in other companies that really used it, and their ends.
+def stays_elsewhere(hub: Hub, row: MachineRow) -> list[tuple[str, str]]:
+    """Returns the first and last stamp of each past stay in another company that really used it.
 
-    A company that has none of its punches may have been given the machine by mistake.
+    A company that has none of its punches may have been given the machine by mistake. The first
+    stay also has all that is from before it, as a retired machine's has all until the next.
     """
     return [
-        (stay, stay.retired_at or following.since)
-        for stay, following in pairwise(hub.fleet.stays.get(row.serial, ()))
+        (wall_text(stay.since, stay.zone) if index else "", wall_text(following.since, stay.zone))
+        for index, (stay, following) in enumerate(pairwise(hub.fleet.stays.get(row.serial, ())))
         if stay.company != row.company
         and (company := hub.companies.get(stay.company))
         and company.has_punches_of(row.serial)
@@ -85,7 +85,12 @@ async def handle_heartbeat(
         if is_latest := signed_at >= min(pc.beat_signed_at, hub.now().timestamp()):
             heads, flags = heartbeats.follow_heads(known_heads, sent.logs)
             machines = [_with_true_older(hub, row, health) for health in sent.machines]
-            beat = replace(sent, machines=machines, activity=[], logs=heads)
+            # These may be another company's punches, so only their number is shown to this one.
+            waiting = [
+                replace(group, punches=[]) if group.reason == "machine_moved" else group
+                for group in sent.waiting
+            ]
+            beat = replace(sent, machines=machines, waiting=waiting, activity=[], logs=heads)
         else:
             beat, heads, flags = pc.beat or sent, known_heads, []
         await pc.log.change(

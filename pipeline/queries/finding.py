@@ -32,8 +32,8 @@ class SearchedLog:
     machine_name: str
     # Runs a function that reads the log, off the event loop and not during a write.
     run: Callable[[Callable[[], Any]], Awaitable[Any]]
-    # Gives the branch in which a punch with this time was made, or None to leave the punch out.
-    branch_at: Callable[[str], str | None] = lambda time: ""
+    # Gives the branch in which a punch with this time and offset was made, or None to leave it out.
+    branch_at: Callable[[str, str], str | None] = lambda time, offset: ""
     # Whether `branch_at` leaves no punch out.
     is_whole: bool = True
     # By staff number without leading zeros. `PunchSearch` fills these in.
@@ -41,9 +41,9 @@ class SearchedLog:
     # The staff numbers that are wanted, likewise. None means everybody.
     people: set[str] | None = None
 
-    def is_wanted(self, staff: str, time: str) -> bool:
+    def is_wanted(self, staff: str, time: str, offset: str) -> bool:
         is_person = self.people is None or without_zeros(staff) in self.people
-        return is_person and (self.is_whole or self.branch_at(time) is not None)
+        return is_person and (self.is_whole or self.branch_at(time, offset) is not None)
 
 
 Found = tuple[SearchedLog, Row]
@@ -148,19 +148,20 @@ def _month_rows(log: SearchedLog, month: str, days: Selection) -> list[Row]:
     ]
     if log.people is None and log.is_whole:
         return rows
-    wanted = (row for row in rows if log.is_wanted(row[1].staff, row[1].time))
+    wanted = (row for row in rows if log.is_wanted(row[1].staff, row[1].time, row[1].offset))
     return sorted(wanted, key=lambda row: (row[1].time, row[0]))
 
 
 def _left_out(log: SearchedLog, days: Selection) -> list[Row]:
     ledger = log.replica.state.ledger
     return [
-        (number, ledger.as_dated(number, punch), state)
+        (number, dated, state)
         for state in LEFT_OUT
         for run in getattr(ledger, state)
         for number, punch in numbered([run])
         if is_of_days(days, punch.time, run.hold.shift if run.hold else 0)
-        and log.is_wanted(punch.staff, punch.time)
+        for dated in [ledger.as_dated(number, punch)]
+        if log.is_wanted(dated.staff, dated.time, dated.offset)
     ]
 
 

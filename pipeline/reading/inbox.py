@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -78,9 +79,15 @@ class _PushQueue:
 class LogInbox:
     """The `Inbox` that records what the relays have decoded in each machine's log."""
 
-    def __init__(self, machines: MachineSet, undelivered_max: int = UNDELIVERED_MAX) -> None:
+    def __init__(
+        self,
+        machines: MachineSet,
+        undelivered_max: int = UNDELIVERED_MAX,
+        divert: Callable[[Machine, Push], Awaitable[Push]] | None = None,
+    ) -> None:
+        """`divert` saves the punches of a push that belong in other logs, and returns the rest."""
         self._machines, self._logs = machines, machines.logs
-        self._undelivered_max = undelivered_max
+        self._undelivered_max, self._divert = undelivered_max, divert
         self._clock = machines.world.clock
         self._started, self._asleep = self._clock.monotonic(), self._clock.asleep()
         self._pushes: defaultdict[str, _PushQueue] = defaultdict(_PushQueue)
@@ -156,6 +163,8 @@ class LogInbox:
 
         subject = f"receiving from {machine.serial}"
         journal = await self._journal_of(machine)
+        if self._divert:
+            push = await self._divert(machine, push)
         if push.punches:
             await self._logs.hear_clock(journal, push.punches[-1].time)
         try:

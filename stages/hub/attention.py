@@ -17,6 +17,7 @@ from punchlog.stages.features.pairing import waiting_groups
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.losses import loss_text
 from punchlog.stages.hub.overview import HubOverview, PcView
+from punchlog.stages.hub.places import former_rows
 from punchlog.stages.hub.state import HubState
 from punchlog.stages.ingest import gaps
 from punchlog.stages.office import Office
@@ -95,6 +96,9 @@ def attention(view: HubOverview) -> list[AttentionItem]:
     for row in view.fleet.machines.values():
         if row.company in view.logs:
             found += attention_for_machine(view, row)
+    # A company can do nothing about a machine that has left it, but for the punches that wait.
+    for row in former_rows(view.fleet):
+        found += (e for e in attention_for_machine(view, row) if e.kind in ("parked", "held"))
     found += _machines_without_pc(view)
     for company, logs in view.logs.items():
         found += _loss_items(view, company, logs)

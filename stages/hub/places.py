@@ -1,6 +1,9 @@
 """Finds the machines that a company or a branch has now, or once had."""
 
+from msgspec.structs import replace
+
 from punchlog.events.failures import UsageError
+from punchlog.events.fleet import MachineRow
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.stays import Stay
 
@@ -15,6 +18,16 @@ def last_stay(fleet: Fleet, serial: str, company: str, branch: str = "") -> Stay
 
 def serials_ever_in(fleet: Fleet, company: str, branch: str = "") -> list[str]:
     return [serial for serial in fleet.stays if last_stay(fleet, serial, company, branch)]
+
+
+def former_rows(fleet: Fleet) -> list[MachineRow]:
+    """Returns a retired row for each company that a machine has left, where punches may wait."""
+    return [
+        replace(row, company=s.company, branch=s.branch, name=s.name, zone=s.zone, is_active=False)
+        for serial, row in fleet.machines.items()
+        for s in {stay.company: stay for stay in fleet.stays[serial]}.values()
+        if s.company != row.company
+    ]
 
 
 def machines_called(fleet: Fleet, typed: str, company: str, branch: str = "") -> list[str]:

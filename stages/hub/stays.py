@@ -50,16 +50,28 @@ class BranchHistory(Struct, frozen=True):
 
     # The branches' ids, in order. The first also has all that is from before it was added.
     branches: list[str]
-    # When the machine left each branch but the last, on the clock that it had there.
-    moves: list[str]
+    # The zone that the machine had in each. The last is that of the company's log of it.
+    zones: list[str]
+    # When the machine left each branch but the last.
+    moves: list[datetime]
 
-    def branch_at(self, time: str) -> str:
-        return self.branches[bisect_right(self.moves, time)]
+    def branch_at(self, time: str, offset: str) -> str:
+        """Returns the branch of a punch, which has no offset if it is in the log's own zone.
+
+        The time alone cannot tell, as a move to the west makes the clock show some hours twice.
+        """
+        if offset:
+            return self.branches[bisect_right(self.moves, datetime.fromisoformat(time + offset))]
+        return self.branches[bisect_right(self.moves, time, key=self._in_last_zone)]
+
+    def _in_last_zone(self, moment: datetime) -> str:
+        return wall_text(moment, self.zones[-1])
 
     def days_in(self, branch: str, days: Selection) -> Iterator[Selection]:
         """Yields each part of `days` in which the machine was in this branch."""
-        ends = ["", *(move[:10] for move in self.moves), ""]
-        for each, first, last in zip(self.branches, ends, ends[1:], strict=False):
+        stays = zip(self.branches, self.zones, pairwise([None, *self.moves, None]), strict=True)
+        for each, zone, ends in stays:
+            first, last = (wall_text(end, zone)[:10] if end else "" for end in ends)
             if each == branch and days.meets(first, last):
                 last_day = min(filter(None, (last, days.last_day)), default="")
                 yield replace(days, first_day=max(first, days.first_day), last_day=last_day)
@@ -67,9 +79,10 @@ class BranchHistory(Struct, frozen=True):
 
 def branch_history(stays: list[Stay], company: str) -> BranchHistory:
     """Returns a machine's history in one company. With no stay there, its branch is empty."""
-    own = [stay for stay in stays if stay.company == company]
-    moves = [wall_text(new.since, old.zone) for old, new in pairwise(own)]
-    return BranchHistory([stay.branch for stay in own] or [""], sorted(moves))
+    if not (own := [stay for stay in stays if stay.company == company]):
+        return BranchHistory([""], ["UTC"], [])
+    moves = [stay.since.replace(microsecond=0) for stay in own[1:]]
+    return BranchHistory([stay.branch for stay in own], [stay.zone for stay in own], moves)
 
 
 def returned_at(stays: list[Stay]) -> datetime | None:

@@ -11,6 +11,7 @@ from punchlog.stages.features.pairing import waiting_groups
 from punchlog.stages.hub.connectors import COMMAND_LASTS
 from punchlog.stages.hub.losses import has_loss
 from punchlog.stages.hub.overview import HubOverview, PcView
+from punchlog.stages.hub.places import former_rows
 
 
 class PcLine(Struct):
@@ -61,6 +62,8 @@ class WaitingLine(Struct):
     where: str
     machine_name: str
     group: WaitingPunches
+    # The company's id, if the punches wait on the hub and the machine is now another company's.
+    former_company: str = ""
 
 
 class WaitingPunch(Struct):
@@ -179,10 +182,12 @@ def waiting_lines(view: HubOverview) -> list[WaitingLine]:
             for group in pc.beat.waiting:
                 name = next((m.name for m in pc.beat.machines if m.serial == group.machine), "")
                 lines.append(WaitingLine(*place, pc.row.id, pc.row.name, name, group))
-    for row in fleet.machines.values():
+    for row in (*fleet.machines.values(), *former_rows(fleet)):
         if (state := view.state_of(row)) and (state.ledger.parked.count or state.ledger.held.count):
+            place = _place_names(view, row)
+            former = "" if row is fleet.machines[row.serial] else row.company
             for group in waiting_groups(row.serial, state, view.now):
-                lines.append(WaitingLine(*_place_names(view, row), "", "the hub", row.name, group))
+                lines.append(WaitingLine(*place, "", "the hub", row.name, group, former))
     return lines
 
 

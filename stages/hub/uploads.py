@@ -15,7 +15,6 @@ from punchlog.events.punch import Key, Punch, is_staff_number, key_of, punch_ids
 from punchlog.events.spans import Spans, spans_of, union, without
 from punchlog.stages.clocks.punch_times import TimeVerdict
 from punchlog.stages.hub.fleet import Fleet
-from punchlog.stages.hub.stays import Stay
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.ingest.recording import Recording
 from punchlog.stages.ingest.waiting import resend_events
@@ -26,8 +25,6 @@ from punchlog.stages.state import State
 THE_HUB = "the hub"
 # A PC that lost a machine has this long to fetch its list again, in case the answer was lost.
 MOVING_LASTS = timedelta(minutes=10)
-# A machine's clock may be this slow without its punches being corrected or held.
-_CLOCK_SLACK = timedelta(minutes=5)
 _TIME = re.compile(r"[1-8]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d(?::\d\d)?)", re.ASCII)
 
 
@@ -83,9 +80,9 @@ def checked_punches(
 
 
 def check_company(
-    row: MachineRow, pc: Connector, punches: list[Punch], elsewhere: list[tuple[Stay, datetime]]
+    row: MachineRow, pc: Connector, punches: list[Punch], elsewhere: list[tuple[str, str]]
 ) -> None:
-    """Refuses punches that were made during these stays of the machine in other companies.
+    """Refuses punches that are stamped within these spans, in which other companies had it.
 
     Their staff numbers would be taken for this company's people. The PC parks them, so none is
     lost, and a person can let them in by marking the machine as shared.
@@ -93,12 +90,9 @@ def check_company(
     # A PC that has lost the machine read it in its own office, and `checked_punches` limits that.
     if row.connector != pc.id or row.is_shared:
         return
-    for stay, end in elsewhere:
-        until = min(end, row.since - _CLOCK_SLACK) if row.since and row.since >= end else end
-        first, last = wall_text(stay.since, stay.zone), wall_text(until, stay.zone)
-        if any(first < punch.time <= last for punch in punches):
-            message = "Another company had the machine when that punch was made."
-            raise UploadRefusedError("machine_moved", message)
+    if any(first < punch.time <= last for first, last in elsewhere for punch in punches):
+        message = "Another company may have had the machine when that punch was made."
+        raise UploadRefusedError("machine_moved", message)
 
 
 def _without_offset(time: str) -> str:

@@ -115,6 +115,12 @@ def admit_push(state: State, days: SeenByDay, push: Push, now: Now) -> list[Even
     return [*events, facts.MachineRead(recording.count, "push", is_behind=is_behind)]
 
 
+def unseen_in(push: Push, days: SeenByDay) -> list[Punch]:
+    """Returns the punches of a push that are not recorded on these days."""
+    punches = _without_other_directions(push.punches, days) if push.is_access else push.punches
+    return deduplicate(punches, days, "push")[0]
+
+
 def _without_other_directions(punches: list[Punch], days: SeenByDay) -> list[Punch]:
     """Drops an access controller's punches that were recorded with another direction.
 

@@ -13,6 +13,7 @@ from punchlog.pipeline.runtime.requests import Resend, ResolvePunches, Result
 from punchlog.pipeline.sending import resolving
 from punchlog.stages.hub.access import Actor, NotFound, resolve_company, resolve_machine
 from punchlog.stages.hub.connectors import check_days
+from punchlog.stages.hub.places import machines_called
 from punchlog.stages.ingest.history import ask_for_older
 from punchlog.stages.ingest.waiting import Selection
 
@@ -22,6 +23,12 @@ def _selected(hub: Hub, actor: Actor, typed: str, chosen: Selection) -> tuple[Co
     check_days(chosen.first_day, chosen.last_day)
     if not chosen.serial:
         return resolve_company(hub.fleet, actor, typed), chosen
+    if typed or actor.company:
+        # A company's punches stay in its log when their machine goes to another.
+        company = resolve_company(hub.fleet, actor, typed)
+        serials = machines_called(hub.fleet, chosen.serial, company.id)
+        if len(serials) == 1:
+            return company, replace(chosen, serial=serials[0])
     row = resolve_machine(hub.fleet, actor, chosen.serial)
     if typed and resolve_company(hub.fleet, actor, typed).id != row.company:
         raise NotFound(at_field("machine", f"{row.name} is not that company's."))
@@ -62,7 +69,7 @@ async def resend_or_backfill(hub: Hub, actor: Actor, request: requests.ResendOrB
         await _audit(hub, actor, company, resolving.describe_move(resend, result.data["punches"]))
         return result
     row = hub.fleet.machines.get(chosen.serial)
-    if row is None or row.path != "direct":
+    if row is None or row.path != "direct" or row.company != company.id:
         raise UsageError(
             at_field(
                 "machine", "Name a machine that sends by itself. Any other is asked through its PC."

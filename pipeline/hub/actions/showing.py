@@ -24,6 +24,7 @@ from punchlog.stages.hub.access import (
     resolve_connector,
 )
 from punchlog.stages.hub.attention import attention, attention_for_pc
+from punchlog.stages.hub.places import former_rows
 from punchlog.stages.status.missing import as_warning
 
 AUDIT_LINES_OF_LATER_PAGES = 5000
@@ -94,7 +95,7 @@ async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
         case "waiting":
             rows = tables.waiting_lines(view)
         case "waiting_punches":
-            rows = tables.waiting_punches(view, fleet.machines.values())
+            rows = tables.waiting_punches(view, [*fleet.machines.values(), *former_rows(fleet)])
         case "accounts":
             rows = [
                 {"name": row.name, "company": names[row.company], "read_only": row.is_read_only}

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from punchlog.events.fleet import Branch, Company
+from punchlog.events.fleet import Branch, Company, MachineRow
 from punchlog.events.spans import Spans, has
 from punchlog.pipeline.hub import punches
 from punchlog.pipeline.hub.actions.showing import audit_download
@@ -18,6 +18,8 @@ from punchlog.pipeline.pages.screens.punches import download_punches, show_punch
 from punchlog.pipeline.pages.screens.report import download_report, show_report
 from punchlog.pipeline.pages.screens.search import Choices, PunchSource, Scope
 from punchlog.pipeline.queries.finding import SearchedLog
+from punchlog.stages.hub.fleet import Fleet
+from punchlog.stages.hub.places import last_stay
 from punchlog.stages.hub.tables import waiting_lines
 from punchlog.stages.hub.uploads import kept_only_on_hub
 from punchlog.stages.ingest.waiting import Selection
@@ -58,7 +60,7 @@ class CompanyPunches(PunchSource):
         names += [fleet.branches[query.branch].name] if query.branch else []
         names += [log.machine_name for log in logs] if machine else []
         on_pcs = [
-            (by_serial[row.serial], line.where, line.group)
+            (by_serial[row.serial], line.where, _zone_on(fleet, row, line.connector), line.group)
             for line in waiting_lines(visit.view_of(query.company))
             if line.connector and (row := fleet.machine(line.group.machine))
             if row.serial in by_serial
@@ -89,6 +91,12 @@ class CompanyPunches(PunchSource):
 
     async def note_download(self) -> None:
         await audit_download(self.visit.hub, self.visit.actor, self._query)
+
+
+def _zone_on(fleet: Fleet, row: MachineRow, pc_id: str) -> str:
+    """Returns the zone that the machine last had in this PC's branch."""
+    pc = fleet.connectors[pc_id]
+    return (last_stay(fleet, row.serial, pc.company, pc.branch) or row).zone
 
 
 def _label(row: Company | Branch) -> str:

@@ -13,6 +13,7 @@ from punchlog.pipeline.pages.context import Page
 from punchlog.pipeline.pages.screens.waiting import WaitingGroup, decide, show_waiting
 from punchlog.pipeline.runtime.requests import ResolvePunches
 from punchlog.stages.hub.overview import HubOverview
+from punchlog.stages.hub.places import former_rows
 from punchlog.stages.hub.tables import CommandLine, WaitingLine, command_lines, waiting_lines
 
 _COMMANDS = {"parked": "retry_parked", "held": "release_held"}
@@ -25,6 +26,9 @@ def _groups(visit: HubContext) -> list[WaitingGroup]:
 def _group(visit: HubContext, line: WaitingLine) -> WaitingGroup:
     view = visit.view
     row = view.fleet.machine(line.group.machine)
+    if line.former_company:
+        rows = (each for each in former_rows(view.fleet) if each.company == line.former_company)
+        row = next(each for each in rows if each.serial == line.group.machine)
     state = view.state_of(row) if row else None
     group = WaitingGroup(
         line.group,
@@ -35,6 +39,7 @@ def _group(visit: HubContext, line: WaitingLine) -> WaitingGroup:
         f"{line.company}, {line.branch}",
         line.connector,
         line.where,
+        former_company=line.former_company,
     )
     if asked := _last_asked(view, line):
         reported_at, answered_at = view.pcs[line.connector].seen_at, asked.answered_at
@@ -80,7 +85,9 @@ async def _carry_out(visit: HubContext, line: WaitingGroup, move: ResolvePunches
         )
     else:
         choices = move.dismiss, move.shift, move.first_time, move.force, move.awaits_sending
-        await visit.do(requests.MoveWaiting("", move.state, move.selection, *choices))
+        await visit.do(
+            requests.MoveWaiting(line.former_company, move.state, move.selection, *choices)
+        )
 
 
 PAGES = (Page("/waiting", _waiting, {"move": _move}),)

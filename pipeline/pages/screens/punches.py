@@ -7,12 +7,13 @@ punches are a second list, which is in no file.
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import anyio
 from starlette.responses import Response, StreamingResponse
 
 from punchlog.adapters.destinations.csv_layout import COLUMNS, cells, csv_text, escape_formula
+from punchlog.events.clock import with_offsets
 from punchlog.events.delivery import public_punches
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import STATUSES, without_zeros
@@ -143,7 +144,7 @@ def _chart(per_day: Counter[str], days: Selection) -> Chart | None:
 def _shown(source: PunchSource, found: Found) -> ShownPunch:
     log, (number, punch, state) = found
     state, remark = _fate_of(log, number, source.state_of(log, number, state))
-    shown = _row(log, punch.staff, punch.time, state, remark)
+    shown = _row(log, punch.staff, punch.time, punch.offset, state, remark)
     shown.direction = STATUSES.get(punch.status, "" if punch.status == 255 else str(punch.status))
     shown.original_time = punch.original_time
     return shown
@@ -169,21 +170,34 @@ def _fate_of(log: SearchedLog, number: int, state: str) -> tuple[str, str]:
     return state, ""
 
 
-def _row(log: SearchedLog, staff: str, time: str, state: str, remark: str) -> ShownPunch:
+def _row(
+    log: SearchedLog, staff: str, time: str, offset: str, state: str, remark: str
+) -> ShownPunch:
     text, tone, button = FATES[state]
     fate = PageMessage(text, [button] if button else [], log.replica.serial)
-    name, branch = log.names.get(without_zeros(staff), ""), log.branch_at(time) or ""
+    name, branch = log.names.get(without_zeros(staff), ""), log.branch_at(time, offset) or ""
     return ShownPunch(time, staff, name, log.machine_name, branch, fate, tone, remark=remark)
 
 
 def _waiting_on_pcs(scope: Scope, days: Selection) -> list[ShownPunch]:
     """Returns the wanted punches among the few of each group that its PC has reported."""
     return [
-        _row(log, staff, time, "held" if group.state == "held" else "parked", f"On {pc}")
-        for log, pc, group in scope.on_pcs
+        _row(log, staff, time, offset, "held" if group.state == "held" else "parked", f"On {pc}")
+        for log, pc, zone, group in scope.on_pcs
         for staff, time in group.punches
-        if is_of_days(days, time, group.shift) and log.is_wanted(staff, time)
+        for offset in [_offset_in(zone, time)]
+        if is_of_days(days, time, group.shift) and log.is_wanted(staff, time, offset)
     ]
+
+
+def _offset_in(zone: str, time: str) -> str:
+    """Returns the zone's UTC offset at a time, or none if the PC reported something else as one."""
+    try:
+        offset = with_offsets([time], zone)[0][19:]
+        datetime.fromisoformat(time + offset).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return ""
+    return offset if len(time) == 19 else ""
 
 
 async def _as_csv(source: PunchSource, search: PunchSearch) -> AsyncIterator[bytes]:
@@ -196,7 +210,7 @@ async def _as_csv(source: PunchSource, search: PunchSearch) -> AsyncIterator[byt
             yield csv_text(
                 (
                     *cells(serial, sent),
-                    escape_formula(log.branch_at(punch.time) or ""),
+                    escape_formula(log.branch_at(punch.time, punch.offset) or ""),
                     escape_formula(log.machine_name),
                     escape_formula(log.names.get(without_zeros(punch.staff), "")),
                     FATES[source.state_of(log, number, state)][0],

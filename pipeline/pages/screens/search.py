@@ -25,8 +25,9 @@ class Scope:
     place: str = ""
     # The machines to suggest in the form.
     machines: Choices = field(default_factory=list)
-    # Punches that a hub knows to wait on a PC: their machine's log, the PC's name, and the group.
-    on_pcs: list[tuple[SearchedLog, str, WaitingPunches]] = field(default_factory=list)
+    # Punches that a hub knows to wait on a PC: their machine's log, the PC's name, the machine's
+    # zone there, and the group.
+    on_pcs: list[tuple[SearchedLog, str, str, WaitingPunches]] = field(default_factory=list)
 
 
 class PunchSource(ABC):

@@ -48,11 +48,13 @@ class WaitingGroup:
     is_asked: bool = False
     # Its answer when it was last asked, if that was a failure.
     refusal: str = ""
+    # On a hub: the id of the company that has the punches, if it no longer has their machine.
+    former_company: str = ""
 
     @property
     def key(self) -> str:
-        group = self.group
-        return f"{self.pc or 'here'} {group.machine} {group.state} {group.reason} {group.episode}"
+        group, where = self.group, self.pc or self.former_company or "here"
+        return f"{where} {group.machine} {group.state} {group.reason} {group.episode}"
 
 
 @dataclass

@@ -14,6 +14,8 @@ from tests.simulation.pc import Pc
 from tests.simulation.virtual import run_virtually
 from tests.support.hub import VirtualHub
 
+ZONE = "Asia/Kolkata"
+
 
 def on_a_hub(test):
     """The test's first argument is a new `VirtualHub`, which is not yet running."""
@@ -77,9 +79,9 @@ class Caller:
         return await self.call("POST", "/v1/heartbeat", {"version": "0.1.0", **fields})
 
 
-async def office(hub, serial="A1", company="Acme", branch="Main", **values):
+async def office(hub, serial="A1", company="Acme", branch="Main", branch_zone=ZONE, **values):
     """A confirmed caller, in a new branch with one machine."""
-    place, caller = await hub.add_branch(branch, company), Caller(hub)
+    place, caller = await hub.add_branch(branch, company, branch_zone), Caller(hub)
     await caller.pair(await hub.code(place), f"{branch} desk")
     await hub.do(requests.Confirm(caller.id))
     table = {"serial": serial, "brand": "zkteco", "host": "10.0.0.1", "branch": place}

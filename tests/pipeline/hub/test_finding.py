@@ -104,7 +104,7 @@ async def test_pages_and_counts_agree_with_the_whole_list(hub, branch):
             found = search(hub, person, branch, **DAYS)
             counts, whole = await found.counts(), await all_of(found)
             assert expected and sorted(plain(whole), reverse=True) == expected
-            branches = [log.branch_at(row[1].time) for log, row in whole]
+            branches = [log.branch_at(row[1].time, row[1].offset) for log, row in whole]
             assert branches == [made[each] for each in plain(whole)]
             assert total_per_day(counts) == Counter(time[:10] for time, *_ in expected)
             for size in (1, 5, 200):

@@ -10,8 +10,10 @@ from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
 from punchlog.pipeline.hub import punches, requests
 from punchlog.pipeline.hub.punch_file import PunchFile
+from punchlog.stages.hub import tables
 from punchlog.stages.hub.access import Actor
 from punchlog.stages.ingest.waiting import Selection
+from tests.pipeline.hub.pages.browsing import signed_in
 from tests.pipeline.hub.support import office, on_a_hub, punch, refusal
 from tests.pipeline.hub.test_receiving import push
 from tests.support.hub import OWNER
@@ -117,7 +119,7 @@ async def test_a_machine_that_was_given_to_the_wrong_company_brings_its_punches_
 
 
 @on_a_hub
-async def test_what_a_machine_pushes_from_its_time_with_another_company_is_held(hub):
+async def test_what_a_machine_pushes_from_its_time_with_another_company_goes_to_that_one(hub):
     async def line(staff):
         await anyio.sleep(HOUR)
         return f"{staff}\t{now(hub).replace('T', ' ')}\t0\t1\n"
@@ -132,9 +134,59 @@ async def test_what_a_machine_pushes_from_its_time_with_another_company_is_held(
             await anyio.sleep(HOUR)
             await give_to(hub, branch, "D1", path="direct")
             assert (await push(hub, stored + await line(fresh))).is_success
-        assert [row[0] for row in await rows(hub, "Acme")] == ["1", "5"]
-        assert [row[0] for row in await rows(hub, "Other")] == ["3"]
-        assert await hub.staff("Other") == ["2", "3"]
+        assert [row[0] for row in await rows(hub, "Acme")] == ["1", "2", "5"]
+        assert [row[0] for row in await rows(hub, "Other")] == ["3", "4"]
+        assert (await hub.staff(), await hub.staff("Other")) == (["1", "2", "5"], ["3", "4"])
+
+
+@on_a_hub
+async def test_a_pc_cannot_give_its_company_a_punch_from_just_before_it_had_the_machine(hub):
+    async with hub.running():
+        ours, theirs = await office(hub), await office(hub, "B1", "Other", "Far")
+        await ours.upload("A1", await made_an_hour_apart(hub, "1"))
+        last = punch("A1", "last", now(hub))
+        await anyio.sleep(60)
+        await hub.do(requests.RetireMachine("A1"))
+        await anyio.sleep(60)
+        between = punch("A1", "between", now(hub))
+        await anyio.sleep(60)
+        await give_to(hub, "Far")
+        for each in (punch("A1", "history", "2026-01-01T09:00:00"), last, between):
+            assert refusal(await theirs.upload("A1", each)) == (422, "machine_moved")
+        await anyio.sleep(1)
+        assert (await theirs.upload("A1", punch("A1", "first", now(hub)))).is_success
+        group = {"machine": "A1", "state": "parked", "reason": "machine_moved", "count": 1}
+        times = {"first": now(hub), "last": now(hub), "punches": [["last", now(hub)]]}
+        await theirs.beat(waiting=[group | times])
+        [shown] = tables.waiting_lines(hub.hub.overview(OWNER))
+        assert (shown.group.count, shown.group.punches) == (1, [])
+
+
+@on_a_hub
+async def test_after_a_move_west_the_hours_that_both_clocks_showed_are_told_apart(hub):
+    async with hub.running():
+        main = await office(hub, name="Door")
+        far = await office(hub, "A2", branch="Far", branch_zone="Asia/Dubai")
+        await anyio.sleep(DAY)
+        await main.upload("A1", punch("A1", "east", now(hub)))
+        late = punch("A1", "late", now(hub))
+        await anyio.sleep(600)
+        await hub.do(requests.SaveMachine({"branch": "Far"}, "A1"))
+        await anyio.sleep(600)
+        stamp = wall_text(hub.clock.utc(), "Asia/Dubai")
+        await far.upload("A1", punch("A1", "west", stamp) | {"time": f"{stamp}+04:00"})
+        await main.upload("A1", late)
+        group = {"machine": "A1", "state": "parked", "reason": "bad_punch", "count": 1}
+        at = late["time"][:19]
+        await main.beat(waiting=[group | {"first": at, "last": at, "punches": [["on-pc", at]]}])
+        browser = await signed_in(hub)
+        for branch, staff in (("Main", ["east", "late"]), ("Far", ["west"])):
+            assert await rows(hub, "", branch) == [(each, branch, "Door") for each in staff]
+            search = f"?place={query(hub, '', branch).branch}&from={at[:10]}&to={at[:10]}"
+            file = await browser.open(f"/punches.csv{search}")
+            assert [row["staff"] for row in csv.DictReader(file.html.splitlines())] == staff
+            page = await browser.open(f"/punches{search}")
+            assert ("on-pc" in page.html) == (branch == "Main")
 
 
 @on_a_hub
