@@ -59,6 +59,10 @@ REMEDIES = {
     "name_time_columns": (
         "Name it with --columns time=NUMBER, or if each is a punch, with time=NUMBER+NUMBER."
     ),
+    "name_accepted_codes": (
+        "Name the values that mean a punch with --columns accepted={column}:VALUE, joining several "
+        "with +. If every row is a punch, give accepted=all."
+    ),
     "name_sheet": "To import one, add --columns sheet=NAME.",
     "import_again": "Take those back first with --undo, and import them again afterwards.",
     "give_date_order": "Add --day-first or --month-first.",

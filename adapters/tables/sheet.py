@@ -1,11 +1,12 @@
 """The sheet that every kind of file is read as, and the choice of an old file's code page."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Row = list[str]
 # Counts the words in some text that the caller expects, such as its headings.
 Familiarity = Callable[[str], int]
+ShownOrder = Literal["day_first", "month_first"]
 
 # Windows' code pages, the most widespread first.
 _CODE_PAGES = [
@@ -25,6 +26,10 @@ class Sheet(NamedTuple):
     delimiter: str = "\t"
     # False if letters outside ASCII were read in a code page that had to be guessed.
     is_unicode: bool = True
+    # The columns whose first rows have a workbook's dates, as opposed to text that looks like one.
+    date_columns: frozenset[int] = frozenset()
+    # The order in which those are shown, if a spreadsheet program may have made them out of text.
+    shown_order: ShownOrder | None = None
 
 
 def code_page_of(sample: bytes, familiarity: Familiarity) -> str:

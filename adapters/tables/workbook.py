@@ -17,7 +17,8 @@ from zipfile import ZipFile, ZipInfo
 import xlrd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from punchlog.adapters.tables.sheet import Familiarity, Row, Sheet, code_page_of
+from punchlog.adapters.tables.parsed_dates import order_in_xls, order_in_zipped
+from punchlog.adapters.tables.sheet import Familiarity, Row, Sheet, ShownOrder, code_page_of
 from punchlog.events.failures import UsageError
 
 UNPACKED_BYTES_MAX = 256 * 2**20
@@ -31,21 +32,27 @@ _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d{1,18})""")
 _ODS_PART = re.compile(rb"<table:(?:covered-)?(table|table-row|table-cell)(\s[^>]*|/)?>")
 _ODS_REPEATS = re.compile(rb"""-repeated\s*=\s*["'](\d{1,18})""")
 _HALF_SECOND = timedelta(milliseconds=500)
+_SAMPLE_ROWS = 2000
 
 
 def zipped_sheets(file: BinaryIO, name: str) -> Iterator[Sheet]:
     with _as_usage_error(name):
-        _check_size(ZipFile(file), name)
+        archive = ZipFile(file)
+        _check_size(archive, name)
+        order = order_in_zipped(archive)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         for each in book.sheets_metadata:
             if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet:
-                yield Sheet(
-                    each.name,
-                    partial(
-                        _zipped_rows, book.get_sheet_by_name(each.name, load_merged_cells=False)
-                    ),
+                yield _zipped_sheet(
+                    book.get_sheet_by_name(each.name, load_merged_cells=False), order
                 )
+
+
+def _zipped_sheet(sheet: CalamineSheet, order: ShownOrder | None) -> Sheet:
+    head = islice(sheet.iter_rows(), _SAMPLE_ROWS) if sheet.start else ()
+    dated = frozenset(at for row in head for at, cell in enumerate(row) if isinstance(cell, date))
+    return Sheet(sheet.name, partial(_zipped_rows, sheet), date_columns=dated, shown_order=order)
 
 
 def _zipped_rows(sheet: CalamineSheet) -> Iterator[Row]:
@@ -66,14 +73,27 @@ def xls_sheets(file: BinaryIO, name: str, familiarity: Familiarity) -> Iterator[
         # Before Excel 97, text is in a code page, and programs often name a wrong one or none.
         is_unicode = book.biff_version >= 80
         if not is_unicode:
-            rows = islice(_xls_rows(book.sheet_by_index(0), 0), 2000)
+            rows = islice(_xls_rows(book.sheet_by_index(0), 0), _SAMPLE_ROWS)
             sample = "\n".join(map("\t".join, rows)).encode("latin-1")
             book = load(encoding_override=code_page_of(sample, familiarity))
+        order = order_in_xls(book, data)
         for index in range(book.nsheets):
             if not (sheet := book.sheet_by_index(index)).visibility:
                 rows_of = partial(_xls_rows, sheet, book.datemode)
-                yield Sheet(sheet.name, rows_of, is_unicode=is_unicode)
+                dated = _xls_date_columns(sheet)
+                yield Sheet(
+                    sheet.name,
+                    rows_of,
+                    is_unicode=is_unicode,
+                    date_columns=dated,
+                    shown_order=order,
+                )
             book.unload_sheet(index)
+
+
+def _xls_date_columns(sheet: Any) -> frozenset[int]:
+    head = map(sheet.row_types, range(min(sheet.nrows, _SAMPLE_ROWS)))
+    return frozenset(at for row in head for at, kind in enumerate(row) if kind == xlrd.XL_CELL_DATE)
 
 
 def _xls_rows(sheet: Any, date_mode: int) -> Iterator[Row]:

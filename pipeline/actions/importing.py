@@ -48,7 +48,10 @@ async def import_file(app: App, request: ImportFile, progress: Progress) -> Resu
     progress(f"Reading {request.name}", 0, 0)
     today = wall_text(app.time.utc() + DAY, machine.zone)[:10]
     read = partial(_read, request, today, machine.zone, journal.state.profile.columns)
-    job = _Import(request, journal, *await app.world.disk.offload(read))
+    export, digest = await app.world.disk.offload(read)
+    if (width := export.padded_width) and await _has_padded_staff(journal, width):
+        export.contents.respell(lambda staff: staff.zfill(width))
+    job = _Import(request, journal, export, digest)
     await job.find_doubles(app.journals.values())
     if job.doubled and request.skips_doubles is None:
         raise UsageError(job.doubled[0][1].refusal(request.name, machine.name, machine.zone))
@@ -74,6 +77,20 @@ def _read(
     with Path(request.path).open("rb") if request.path else BytesIO(request.data) as file:
         digest = file_digest(file, "sha256").hexdigest()
         return read_export(file, options), digest
+
+
+async def _has_padded_staff(journal: Journal, width: int) -> bool:
+    """Whether the machine has given staff numbers with zeros up to `width`, as payroll expects.
+
+    It looks at the last day of each import, and of the machine's reads.
+    """
+    state = journal.state
+    days = [each.days[1] for each in state.profile.imports if each.days]
+    for name in dict.fromkeys(filter(None, [state.watermarks.watermark[:10], *reversed(days)])):
+        day = (await journal.days_at_hand([name]))[name]
+        if any(len(staff) == width and staff.startswith("0") for staff, _, _ in day.keys):
+            return True
+    return False
 
 
 class _Import:
@@ -201,6 +218,8 @@ class _Import:
             names = ", ".join(export.other_sheets)
             left_out = f"These sheets have other columns, and were left out: {names}."
             result.add_warning(advise(left_out, "name_sheet"))
+        if export.date_warning:
+            result.warnings.append(export.date_warning)
         if export.has_only_cards:
             result.warnings.append(
                 "The file has only time cards, which lack any punch that the machine did not fit "

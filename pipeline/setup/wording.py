@@ -78,6 +78,7 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "import_file": ("", "import"),
     "name_column": ("Choose it below.",),
     "name_time_columns": ("Choose it below.",),
+    "name_accepted_codes": ("Choose below which rows are punches.",),
     "name_sheet": ("To import one of them, save it as a file of its own.",),
     "import_again": ("Undo those first, and import them again afterwards.",),
     "see_original_times": ("“Find a punch” shows each stamp.", "punches"),

@@ -128,6 +128,13 @@ class Collector:
                 f"{line} ({why}). {USE_ORIGINAL}."
             )
 
+    def redate(self, dates: dict[str, str]) -> None:
+        """Moves the punches of some dates, as they are written, to others."""
+        written, self.by_date = self.by_date, defaultdict(partial(array, "Q"))
+        for text in list(written):
+            self.by_date[dates.get(text, text)] += written.pop(text)
+        self._offsets = {(dates.get(day, day), hour, offset) for day, hour, offset in self._offsets}
+
     def check_offsets(self, order: Order, zone: str) -> None:
         """Refuses times whose UTC offset is not the one that `zone` has then.
 
@@ -186,6 +193,16 @@ class Collector:
                 raise UsageError(f"{self._name} has over {PUNCHES_A_DAY_MAX:,} punches on {day}.")
         self._staff, self._meanings = list(self._people), list(self._codes)
         self._clocks = _Clocks()
+
+    def staff_width(self) -> int:
+        """Returns the number of digits that every staff number has, or 0 if they have no one."""
+        widths = {len(staff) if staff.isdigit() else 0 for staff in self._staff}
+        return widths.pop() if len(widths) == 1 else 0
+
+    def respell(self, spelling: Callable[[str], str]) -> None:
+        """Changes how each staff number is written, once the dates are settled."""
+        self._staff = list(map(spelling, self._staff))
+        self.names = {spelling(staff): name for staff, name in self.names.items()}
 
     @property
     def people_count(self) -> int:

@@ -12,6 +12,7 @@ Where two readings are possible, a person is asked. The rules are:
    machines. ZKTeco's attlog.dat is known by the shape of its rows. A column under an unknown
    heading may hold cards or phone numbers, so it is never taken unasked.
 4. The direction is a column of words such as "Check In". Numbers mean nothing outside attlog.dat.
+5. Where a door's result is a code, a person says which codes are punches.
 
 For example, `No.` is the staff number under these headings, unless it runs 1, 2, 3:
 
@@ -34,6 +35,7 @@ from punchlog.adapters.machines.usb.cells import (
 )
 from punchlog.adapters.machines.usb.exclusions import excluding_columns
 from punchlog.adapters.machines.usb.layout import (
+    ACCEPTED,
     ZKTECO,
     Choices,
     Layout,
@@ -46,6 +48,7 @@ from punchlog.adapters.machines.usb.numbering import (
     is_counter,
     may_number_attlog_rows,
 )
+from punchlog.adapters.machines.usb.result_codes import ALL_ROWS, check_no_result_codes, code_of
 from punchlog.adapters.machines.usb.sample import TableSample, is_listing
 from punchlog.adapters.machines.usb.vocabulary import HALVES_OF_DAY, Heading, plain
 from punchlog.adapters.tables.sheet import Row
@@ -72,7 +75,11 @@ def find_layout(
         return None
     choices = {**_still_fitting(table, remembered.get(table.shape, {})), **choices}
     choices.pop("sheet", None)
-    chosen = {role: _named_columns(table, role, text) for role, text in choices.items()}
+    chosen = {
+        role: _named_columns(table, role, text)
+        for role, text in choices.items()
+        if role != ACCEPTED
+    }
     date, clocks = _time_columns(table, chosen.get("date"), chosen.get("time"))
     if not clocks:
         return None
@@ -91,6 +98,8 @@ def find_layout(
         raise UnclearColumns(f"In {name}, the staff number and the time cannot be in one column.")
     direction = chosen["direction"][0] if "direction" in chosen else _direction_column(table)
     lists_times = date is not None and (len(clocks) > 1 or _lists_times(table, clocks[0]))
+    if not (lists_times or ACCEPTED in choices):
+        check_no_result_codes(table)
     layout = Layout(
         name=_LAYOUT_NAMES.get(plain(table.labels[staff]), "table"),
         shape=table.shape,
@@ -109,6 +118,7 @@ def find_layout(
         method=next(iter(table.headed(Heading.METHOD)), None),
         person_name=next(iter(chosen.get("name") or table.headed(Heading.NAME)), None),
         excluding=excluding_columns(table, lists_times=lists_times),
+        accepted_codes=_accepted_codes(table, choices.get(ACCEPTED, ALL_ROWS)),
         width=max(staff, *used) + 1,
     )
     if attlog_numbers and staff == min(used) - 1 and "direction" not in chosen:
@@ -165,6 +175,19 @@ def _named_columns(table: TableSample, role: str, text: str) -> tuple[int, ...]:
             raise UnclearColumns(f"{table.name} has {how} {part!r}. Give one of {choices}.")
         found += same
     return tuple(found)
+
+
+def _accepted_codes(table: TableSample, answer: str) -> dict[int, frozenset[str]]:
+    """Returns the column and the codes that an answer such as "Result:1" names."""
+    if plain(answer) == ALL_ROWS:
+        return {}
+    label, _, codes = answer.rpartition(":")
+    if not (label and codes):
+        raise UnclearColumns(
+            f"Give the accepted rows as a column and its values, such as Result:1, or as {ALL_ROWS}."
+        )
+    [column] = _named_columns(table, ACCEPTED, label)
+    return {column: frozenset(map(code_of, codes.split("+")))}
 
 
 def _lists_times(table: TableSample, column: int) -> bool:

@@ -14,6 +14,7 @@ from punchlog.adapters.machines.usb.vocabulary import (
     plain,
 )
 
+REFUSED = "the machine refused this attempt"
 _ABOUT_THE_ATTEMPT = (Heading.OUTCOME, Heading.DIRECTION, Heading.METHOD)
 
 
@@ -27,7 +28,7 @@ def exclusion_reason(cell: str, heading: Heading | None) -> str:
         or (heading in _ABOUT_THE_ATTEMPT and _has_any(text, FAILURES))
         or (heading is Heading.OUTCOME and text in BARE_FAILURES)
     )
-    return "the machine refused this attempt" if is_refused else ""
+    return REFUSED if is_refused else ""
 
 
 def excluding_columns(table: TableSample, *, lists_times: bool) -> dict[int, Heading | None]:

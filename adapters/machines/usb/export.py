@@ -7,7 +7,7 @@ from io import SEEK_END, BytesIO
 from itertools import islice
 from typing import BinaryIO
 
-from punchlog.adapters.machines.usb import times
+from punchlog.adapters.machines.usb import swapped_dates, times
 from punchlog.adapters.machines.usb.collecting import USE_ORIGINAL, Collector
 from punchlog.adapters.machines.usb.columns import HEAD_ROWS, find_layout
 from punchlog.adapters.machines.usb.layout import ROLES, Choices, Layout, UnclearColumns
@@ -15,13 +15,17 @@ from punchlog.adapters.machines.usb.reports import REPORT, Report
 from punchlog.adapters.machines.usb.rows import RowParser
 from punchlog.adapters.machines.usb.vocabulary import count_headings, plain
 from punchlog.adapters.tables import read_sheets
-from punchlog.adapters.tables.sheet import Row, Sheet
+from punchlog.adapters.tables.sheet import Row, Sheet, ShownOrder
 from punchlog.events.failures import UsageError
+from punchlog.events.punch import without_zeros
 from punchlog.events.settings import IMPORT_BYTES_MAX
 
 LINES_MAX = 6_000_000
 # Fingerspot's machines hide their log by flipping the same bits of every byte.
 _UNSCRAMBLED = bytes(byte ^ 0xD7 for byte in range(256))
+_UDISKLOG = "UDISKLOG"
+# A file with that title fills each staff number with zeros to one of these widths.
+_PADDED_WIDTHS = (8, 9)
 
 
 @dataclass
@@ -56,6 +60,13 @@ class Export:
     # The columns that a person named, and the shape of the files that they are remembered for.
     choices: Choices = field(default_factory=dict)
     shape: str = ""
+    # The order in which the table shows its dates, if a spreadsheet may have made them out of text.
+    shown_order: ShownOrder | None = None
+    # What the order that a person gave has made of such dates, if nothing else settled them.
+    date_warning: str = ""
+    is_udisklog: bool = False
+    # The width that the staff numbers had, if their zeros were dropped as the format's padding.
+    padded_width: int = 0
 
     @property
     def layout_name(self) -> str:
@@ -68,7 +79,7 @@ def read_export(file: BinaryIO, options: ImportOptions) -> Export:
     if unknown := sorted(options.columns.keys() - ROLES):
         raise UsageError(f"No column can be the {unknown[0]!r}. Name one of: {', '.join(ROLES)}.")
     options = replace(options, has_nul_bytes=_check_size(file, name))
-    if file.read(8).translate(_UNSCRAMBLED) == b"UDISKLOG":
+    if file.read(8).translate(_UNSCRAMBLED) == _UDISKLOG.encode():
         file.seek(0)
         file = BytesIO(file.read().translate(_UNSCRAMBLED))
     export = _read(file, options, None)
@@ -77,13 +88,23 @@ def read_export(file: BinaryIO, options: ImportOptions) -> Export:
         raise UsageError(_why_no_punches(file, name))
     order = times.choose_order(dates, options.day_first, name, options.today)
     if export.layout:
-        times.check_not_swapped(dates, order, name, is_workbook=bool(export.sheets[0]))
+        swapped_dates.check_not_swapped(dates, order, name, is_workbook=bool(export.sheets[0]))
     if not all(getattr(times.date_readings(text), order) for text in dates):
         # Only now is it known which rows have impossible dates, and their lines must be named.
         export = _read(file, options, order)
+    if export.shown_order:
+        answered = swapped_dates.doubted_dates(
+            export.contents.by_date, export.shown_order, options.day_first, name, options.today
+        )
+        if answered:
+            export.contents.redate(answered)
+            export.date_warning = swapped_dates.answer_warning(answered)
     export.contents.check_offsets(order, options.zone)
     export.contents.check_not_12_hour(order)
     export.contents.settle_dates(order)
+    if export.is_udisklog and (width := export.contents.staff_width()) in _PADDED_WIDTHS:
+        export.padded_width = width
+        export.contents.respell(without_zeros)
     return export
 
 
@@ -162,10 +183,20 @@ def _read_table(sheet: Sheet, head: list[Row], options: ImportOptions, export: E
         export.layout = first or layout
         export.choices, export.shape = export.layout.choices, export.layout.shape
         export.sheets.append(sheet.name)
+        export.shown_order = export.shown_order or _shown_order(sheet, layout)
+        export.is_udisklog |= any(_UDISKLOG in "".join(row) for row in head[: layout.first_row])
         RowParser(sheet, layout, export.contents).read(
             sheet.rows(), has_holes=options.has_nul_bytes
         )
     return layout is not None
+
+
+def _shown_order(sheet: Sheet, layout: Layout) -> ShownOrder | None:
+    """Returns how a table shows its dates, if a spreadsheet may have made them out of text."""
+    if layout.has_date_numbers:
+        return sheet.shown_order or "month_first"
+    dated = layout.times if layout.date is None else (layout.date,)
+    return None if sheet.date_columns.isdisjoint(dated) else sheet.shown_order
 
 
 def _check_size(file: BinaryIO, name: str) -> bool:

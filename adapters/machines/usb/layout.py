@@ -12,8 +12,9 @@ from punchlog.events.failures import UsageError
 from punchlog.events.problems import Problem, advise
 
 ZKTECO = "zkteco"
+ACCEPTED = "accepted"
 # What a person can name with --columns.
-ROLES = ("staff", "time", "date", "direction", "name", "sheet")
+ROLES = ("staff", "time", "date", "direction", "name", "sheet", ACCEPTED)
 _ROLE_WORDS = {"staff": "staff number", "time": "time of a punch", "date": "date of a punch"}
 
 # A role -> the column that a person named for it, by its heading or by its number from 1.
@@ -76,6 +77,8 @@ class Layout(Struct, frozen=True, kw_only=True):
     person_name: int | None = None
     # The columns that can show that a row is no punch, with their headings.
     excluding: Mapping[int, Heading | None] = {}
+    # A column of results, with those that a person said mean a punch.
+    accepted_codes: Mapping[int, frozenset[str]] = {}
     # A row with fewer cells was cut short.
     width: int
 

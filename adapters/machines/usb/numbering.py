@@ -1,16 +1,18 @@
 """Tells a column of people's numbers from one that numbers the rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
+from operator import itemgetter
 
 from punchlog.adapters.machines.usb import times
 from punchlog.adapters.machines.usb.cells import cell_at, direction_of, number
 from punchlog.adapters.machines.usb.sample import TableSample
 from punchlog.adapters.machines.usb.vocabulary import Heading, plain
-from punchlog.adapters.tables.sheet import Row
 
 # Fewer people than this may well punch in the order of their numbers.
 _COUNTED_ROWS_MIN = 5
+_COUNTED_SHARE_MIN = 0.8
 
 
 def is_counter(values: Sequence[str]) -> bool:
@@ -31,7 +33,7 @@ def has_people(table: TableSample, column: int) -> bool:
         numbers, names = ({pair[side] for pair in pairs} for side in (0, 1))
         # Several people may share a name, or have none, but few have two numbers.
         return len(pairs) <= len(numbers) * 1.1 and len(names) * 2 > len(numbers)
-    return not is_counter(values)
+    return not (is_counter(values) or _counts_each_day(table, column))
 
 
 def has_many_names(table: TableSample, column: int) -> bool:
@@ -58,22 +60,45 @@ def may_number_attlog_rows(table: TableSample, column: int) -> bool:
     )
     fewest = 2 if has_names else _COUNTED_ROWS_MIN
     is_counted = len(set(values)) == len(values) >= fewest and is_counter(values)
-    return is_counted or (has_names and _restarts_daily(table, column))
+    return is_counted or (_restarts_daily if has_names else _counts_each_day)(table, column)
 
 
 def _restarts_daily(table: TableSample, column: int) -> bool:
     """Whether the values run 1, 2, 3 down each day's rows."""
-    numbered = [row for row in table.rows if number(cell_at(row, column)) is not None]
-
-    def numbers_by_day(dated: int) -> list[list[int | None]]:
-        def day_of(row: Row) -> str:
-            return times.split_stamp(cell_at(row, dated))[0] or cell_at(row, dated)
-
-        return [[number(cell_at(r, column)) for r in rows] for _, rows in groupby(numbered, day_of)]
-
-    dated = (at for at, kind in enumerate(table.kinds) if kind in ("stamp", "date"))
     return any(
         max(map(len, days), default=0) > 1
-        and all(day == list(range(1, len(day) + 1)) for day in days)
-        for days in map(numbers_by_day, dated)
+        and all([n for n, _ in day] == list(range(1, len(day) + 1)) for day in days)
+        for days in _by_day(table, column)
     )
+
+
+def _counts_each_day(table: TableSample, column: int) -> bool:
+    """Whether the values count each day's rows, in a table that has no names to tell by.
+
+    The count may start anywhere, run down, or have gaps where rows were deleted. People with one
+    punch a day look the same in a table that is sorted by person, but their times are out of order.
+    """
+    for days in _by_day(table, column):
+        pairs = [pair for day in days for pair in pairwise(day)]
+        is_once_a_day = all(len({n for n, _ in day}) == len(day) for day in days)
+        if len(pairs) < 2 or sum(map(len, days)) < _COUNTED_ROWS_MIN or not is_once_a_day:
+            continue
+        steps = Counter(after - before for (before, _), (after, _) in pairs)
+        later = sum(before <= after for (_, before), (_, after) in pairs)
+        earlier = sum(before >= after for (_, before), (_, after) in pairs)
+        if min(max(steps[1], steps[-1]), max(later, earlier)) >= _COUNTED_SHARE_MIN * len(pairs):
+            return True
+    return False
+
+
+def _by_day(table: TableSample, column: int) -> Iterator[list[list[tuple[int, str]]]]:
+    """Yields, for each column of dates, each day's rows as their number and their time of day."""
+    clock = next((at for at, kind in enumerate(table.kinds) if kind == "clock"), None)
+    for dated in (at for at, kind in enumerate(table.kinds) if kind in ("stamp", "date")):
+        rows = []
+        for row in table.rows:
+            if (found := number(cell_at(row, column))) is not None:
+                day, time = times.split_stamp(cell_at(row, dated))
+                time = time if table.kinds[dated] == "stamp" else cell_at(row, clock)
+                rows.append((day or cell_at(row, dated), found, times.parse_clock(time)))
+        yield [[row[1:] for row in of_day] for _, of_day in groupby(rows, itemgetter(0))]

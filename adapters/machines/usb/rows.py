@@ -8,8 +8,9 @@ from functools import partial
 from punchlog.adapters.machines.usb import cells, times
 from punchlog.adapters.machines.usb.cells import cell_at
 from punchlog.adapters.machines.usb.collecting import Codes, Collector
-from punchlog.adapters.machines.usb.exclusions import exclusion_reason
+from punchlog.adapters.machines.usb.exclusions import REFUSED, exclusion_reason
 from punchlog.adapters.machines.usb.layout import ZKTECO, Layout
+from punchlog.adapters.machines.usb.result_codes import code_of
 from punchlog.adapters.machines.usb.times import BAD_TIME
 from punchlog.adapters.machines.usb.vocabulary import STAFF_HEADINGS, Heading, heading_of, plain
 from punchlog.adapters.tables.sheet import Row, Sheet
@@ -53,7 +54,9 @@ class RowParser:
         self._seconds = _Seconds(collector)
         self._dates: dict[str, str] = {}
         # The cells of each excluding column that were met in a punch.
-        self._accepted: dict[int, set[str]] = {at: set() for at in layout.excluding}
+        self._accepted: dict[int, set[str]] = {
+            at: set() for at in (*layout.excluding, *layout.accepted_codes)
+        }
         # The number of cells in the last valid row. The fast path takes only rows of that width.
         self._usual_width = -1
         self._has_had_a_punch = False
@@ -150,7 +153,10 @@ class RowParser:
         """Raises ValueError if the row is a refused attempt, or a total."""
         for column, accepted in self._accepted.items():
             if (cell := cell_at(row, column)) not in accepted:
-                if reason := exclusion_reason(cell, self._layout.excluding[column]):
+                if codes := self._layout.accepted_codes.get(column):
+                    if code_of(cell) not in codes:
+                        raise ValueError(REFUSED)
+                elif reason := exclusion_reason(cell, self._layout.excluding[column]):
                     raise ValueError(reason)
                 if len(accepted) < _ACCEPTED_CELLS_MAX:
                     accepted.add(cell)

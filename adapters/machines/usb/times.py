@@ -240,9 +240,11 @@ def _has_year_first(dates: dict[str, DateReadings], name: str, today: str) -> bo
     if not (dates and all(by_order[2]) and max(by_order[2]) <= today):
         return False
     others = [each for each in by_order[:2] if all(each) and max(each) <= today]
-    if all(_span(by_order[2]) * 10 < _span(each) for each in others):
+    if all(span_of(by_order[2]) * 10 < span_of(each) for each in others):
         return True
-    if all(_span(by_order[2]) <= _span(each) and max(each) < max(by_order[2]) for each in others):
+    if all(
+        span_of(by_order[2]) <= span_of(each) and max(each) < max(by_order[2]) for each in others
+    ):
         cause = (
             f"In {name}, nothing shows whether {next(iter(dates))} begins or ends with the year. "
             "If it begins with it, save the file with years of four digits."
@@ -251,39 +253,6 @@ def _has_year_first(dates: dict[str, DateReadings], name: str, today: str) -> bo
     return False
 
 
-def _span(days: Collection[str]) -> timedelta:
+def span_of(days: Collection[str]) -> timedelta:
+    """Returns the time from the first to the last of some ISO dates."""
     return date.fromisoformat(max(days)) - date.fromisoformat(min(days))
-
-
-def check_not_swapped(texts: Collection[str], order: Order, name: str, is_workbook: bool) -> None:
-    """Refuses a file whose dates a spreadsheet read with the day and the month swapped.
-
-    Set to month first, Excel makes 3 April of 04/03/2026, and leaves 25/03/2026 as text. So either
-    dates with days up to 12 stand among such text in another notation, or a workbook's dates fall
-    on one day of several months.
-    """
-    readings = {text: date_readings(text) for text in texts}
-    days = {text: day for text, each in readings.items() if (day := getattr(each, order))}
-    as_text = [text for text in days if not all(readings[text][:2])]
-    notations = set(map(_notation, as_text))
-    converted = [day for text, day in days.items() if _notation(text) not in notations]
-    if not converted or max(day[8:] for day in converted) > "12":
-        return
-    swapped = [f"{day[:4]}-{day[8:]}-{day[5:7]}" for day in converted]
-    changed = [day for day in converted if day[8:] != day[5:7]]
-    if as_text:
-        kept = [days[text] for text in as_text]
-        is_swapped = is_workbook or _span(swapped + kept) <= _span(converted + kept)
-    else:
-        is_swapped = is_workbook and _span(swapped) * 5 < _span(converted)
-    if is_swapped and changed:
-        example = min(changed)
-        raise UsageError(
-            f"In {name}, a spreadsheet seems to have swapped the day and the month of dates "
-            f"such as {example}. Import the file as it was exported, before it was saved again."
-        )
-
-
-def _notation(text: str) -> str:
-    """Returns how a date is written, such as 0/0/Y for 25/3/2026."""
-    return re.sub(r"\d+", lambda digits: "Y" if len(digits[0]) == 4 else "0", text.strip())

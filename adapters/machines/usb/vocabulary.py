@@ -154,6 +154,14 @@ _FAILURES = """
     Từ chối, ล้มเหลว, فشل, مرفوض, 失败, 失敗, 拒绝, 拒絕, 未注册, 未分配权限, 실패, 거부"""
 _BARE_FAILURES = "Fail, Deny, Invalid, False, No, 无效"
 _ADMISSIONS = "Granted, Passed, Authenticated, Success, Concedido, Autenticado, 通过, 成功"
+# A heading that is otherwise unknown may stand over a door's results if it has one of these in it.
+_RESULT_WORDS = """
+    Result, Outcome, Success, Grant, Allow, Accept, Permit, Authori, Authenticated, Verified, Valid,
+    Passed, Access, Denied, Deny, Refus, Reject, Fail, Error, Acceso, Acesso, Accès, Zutritt, Éxito,
+    Ergebnis, Risultato, Результат, 结果, 結果, 成功, 通过, 결과"""
+# These stand over the direction in most files, and over the result in some that are a door's.
+_STATUS_HEADINGS = "Status, State, Estado, Statut, État, Stato, Durum, Статус, 状态, 狀態, 상태"
+_DOORS = "Door, Door No, Door ID, Door Name, Reader, Reader ID, Puerta, Porta, Porte, Tür, 门, 門"
 _TOTALS = """
     Total, Totals, Subtotal, Grand Total, Total Hours, Total Time, Totales, Total general, Totale,
     Summe, Gesamt, Итого, Всего, Toplam, Jumlah, Tổng cộng, รวม, المجموع, الإجمالي, 合计, 总计, 小计, 合計,
@@ -198,6 +206,9 @@ HALVES_OF_DAY = _by_word(_HALVES_OF_DAY)
 REFUSALS, FAILURES, BARE_FAILURES, ADMISSIONS, TOTALS = (
     frozenset(map(plain, words.split(",")))
     for words in (_REFUSALS, _FAILURES, _BARE_FAILURES, _ADMISSIONS, _TOTALS)
+)
+RESULT_WORDS, STATUS_HEADINGS, DOORS = (
+    frozenset(map(plain, words.split(","))) for words in (_RESULT_WORDS, _STATUS_HEADINGS, _DOORS)
 )
 STAFF_HEADINGS = (Heading.ENROLMENT, Heading.STAFF, Heading.NUMBER)
 
