@@ -433,10 +433,21 @@ class ArrivalWindow(Struct, frozen=True, omit_defaults=True):
     uptime: int = 0
 
 
+class DoubledImport(Struct, frozen=True, omit_defaults=True):
+    """An import under another machine, which has punches that this machine gave afterwards."""
+
+    serial: str
+    # The number of the file's first punch in that machine's log.
+    first: int
+    # The first few stamps, and the count, of the doubles that were recorded before that showed.
+    missed: tuple[str, ...] = ()
+    missed_count: int = 0
+
+
 class Hold(Struct, frozen=True, omit_defaults=True):
     """Why some punches are held and not sent, and what is known of their true times."""
 
-    reason: Literal["clock", "history", "slot"]
+    reason: Literal["clock", "history", "slot", "double"]
     # Groups the punches that one correction fits, or those of reused user slots. It is the number
     # of the group's first punch.
     episode: int = 0
@@ -453,6 +464,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     awaits_measure: bool = False
     # The evidence proves the shift, and the next line applies it.
     is_proved: bool = False
+    double_of: DoubledImport | None = None
 
     def withdrawn(self) -> "Hold":
         """Returns this hold without its suggested shift."""
@@ -462,6 +474,8 @@ class Hold(Struct, frozen=True, omit_defaults=True):
         """Returns the reason for the hold, in words that can follow "held, as"."""
         if self.reason == "history":
             return "it is history, which waits until a person asks for it"
+        if self.double_of:
+            return f"a file with the same punch was imported under {self.double_of.serial}"
         if self.reason == "slot":
             return "the user slot had no user at the time"
         if not self.shift and self.margin:
@@ -480,6 +494,8 @@ class HoldRevised(Event, frozen=True, tag="hold_revised"):
     hold: Kept[Hold]
 
     def describe(self, name: str) -> str:
+        if self.hold.double_of:
+            return f"Now holds {count(size(self.spans))}, as {self.hold.why()}"
         if self.hold.reason == "history":
             return f"Took {count(size(self.spans), 'held punch')} for history from before the start"
         shift = duration_text(self.hold.shift)

@@ -71,6 +71,9 @@ REMEDIES = {
     "list_all_rows": "  and {number} more; --json lists them all",
     # Punches that wait for a person.
     "see_held": "See `punchlog held`.",
+    "dismiss_doubles": (
+        "Dismiss them with `punchlog held --dismiss --machine {serial} --episode {episode}`."
+    ),
     "see_parked": "See `punchlog parked`.",
     "see_gaps": "See `punchlog gaps`.",
     "accept_gaps": "When nothing more can be done: `punchlog gaps --accept`.",

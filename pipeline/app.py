@@ -159,7 +159,7 @@ async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIt
     try:
         for journal in app.journals.values():
             with suppress(StorageError):
-                await retry_undecoded(journal)
+                await retry_undecoded(app.logs, journal)
         yield app
     finally:
         await app.close()

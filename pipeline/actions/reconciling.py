@@ -17,6 +17,7 @@ from punchlog.pipeline.actions.syncing import read_problem, send_and_report, tot
 from punchlog.pipeline.app import App
 from punchlog.pipeline.readback.checking import compare_when_asked
 from punchlog.pipeline.reading.connecting import visit
+from punchlog.pipeline.reading.doubles import admit_from_machine
 from punchlog.pipeline.reading.read import read_machine
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.logs import MachineSet
@@ -160,7 +161,8 @@ async def _read_again(
     if request.fix:
         # New punches go through an ordinary read, which measures and judges the machine's clock.
         await read_machine(machines, machine)
-        await journal.admit(day_names, partial(admit_missed, reading))
+        admission = partial(admit_missed, reading)
+        await admit_from_machine(machines.logs, journal, punches, reading.raws, admission)
 
     def compare(state: State, days: SeenByDay, now: Now) -> list[Event]:
         events = admit_missed(reading, state, days, now)

@@ -4,7 +4,9 @@ from functools import partial
 from typing import Any
 
 from punchlog.events import facts
+from punchlog.events.clock import Now
 from punchlog.events.delivery import public_punches
+from punchlog.events.facts import Event
 from punchlog.events.failures import UsageError
 from punchlog.events.problems import advise, remedy
 from punchlog.events.spans import Spans, has, size, union, without
@@ -14,8 +16,10 @@ from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.requests import Progress, Result, UndoImport
 from punchlog.pipeline.runtime.settings import find_machine
 from punchlog.stages.delivery.send import unsettled_batch
+from punchlog.stages.ingest.doubles import doubles_of, release_doubles
 from punchlog.stages.ingest.undo_import import ever_delivered, imports_relying_on, undo_part
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.state import State
 
 DELIVERED_SHOWN_MAX = 20
 DELIVERED_LISTED_MAX = 100_000
@@ -50,6 +54,8 @@ async def undo_import(app: App, request: UndoImport, progress: Progress) -> Resu
     listed = await _delivered_punches(journal, delivered, unanswered)
     verb = "Would take" if request.dry_run else "Took"
     result = Result([f"{verb} back {count(taken)} of {request.name}."])
+    if not request.dry_run:
+        result.lines += await _release_doubles(app, journal, numbers, request.by)
     if delivered:
         result.lines.append("Delivered already:")
         for each in listed[:DELIVERED_SHOWN_MAX]:
@@ -66,6 +72,25 @@ async def undo_import(app: App, request: UndoImport, progress: Progress) -> Resu
     result.data = {"taken_back": taken, "delivered_count": size(delivered), "delivered": listed}
     result.data["dry_run"] = request.dry_run
     return result
+
+
+async def _release_doubles(app: App, journal: Journal, numbers: Spans, by: str) -> list[str]:
+    """Lets other machines send their copies of the punches that were taken back, and says so."""
+
+    def release(state: State, now: Now) -> list[Event]:
+        runs = journal.state.ledger.dismissed.find(numbers)
+        taken_back = [punch for run in runs for punch in run.punches]
+        return release_doubles(state, journal.serial, taken_back, by)
+
+    lines = []
+    for other in list(app.journals.values()):
+        if other.is_open and doubles_of(other.state, journal.serial):
+            events = await other.decide(release)
+            if queued := sum(size(e.spans) for e in events if isinstance(e, facts.PunchesRequeued)):
+                name = other.state.profile.name
+                lines.append(f"{name} gave {count(queued)} of them too, which it will now send.")
+                app.sender.wake()
+    return lines
 
 
 async def _delivered_punches(

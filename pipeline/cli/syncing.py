@@ -101,7 +101,8 @@ def _private_copy(file: Path) -> Iterator[Path]:
     callback=_parse_columns,
     metavar="ROLE=NAME,...",
     help="Name the columns where the file leaves doubt, by heading or by number from 1. The roles "
-    "are staff, time, date, direction, name and sheet. They are remembered for this machine.",
+    "are staff, time, date, direction, name and sheet. With accepted=NAME:VALUE, only rows with "
+    "that result are punches. They are remembered for this machine.",
 )
 @click.option("--undo", is_flag=True, help="Take back this file's import.")
 @json_option

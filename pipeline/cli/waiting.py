@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import click
 
+from punchlog.events.problems import remedy
 from punchlog.events.words import count, parse_duration, parse_time, roughly, spaced
 from punchlog.pipeline.cli.common import day_options, json_option, machine_option, selection_options
 from punchlog.pipeline.cli.store import read_only_store, selection
@@ -159,6 +160,12 @@ def _show_held(rows: Rows) -> None:
             parts.append(
                 f"{title} of history, from {days[0]} to {days[-1]}.\n"
                 f"To send them: punchlog backfill {serial} --from {days[0]}"
+            )
+        elif reason == "double":
+            parts.append(
+                f"{title} that a file has brought under {first['imported_under']} already.\n"
+                f"{_table(group)}\n{remedy('dismiss_doubles', serial=serial, episode=episode)}\n"
+                f"If they were really made on both machines: {release}"
             )
         elif reason == "slot":
             parts.append(

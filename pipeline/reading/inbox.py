@@ -23,12 +23,12 @@ from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.rate_limiter import RateLimiter
 from punchlog.events.settings import Machine
 from punchlog.events.words import count
+from punchlog.pipeline.reading.doubles import admit_from_machine
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.logs import Logs, MachineSet
 from punchlog.pipeline.runtime.tasks import report
 from punchlog.stages.features.discovery import at_current_address
 from punchlog.stages.ingest import calls, gaps
-from punchlog.stages.ingest.admit import days_needed
 from punchlog.stages.ingest.calls import POLL_SECONDS_MAX, PushTracker
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.ingest.pushes import Push, admit_push
@@ -159,7 +159,7 @@ class LogInbox:
         if push.punches:
             await self._logs.hear_clock(journal, push.punches[-1].time)
         try:
-            await journal.admit(days_needed(push.punches, push.raws), admission)
+            await admit_from_machine(self._logs, journal, push.punches, push.raws, admission)
         except Failure as failure:
             if failure.kind == Kind.STORE_FULL:
                 await report(self._logs, subject, failure)

@@ -17,8 +17,9 @@ from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.settings import Machine
 from punchlog.pipeline.discovery import following, routes
 from punchlog.pipeline.reading.connecting import list_users, set_clock, visit
+from punchlog.pipeline.reading.doubles import admit_from_machine
 from punchlog.pipeline.runtime.journal import Journal
-from punchlog.pipeline.runtime.logs import MachineSet
+from punchlog.pipeline.runtime.logs import Logs, MachineSet
 from punchlog.stages import reads
 from punchlog.stages.clocks import clock_timeline, setting
 from punchlog.stages.ingest import admit
@@ -105,8 +106,8 @@ async def _read(
         admitted = [*note_swap(state, request, reading), *admitted]
         return [rewound, *admitted] if rewound else admitted
 
-    day_names = days_needed(trimmed.older + trimmed.punches, trimmed.raws)
-    events = await journal.admit(day_names, admission)
+    punches = trimmed.older + trimmed.punches
+    events = await admit_from_machine(machines.logs, journal, punches, trimmed.raws, admission)
     # A read that finds nothing new logs just one event, and need not wake the sender.
     if journal.state.ledger.queued.count and len(events) > 1:
         machines.on_queued()
@@ -196,7 +197,9 @@ async def record_older(
     wanted, unasked = split_by_backfill(journal.state, reading.older + reading.punches)
     recorded, to_come = 0, len(wanted)
     for chunk in day_chunks(wanted):
-        events = await journal.admit(days_needed(chunk, []), partial(admit_older, chunk))
+        events = await admit_from_machine(
+            machines.logs, journal, chunk, [], partial(admit_older, chunk)
+        )
         recorded += recorded_in(events)
         to_come -= len(chunk)
         machines.on_queued()
@@ -211,7 +214,7 @@ async def record_older(
     return recorded
 
 
-async def retry_undecoded(journal: Journal) -> None:
+async def retry_undecoded(logs: Logs, journal: Journal) -> None:
     """Decodes and admits those of a log's undecoded records that can now be decoded.
 
     This must precede any read, which would mistake history that now decodes for new punches.
@@ -227,6 +230,7 @@ async def retry_undecoded(journal: Journal) -> None:
 
     await journal.admit([UNDATED], collect)
     if decoded := decode_records(raws, journal.state.profile.swaps_status):
-        await journal.admit(days_needed(decoded.values(), raws), partial(admit_decoded, decoded))
+        admission = partial(admit_decoded, decoded)
+        await admit_from_machine(logs, journal, list(decoded.values()), raws, admission)
     if (no_punches := records_of_no_punch(raws)) or decoded:
         await journal.decide(partial(admit.drop_undecoded, no_punches))

@@ -91,6 +91,7 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "skip_doubles": ("If it is from {machine}, choose to record only the rest.",),
     "list_all_rows": ("  and {number} more",),
     "see_held": ("", "waiting"),
+    "dismiss_doubles": ("Choose “Review”, and dismiss them.", "waiting"),
     "see_parked": ("", "waiting"),
     "see_gaps": ("", "gaps"),
     "accept_gaps": ("", "gaps"),

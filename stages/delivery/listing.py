@@ -110,7 +110,8 @@ def _reason_fields(run: Run, time: str) -> Json:
     assert run.hold
     if run.hold.reason != "clock":
         episode = {"episode": run.hold.episode} if run.hold.episode else {}
-        return {"reason": run.hold.reason, **episode}
+        other = {"imported_under": run.hold.double_of.serial} if run.hold.double_of else {}
+        return {"reason": run.hold.reason, **episode, **other}
     return {
         "reason": "clock",
         "episode": run.hold.episode,

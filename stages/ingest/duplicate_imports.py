@@ -32,7 +32,7 @@ class _Overlap:
     """How far the file agrees with one source of the other machine's punches."""
 
     shared: int = 0
-    # The most that they could share: on each day, the punches of whichever has fewer.
+    # The most that they could share: see `_most_shared`.
     possible: int = 0
     lacks_seconds: bool = False
 
@@ -61,18 +61,28 @@ class DuplicateImportCheck:
 
     def add_day(self, punches: list[Punch], whole_minutes: bool, day: SeenDay) -> set[Punch]:
         """Compares one day, and returns those of its punches that the other machine has."""
-        shared = set()
-        for source, (theirs, has_whole_minutes) in self._by_source(day).items():
+        shared = set[Punch]().union(*self.by_source(punches, whole_minutes, day).values())
+        self.shared += len(shared)
+        return shared
+
+    def by_source(
+        self, punches: list[Punch], whole_minutes: bool, day: SeenDay
+    ) -> dict[Imported | None, set[Punch]]:
+        """Like `add_day`, but returns the punches that each source has."""
+        shared = defaultdict[Imported | None, set[Punch]](set)
+        for source, (theirs, has_whole_minutes) in self._sources_on(day).items():
             tally, lacks_seconds = self._tallies[source], whole_minutes or has_whole_minutes
-            left = Counter(_match_key(punch, lacks_seconds) for punch in theirs)
-            for punch in punches:
-                if left[key := _match_key(punch, lacks_seconds)]:
+            our_keys, their_keys = (
+                [match_key(punch, lacks_seconds) for punch in side] for side in (punches, theirs)
+            )
+            left = Counter(their_keys)
+            for punch, key in zip(punches, our_keys, strict=True):
+                if left[key]:
                     left[key] -= 1
                     tally.shared += 1
-                    shared.add(punch)
-            tally.possible += min(len(punches), len(theirs))
+                    shared[source].add(punch)
+            tally.possible += _most_shared(our_keys, their_keys)
             tally.lacks_seconds |= lacks_seconds
-        self.shared += len(shared)
         return shared
 
     def sources(self, punches_in_file: int) -> list[Imported | None]:
@@ -104,7 +114,7 @@ class DuplicateImportCheck:
         )
         return advise(Problem((cause,), "duplicate_import"), "skip_doubles", machine=machine)
 
-    def _by_source(self, day: SeenDay) -> dict[Imported | None, tuple[list[Punch], bool]]:
+    def _sources_on(self, day: SeenDay) -> dict[Imported | None, tuple[list[Punch], bool]]:
         """Returns each source's punches on that day, and whether they lack seconds."""
         imports = [each for each in self.profile.imports if each.numbers]
         firsts = [each.numbers[0] for each in imports if each.numbers]
@@ -120,7 +130,19 @@ def _shared_min(tally: _Overlap) -> int:
     return SHARED_WITHOUT_SECONDS_MIN if tally.lacks_seconds else SHARED_MIN
 
 
-def _match_key(punch: Punch, lacks_seconds: bool) -> tuple[str, str]:
+def _most_shared(ours: list[tuple[str, str]], theirs: list[tuple[str, str]]) -> int:
+    """Returns the count of whichever side has fewer punches, in the part of a day that both cover.
+
+    An export may end at noon on the day on which the machine was first read.
+    """
+    if not (ours and theirs):
+        return 0
+    sides = [[stamp for _, stamp in keys] for keys in (ours, theirs)]
+    first, last = max(map(min, sides)), min(map(max, sides))
+    return min(sum(first <= stamp <= last for stamp in side) for side in sides)
+
+
+def match_key(punch: Punch, lacks_seconds: bool) -> tuple[str, str]:
     """Returns the staff number and stamp by which a file's punch is compared.
 
     A file that was saved again may have lost zeros and seconds, and layouts differ in status.

@@ -19,7 +19,11 @@ WAITING_MAX = 500
 SHOWN_MAX = 10
 _UNNAMED = "a machine"
 
-_HOLD_REASONS = {"clock": "the clock was wrong", "slot": "a user slot has changed hands"}
+_HOLD_REASONS = {
+    "clock": "the clock was wrong",
+    "slot": "a user slot has changed hands",
+    "double": "a file has brought them under another machine",
+}
 _DISMISSALS = {
     "expired": "they were parked too long",
     "double_tap": "double tap",

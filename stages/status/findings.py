@@ -11,6 +11,7 @@ from punchlog.events.words import count, roughly, spaced
 from punchlog.stages.clocks import findings as clocks
 from punchlog.stages.features import discovery, handover, pairing, readback, shifts, updates
 from punchlog.stages.ingest import gaps
+from punchlog.stages.ingest.doubles import double_findings
 from punchlog.stages.ingest.holds import is_overdue
 from punchlog.stages.ingest.status_swap import swap_findings
 from punchlog.stages.office import UPLOADS, Finding, Office
@@ -174,6 +175,8 @@ def _waiting_findings(office: Office, serial: str, name: str, state: State) -> I
         summary = f"The destination refused {count(ledger.parked.count)} from {name}"
         yield Finding("parked", summary, remedy("see_parked"), serial)
     history, doubted = ledger.history_count(), ledger.doubted()
+    yield from double_findings(office, serial, name, doubted)
+    doubted = [run for run in doubted if not (run.hold and run.hold.double_of)]
     if overdue := [run for run in doubted if is_overdue(run, office.now)]:
         stamps = [punch.time for run in overdue for punch in run.punches]
         first, last = (spaced(stamp[:16]) for stamp in (min(stamps), max(stamps)))

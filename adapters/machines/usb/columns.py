@@ -184,7 +184,7 @@ def _accepted_codes(table: TableSample, answer: str) -> dict[int, frozenset[str]
     label, _, codes = answer.rpartition(":")
     if not (label and codes):
         raise UnclearColumns(
-            f"Give the accepted rows as a column and its values, such as Result:1, or as {ALL_ROWS}."
+            f"Give the accepted rows as a column and its values, such as Result:1, or {ALL_ROWS}."
         )
     [column] = _named_columns(table, ACCEPTED, label)
     return {column: frozenset(map(code_of, codes.split("+")))}

@@ -39,9 +39,27 @@ def xlsx(**sheets):
     return file.getvalue()
 
 
-def xls(**sheets):
+def resaved_xlsx(rows, date_format="m/d/yy h:mm", *, is_signed=False):
+    """As Excel saves a CSV file: by default, its dates have the regional format, number 22."""
+    book, file = openpyxl.load_workbook(BytesIO(xlsx(Log=rows))), BytesIO()
+    for cell in (cell for row in book.active for cell in row if cell.is_date):
+        cell.number_format = date_format
+    book.save(file)
+    mark = b'<fileVersion appName="xl"/>' if is_signed else b""
+    with ZipFile(file) as saved, ZipFile(signed := BytesIO(), "w") as archive:
+        for name in saved.namelist():
+            archive.writestr(name, saved.read(name).replace(b"<workbookPr", mark + b"<workbookPr"))
+    return signed.getvalue()
+
+
+def resaved_xls(rows, region=1):
+    return xls("M/D/YY h:mm", region, Log=rows)
+
+
+def xls(date_format="yyyy-mm-dd hh:mm:ss", region=0, /, **sheets):
     book, file = xlwt.Workbook(), BytesIO()
-    as_date = xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm:ss")
+    book.country_code = region
+    as_date = xlwt.easyxf(num_format_str=date_format)
     for name, rows in sheets.items():
         sheet = book.add_sheet(name)
         for down, row in enumerate(rows):

@@ -108,3 +108,65 @@ def test_a_pin_and_an_employee_id_must_agree(text):
         read(text.format("900"))
     assert read(text.format("900"), staff="Employee ID").found[0] == ("900", AT)
     assert read(text.format("0031")).found[0] == read(text.format("")).found[0] == PUNCH
+
+
+@pytest.mark.parametrize(
+    ("headings", "good", "bad"),
+    [
+        ("Result", "1", "0"),
+        ("Event Type", "75", "76"),
+        ("Result", "Y", "N"),
+        ("Access Granted", "TRUE", "FALSE"),
+        ("Error Code", "0", "16"),
+        ("Door,Status", "A,1", "A,0"),
+        ("Type,Status", "Check In,1", "Check In,0"),
+    ],
+)
+@pytest.mark.parametrize("before", [2, HEAD_ROWS + 5], ids=["in the sample", "after it"])
+def test_a_result_that_is_a_code_is_asked_about(headings, good, bad, before):
+    rows = [f"31,{AT},{cells}" for cells in [*[good] * before, bad, bad, good]]
+    text = lines(f"Person ID,Time,{headings}", *rows)
+    with pytest.raises(UsageError, match="which rows are attempts that the machine refused"):
+        read(text)
+    result = read(text, accepted=f"{headings.split(',')[-1]}:{good.split(',')[-1]}")
+    assert result.found == [PUNCH] * (before + 1)
+    assert [row.line for row in result.bad_rows] == [before + 2, before + 3]
+    assert len(read(text, accepted="all").found) == len(rows)
+
+
+def test_a_status_of_0_or_1_alone_is_a_direction():
+    assert read(lines("User ID,Time,Status", f"31,{AT},0", f"31,{AT},1")).found == [PUNCH] * 2
+
+
+@pytest.mark.parametrize(("answer", "message"), [("1", "such as Result:1"), ("X:1", "no column")])
+def test_a_wrong_answer_about_results_is_refused(answer, message):
+    with pytest.raises(UsageError, match=message):
+        read(lines("User ID,Time,Result", f"31,{AT},1"), accepted=answer)
+
+
+def attlog(days, row="{}\t2026-04-{} 08:{:02}:00\t1\t0\t1\t0"):
+    return lines(
+        *(row.format(n, 11 + day, at) for day, its in enumerate(days) for at, n in enumerate(its))
+    )
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        [(1, 2, 3), (1, 2, 3)],
+        [(1,), (1, 2), (1,), (1, 2), (1,)],
+        [(0, 1, 2), (0, 1, 2, 3)],
+        [(7, 8), (1, 2, 3, 4, 6, 7, 8)],
+        [(4, 3, 2, 1), (3, 2, 1)],
+    ],
+    ids=["from 1", "few a day", "from 0", "with rows deleted", "downwards"],
+)
+def test_a_nameless_attlog_whose_first_column_counts_each_day_is_asked_about(days):
+    with pytest.raises(UsageError, match=r"nothing shows .* the staff number"):
+        read(attlog(days))
+    assert read(attlog(days), staff="1").export.layout_name == "zkteco"
+
+
+def test_people_who_come_in_any_order_or_punch_twice_are_no_counter():
+    for days in ([(2, 1, 3), (3, 1, 2)], [(1, 2, 3, 1, 2, 3)] * 2):
+        assert {staff for staff, _ in read(attlog(days)).found} == {"1", "2", "3"}

@@ -2,10 +2,13 @@
 
 import csv
 import json
+import re
 import shutil
+from datetime import datetime
 
 import pytest
 
+from tests.adapters.machines.files import resaved_xlsx
 from tests.support.cli import Punchlog
 
 TWO_IDS = "User ID,Employee Code,Name,Time,Status\n" + "".join(
@@ -140,3 +143,71 @@ def test_the_answer_for_a_grid_is_remembered_until_its_import_is_undone(office):
     office.import_(grid("07", 31), machine="B", status=2)
     office.import_(grid("05", 31), "--undo")
     office.import_(grid("05", 31), status=2)
+
+
+def test_a_workbook_of_one_day_asks_for_the_order_and_says_what_it_made_of_it(office, tmp_path):
+    (tmp_path / "a.xlsx").write_bytes(
+        resaved_xlsx([["User ID", "Time"], [7, datetime(2025, 3, 4, 9)]])
+    )
+    command = "import", tmp_path / "a.xlsx", "--machine", "A"
+    assert "Add --day-first or --month-first" in office(*command, status=2).stderr
+    assert "it has punches of 3 April 2025" in office(*command, "--day-first").stderr
+    assert [punch["time"][:10] for punch in office.punches()] == ["2025-04-03"]
+
+
+def test_a_result_of_0_or_1_asks_once_and_refused_attempts_are_not_paid(office):
+    text = "Person ID,Time,Result\n7,2026-04-21 08:00:00,1\n8,2026-04-21 08:01:00,0\n"
+    assert "--columns accepted=3:VALUE" in office.import_(text, status=2).stderr
+    assert "line 3: the machine refused" in office.import_(text, "--columns", "accepted=3:1").stdout
+    office.import_(text.replace("2026-04", "2026-05"))
+    assert paid(office) == [("A", "7")] * 2
+
+
+def test_a_counter_that_restarts_each_day_is_not_paid_as_people(office):
+    text = "".join(
+        f"{n}\t2026-04-{day} 08:0{n}:00\t31\t0\t1\t0\n" for day in (21, 22) for n in (1, 2, 3)
+    )
+    assert "which column has the staff number" in office.import_(text, status=2).stderr
+    office.import_(text, "--columns", "staff=3")
+    assert paid(office) == [("A", "31")] * 6
+
+
+def fk_log(title, staff, *days):
+    rows = (f"00000{day}\t1\t{staff}\tTest\t2026/04/2{day}  08:14:00\n" for day in days)
+    return f"{title}No\tMchn\tEnNo\tName\tDateTime\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"), [("000000011", "11"), ("00000011", "11"), ("00011", "00011")]
+)
+def test_a_udisklogs_padding_is_dropped(office, written, sent):
+    office.import_(fk_log("UDISKLOG\tversion=2\n", written, 1))
+    office.import_(fk_log("UDISKLOG\tversion=2\n", written, 1, 2))
+    assert paid(office) == [("A", sent)] * 2
+
+
+def test_a_machine_that_has_padded_numbers_keeps_them(office):
+    # With no title the zeros are recorded, as an earlier release recorded a UDISKLOG file's.
+    office.import_(fk_log("", "000000011", 1))
+    later = fk_log("UDISKLOG\tversion=2\n", "000000011", 1, 2)
+    assert "1 new, 1 already known" in office.import_(later).stdout
+    office.import_(fk_log("UDISKLOG\tversion=2\n", "000000012", 3))
+    assert paid(office) == [("A", "000000011"), ("A", "000000011"), ("A", "000000012")]
+
+
+def test_a_machine_that_is_read_after_its_file_went_under_another_is_paid_once(
+    office, door, days_ago
+):
+    office.configure(door.table, {"brand": "file", "serial": "A", "name": "Store"})
+    records = [door.punch("7", days_ago(2, hours=hours)) for hours in (0, 4, 8)]
+    office.import_("".join(f"7\t{record.time}\t1\t0\t1\t0\n" for record in records))
+    office("backfill", door.serial, "--from", str(days_ago(3).date()), status=None)
+    [problem] = office.json("status", status=1)["problems"]
+    assert "Front door gave 3 punches that had been imported under Store" in problem["message"]
+    step = re.search(r"`punchlog (.*)`", problem["message"])[1]
+    assert step in office("held").stdout
+    assert "imported under A" in office("trace", "7").stdout
+    assert "Dismissed 3 punches" in office(*step.split()).stdout
+    assert paid(office) == [("A", "7")] * 3
+    office("status")
+    office("replay", office.root, "--check")

@@ -18,6 +18,7 @@ from punchlog.pipeline.runtime.requests import ImportFile
 from punchlog.pipeline.setup.operations import destination, helping, machines, punches
 from punchlog.pipeline.setup.overview import SetupOverview, WindowStatus
 from punchlog.pipeline.setup.wording import page_message
+from tests.adapters.machines.files import resaved_xlsx
 from tests.simulators import frappe
 from tests.support.cli import SECRET, until, webhook
 
@@ -112,6 +113,40 @@ def test_a_file_with_doubtful_dates_asks_for_their_order(browser):
     browser.press("Check the file", day_first="yes")
     browser.press("Import")
     assert "2025-04-03" in browser.open("/report", month="2025-04").text
+
+
+def test_a_workbook_whose_one_day_may_be_swapped_asks_for_the_order(browser):
+    browser.add_machine(brand="file", serial="USB1")
+    browser.open("/import")
+    file = "a.xlsx", resaved_xlsx([["User ID", "Time"], [7, datetime(2025, 3, 4, 9)]])
+    asked = browser.press("Check the file", file=file).text
+    assert "Day first makes it 3 April 2025" in asked and "Choose the order of its dates" in asked
+    browser.press("Check the file", day_first="yes")
+    browser.press("Import")
+    assert "2025-04-03" in browser.open("/report", month="2025-04").text
+
+
+def test_a_file_asks_for_its_staff_column_and_then_which_results_are_punches(browser, punchlog):
+    browser.add_machine(brand="file", serial="USB1")
+    browser.open("/import")
+    rows = b"PIN,User ID,Time,Result\n7,70,2025-04-21 09:00:00,1\n8,80,2025-04-21 09:01:00,0\n"
+    browser.press("Check the file", file=("a.csv", rows))
+    asked = browser.press("Check the file", column_staff="1").text
+    assert "Rows that are punches" in asked and "Those with 1 under Result" in asked
+    browser.press("Check the file", column_accepted="4:1")
+    browser.press("Import")
+    assert [punch["staff"] for punch in punchlog.punches()] == ["7"]
+
+
+def test_an_attlog_that_counts_each_days_rows_asks_for_its_staff_column(browser, punchlog):
+    browser.add_machine(brand="file", serial="USB1")
+    browser.open("/import")
+    rows = (f"{n}\t2025-04-{day} 08:0{n}:00\t31\t0\t1\t0\n" for day in (21, 22) for n in (1, 2, 3))
+    asked = browser.press("Check the file", file=("a.dat", "".join(rows).encode())).text
+    assert "Column with the staff number" in asked
+    browser.press("Check the file", column_staff="3")
+    browser.press("Import")
+    assert {punch["staff"] for punch in punchlog.punches()} == {"31"}
 
 
 @pytest.mark.parametrize(("ahead", "told"), [(110, []), (-300, ["This PC's clock is 5 min fast"])])
