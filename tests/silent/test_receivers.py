@@ -206,7 +206,9 @@ async def test_r6_no_separator_makes_a_formula_of_a_staff_number(pc):
 
 def attlog(days, time_format="%Y-%m-%d %H:%M:%S"):
     start = datetime.now().replace(hour=9, minute=0, second=7) - timedelta(days=20)
-    times = ((n, start + timedelta(days=d, seconds=61 * n + d)) for d in days for n in range(1, 7))
+    # People who came as 1, 2, 3 each day could not be told from row numbers.
+    staff = 1, 3, 5, 7, 8, 9
+    times = ((n, start + timedelta(days=d, seconds=61 * n + d)) for d in days for n in staff)
     return "".join(f"{n:04}\t{time:{time_format}}\t1\t0\t1\t0\r\n" for n, time in times)
 
 

@@ -1,5 +1,6 @@
 """Tells a column of people's numbers from one that numbers the rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
@@ -60,7 +61,13 @@ def may_number_attlog_rows(table: TableSample, column: int) -> bool:
     )
     fewest = 2 if has_names else _COUNTED_ROWS_MIN
     is_counted = len(set(values)) == len(values) >= fewest and is_counter(values)
-    return is_counted or (_restarts_daily if has_names else _counts_each_day)(table, column)
+    if is_counted or has_names:
+        return is_counted or _restarts_daily(table, column)
+    # Numbers such as 0001 are people's, if no other column has more than 0 and 1 to offer.
+    others = (at for at, kind in enumerate(table.kinds) if kind == "other" and at != column)
+    has_rival = any(set(table.values(at)) - {"0", "1"} for at in others)
+    is_padded = all(re.fullmatch(r"0\d+", value) for value in values)
+    return (has_rival or not is_padded) and _counts_each_day(table, column)
 
 
 def _restarts_daily(table: TableSample, column: int) -> bool:

@@ -170,3 +170,10 @@ def test_a_nameless_attlog_whose_first_column_counts_each_day_is_asked_about(day
 def test_people_who_come_in_any_order_or_punch_twice_are_no_counter():
     for days in ([(2, 1, 3), (3, 1, 2)], [(1, 2, 3, 1, 2, 3)] * 2):
         assert {staff for staff, _ in read(attlog(days)).found} == {"1", "2", "3"}
+
+
+def test_numbers_with_zeros_are_people_unless_another_column_could_be():
+    days, row = [(1, 2, 3)] * 2, "{:04}\t2026-04-{} 08:{:02}:00\t1\t0\t1\t0"
+    assert read(attlog(days, row)).found[0][0] == "0001"
+    with pytest.raises(UsageError, match="which column has the staff number"):
+        read(attlog(days, row.replace("\t1\t0\t1", "\t31\t0\t1")))
