@@ -23,6 +23,7 @@ _HOLD_REASONS = {
     "clock": "the clock was wrong",
     "slot": "a user slot has changed hands",
     "moved": "the machine was moving to another company",
+    "double": "a file has brought them under another machine",
 }
 _DISMISSALS = {
     "expired": "they were parked too long",
