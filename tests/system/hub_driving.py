@@ -2,6 +2,7 @@
 
 import csv
 import re
+import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import count
@@ -17,12 +18,27 @@ from punchlog.adapters.store.scan import Scan
 from punchlog.adapters.store.writer import Writer
 from tests.support.cli import Punchlog
 from tests.support.hub import RealHub
-from tests.system.driving import check_page, control, press, sees, tab_to
+from tests.system.driving import (
+    box,
+    check_page,
+    choose_file,
+    control,
+    fill,
+    on_a_phone,
+    press,
+    sees,
+    tab_to,
+)
 
 # A PC looks for commands every 30 s, and reports every minute.
 PATIENCE_MS = 100_000
 STEP_MS = 15_000
 _numbers = count(1)
+_ASKING_OFTEN = """
+from punchlog.pipeline.pairing import loops
+loops.COMMANDS_SECONDS = 1
+import punchlog.pipeline.__main__
+"""
 
 
 def now():
@@ -38,7 +54,8 @@ def watch(page):
     page.on("pageerror", complaints.append)
     page.on("console", lambda said: "Policy" in said.text and complaints.append(said.text))
     page.on("response", lambda it: it.status >= 500 and complaints.append(it.url))
-    yield page
+    with on_a_phone(page):
+        yield page
     assert not complaints
     assert all(re.match(r"data:|https?://127\.0\.0\.1:", url) for url in urls)
 
@@ -71,15 +88,6 @@ def sign_in(page, url, password, name="admin"):
     page.wait_for_url(f"{url}/")
 
 
-def box(page, label):
-    return page.get_by_label(label, exact=True).filter(visible=True).first
-
-
-def fill(page, values):
-    for label, value in values.items():
-        box(page, label).fill(str(value))
-
-
 def key_press(page, name):
     tab_to(page, control(page, name))
     page.keyboard.press("Enter")
@@ -101,9 +109,9 @@ def key_fill(page, values):
 def check(page, name):
     """Checks a page, which must also name no command or option in place of a button."""
     check_page(page, name)
-    assert not re.findall(
-        r".*(?:`|\s--[a-z]|punchlog (?!pair|verify|\d)).*", page.inner_text("main")
-    )
+    text = page.inner_text("main")
+    named = re.findall(r".*(?:`|\s--[a-z]|punchlog (?!pair|verify|writes|\d)).*", text)
+    assert not named, named
 
 
 def download(page, name="Download CSV", how=press):
@@ -126,6 +134,16 @@ def write_to(root, serial, *events):
     Writer(disk, folder.log_of(serial), scan.end).append(list(events), datetime.now(UTC))
 
 
+class _PunchlogAskingOften(Punchlog):
+    def command(self, *arguments):
+        return [sys.executable, "-c", _ASKING_OFTEN, "--data", self.root, *arguments]
+
+
+def taking_commands(pc):
+    """Runs a PC's service, which looks for commands every second, and not every 30 s."""
+    return _PunchlogAskingOften(pc.root).running()
+
+
 class Client:
     """A new company with the branch Main. It is set up by posting the hub's forms, for speed."""
 
@@ -142,7 +160,7 @@ class Client:
     def open(self, path):
         assert self.page.goto(self.hub.url + path).ok
 
-    def post(self, path, action, **fields):
+    def post(self, path, action, /, **fields):
         token = self.page.locator("[name=csrf]").first.input_value()
         form = {"csrf": token, "do": action, **fields}
         answer = self.page.request.post(self.hub.url + path, form=form)
@@ -193,6 +211,6 @@ class Client:
 
     def check_file(self, *lines):
         self.open("/machines/import")
-        box(self.page, "File").set_input_files(as_upload(*lines))
+        choose_file(self.page, as_upload(*lines))
         press(self.page, "Check the file")
         sees(self.page, re.compile("Nothing (is|was) imported"))

@@ -14,8 +14,8 @@ from punchlog.pipeline.demo.ports import free_port
 from tests.pipeline.hub.pages.hurry import HURRY
 from tests.support.cli import Punchlog, until
 from tests.support.hub import RealHub
-from tests.system.driving import press, sees
-from tests.system.hub_driving import as_upload, box, download, fill, now, sign_in, watch
+from tests.system.driving import choose_file, fill, press, sees
+from tests.system.hub_driving import as_upload, download, now, sign_in, watch
 
 # nginx calls the hub from an address of its own, so that the two senders can be told apart.
 PROXY = "127.0.0.2"
@@ -97,7 +97,7 @@ def test_pages_files_and_a_pc_all_work_through_the_proxy(page, tmp_path):
 
         page.goto(f"{url}/machines/import")
         row = f"Main,UTC,Gate,zkteco,{machine.serial},127.0.0.1,{machine_port}"
-        box(page, "File").set_input_files(as_upload("branch,zone,name,brand,serial,host,port", row))
+        choose_file(page, as_upload("branch,zone,name,brand,serial,host,port", row))
         press(page, "Check the file")
         press(page, "Import")
         sees(page, "1 branch and 1 machine")

@@ -9,8 +9,17 @@ from punchlog.events.gaps import GapFound
 from punchlog.events.punch import Punch
 from tests.support.cli import Punchlog, until
 from tests.support.hub import RealHub
-from tests.system.driving import PHONE, press, sees, tab_to
-from tests.system.hub_driving import box, check, download, key_fill, key_go, now, sign_in, write_to
+from tests.system.driving import box, enter, fill, press, sees, tab_to
+from tests.system.hub_driving import (
+    check,
+    download,
+    key_fill,
+    key_go,
+    now,
+    sign_in,
+    taking_commands,
+    write_to,
+)
 from tests.system.hub_driving import client as client
 from tests.system.hub_driving import hub as hub
 from tests.system.hub_driving import page as page
@@ -35,12 +44,12 @@ def test_gaps_and_held_punches_on_a_pc_are_decided_from_the_hub(page, hub, clien
 
     client.open("/")
     check(page, "gap-fleet")
-    page.get_by_role("link", name="Gap Punches of").click()
+    press(page, page.get_by_role("link", name="Gap Punches of"))
     check(page, "gap-machine")
     press(page, "Accept the gaps")
     press(page, "Yes, accept the gaps")
     sees(page, "It looks for commands")
-    box(page, "Command").select_option("Accept gaps")
+    fill(page, {"Command": "Accept gaps"})
     expect(box(page, "From")).to_be_visible()
     press(page, "Send to the PC")
     expect(page.locator(".command").filter(has_text="Accept gaps")).to_have_count(2)
@@ -49,7 +58,6 @@ def test_gaps_and_held_punches_on_a_pc_are_decided_from_the_hub(page, hub, clien
     sees(page, "These days are incomplete")
     assert download(page)[0].endswith("-incomplete.csv")
 
-    page.set_viewport_size(PHONE)
     key_go(page, "Parked and held")
     tab_to(page, page.get_by_text("Give a shift instead"))
     page.keyboard.press("Enter")
@@ -69,7 +77,7 @@ def test_gaps_and_held_punches_on_a_pc_are_decided_from_the_hub(page, hub, clien
     key_go(page, "Release")
     sees(page, "Its PC has been asked")
 
-    with pc.running():
+    with taking_commands(pc):
         until(lambda: f",0042,{true_time.isoformat()}" in hub("punches").stdout, 90)
     assert pc.json("gaps", status=0)["gaps"][0]["accepted"]
 
@@ -93,7 +101,7 @@ def test_a_machine_that_calls_the_hub_itself(page, tmp_path):
         sign_in(page, hub.url, hub.password)
         page.goto(f"{hub.url}/attention")
         check(page, "direct-attention")
-        page.get_by_role("link", name="Machine Something else has called").click()
+        press(page, page.get_by_role("link", name="Machine Something else has called"))
         sees(page, "Something else has called")
         check(page, "direct-machine")
         press(page, "Accept the loss")
@@ -105,7 +113,7 @@ def test_a_machine_that_calls_the_hub_itself(page, tmp_path):
         press(page, "Yes, dismiss")
         sees(page, "No punch waits for a person")
         page.goto(f"{hub.url}/machine?serial=D1")
-        page.locator("#older").get_by_label("From").fill("2025-10-01")
+        enter(page, page.locator("#older").get_by_label("From"), "2025-10-01")
         press(page, "Bring them in")
         sees(page, "Asked D1 for its punches from 2025-10-01")
         # It goes back to being held, and is not sent with its doubtful time.
@@ -118,7 +126,7 @@ def test_a_machine_that_calls_the_hub_itself(page, tmp_path):
         sees(page, "1 held punch from Gate")
         check(page, "waiting-punches")
         page.go_back()
-        page.get_by_label("That time came twice").select_option("After the clocks went back")
+        enter(page, page.get_by_label("That time came twice"), "After the clocks went back")
         check(page, "repeated-hour")
         press(page, "Release")
         sees(page, "Kept 1 punch on the hub")

@@ -7,8 +7,8 @@ from punchlog.adapters.simulators import receiver
 from punchlog.events.brands import BRANDS
 from tests.simulators import frappe
 from tests.support.cli import SECRET, Punchlog
-from tests.system.driving import control, press, sees
-from tests.system.hub_driving import as_upload, box, check, fill, now, sign_in
+from tests.system.driving import box, choose_file, control, fill, press, sees
+from tests.system.hub_driving import as_upload, check, now, sign_in
 from tests.system.hub_driving import hub as hub
 from tests.system.hub_driving import page as page
 
@@ -28,7 +28,7 @@ def submit(page, label, values={}):  # noqa: B006
 def add_and_save_each_brand(page, url):
     for number, brand in enumerate(BRANDS):
         page.goto(f"{url}/machines/new")
-        box(page, "Brand").select_option(brand)
+        fill(page, {"Brand": brand})
         serial = "02:00:00:11:22:33" if brand == "sintech" else f"SERIAL{number:04}"
         submit(page, "Add the machine", {"Serial number": serial})
         expect(page.locator("#about")).to_contain_text(BRANDS[brand].title)
@@ -66,7 +66,7 @@ def give_each_command(page):
     for label in ("Sync now", "Run doctor", "Search the network"):
         submit(page, label)
     for label in box(page, "Command").locator("option").all_inner_texts():
-        box(page, "Command").select_option(label=label)
+        fill(page, {"Command": label})
         required = page.locator("input:required").filter(visible=True).count()
         submit(page, "Send to the PC", {"From": f"{now():%Y-%m-%d}"} if required else {})
 
@@ -109,7 +109,7 @@ def test_every_form_with_its_defaults(page, hub, tmp_path):
         submit(page, label)
     add_and_save_each_brand(page, hub.url)
     page.goto(f"{hub.url}/machines/import")
-    box(page, "File").set_input_files(as_upload("branch,zone", "Yard,UTC"))
+    choose_file(page, as_upload("branch,zone", "Yard,UTC"))
     submit(page, "Check the file")
     submit(page, "Import")
     set_each_destination(page, company)

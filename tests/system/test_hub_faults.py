@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 from punchlog.adapters.simulators import receiver
 from tests.support.cli import SECRET, until
 from tests.support.hub import RealHub
-from tests.system.driving import control, press, sees
-from tests.system.hub_driving import box, check, download, fill, sign_in
+from tests.system.driving import box, control, fill, press, sees, tick
+from tests.system.hub_driving import check, download, sign_in
 from tests.system.hub_driving import client as client
 from tests.system.hub_driving import hub as hub
 from tests.system.hub_driving import page as page
@@ -59,7 +59,7 @@ def test_a_destinations_form_keeps_what_was_typed_makes_a_secret_and_offers_a_fi
     door, pc = client.office()
     client.open(f"{client.path}/destination")
     check(page, "destination-kinds")
-    page.get_by_role("link", name="A webhook").click()
+    press(page, page.get_by_role("link", name="A webhook"))
     with receiver.serve(receiver.Receiver()) as payroll:
         fill(page, {"Webhook address": payroll.url, "Secret": "mysecret"})
         press(page, "Save the destination")
@@ -72,7 +72,7 @@ def test_a_destinations_form_keeps_what_was_typed_makes_a_secret_and_offers_a_fi
         sees(page, "The destination is saved.")
     assert not re.search(r"#[0-9a-f]{6}", page.inner_text("main"))
     press(page, "Change the destination")
-    page.get_by_role("link", name="A CSV file").click()
+    press(page, page.get_by_role("link", name="A CSV file"))
     press(page, "Save the destination")
     sees(page, "The destination is saved.")
     door.punch("0042")
@@ -90,9 +90,9 @@ def test_a_new_account_only_reads_one_company_and_a_removed_ones_token_is_flagge
     expect(box(page, "It sees")).to_have_value("")
     for name in ("reader", "maker"):
         fill(page, {"Name": name})
-        box(page, "It sees").select_option(label=client.name)
+        fill(page, {"It sees": client.name})
         if name == "maker":
-            page.get_by_label("It may also change things").check()
+            tick(page, "It may also change things")
         press(page, "Add the account")
         expect(page.get_by_role("row").filter(has_text=name)).to_contain_text(client.name)
     expect(page.get_by_role("row").filter(has_text="reader")).to_contain_text("Only read")
@@ -105,7 +105,7 @@ def test_a_new_account_only_reads_one_company_and_a_removed_ones_token_is_flagge
         press(other, "Make a token")
         sees(other, "Made by maker")
     page.reload()
-    page.get_by_role("row").filter(has_text="maker").get_by_text("Remove", exact=True).click()
+    press(page, page.get_by_role("row").filter(has_text="maker").get_by_text("Remove", exact=True))
     sees(page, "until they are revoked: Payroll")
     with page.expect_navigation():
         press(page, "Yes, remove")
@@ -121,7 +121,7 @@ def test_a_machine_leaves_a_branch_with_two_pcs_at_the_first_try(page, client):
     client.add_pc(), client.add_pc()
     yards_pc = client.add_pc(yard)
     client.open(door.path)
-    box(page, "Branch").select_option(yard)
+    fill(page, {"Branch": yard})
     press(page, "Save")
     expect(page.locator(".lead")).to_contain_text("Yard")
     expect(page.locator("#about")).to_contain_text(yards_pc.name)

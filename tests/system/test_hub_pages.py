@@ -11,14 +11,12 @@ from playwright.sync_api import expect
 from punchlog.adapters.simulators.machine import SimulatedMachine, simulator
 from tests.support.cli import Punchlog, until
 from tests.support.hub import RealHub
-from tests.system.driving import PHONE, check_page, control, press, sees, tab_to
+from tests.system.driving import box, check_page, control, enter, fill, press, sees, tab_to
 from tests.system.hub_driving import (
     PATIENCE_MS,
     as_upload,
-    box,
     check,
     download,
-    fill,
     key_fill,
     key_go,
     key_press,
@@ -33,7 +31,6 @@ from tests.system.hub_driving import page as page
 def test_from_an_empty_hub_to_the_first_punch_by_keyboard_on_a_phone(page, tmp_path):
     hub, pc = RealHub(tmp_path / "server"), Punchlog(tmp_path / "office")
     machine = SimulatedMachine(password="2468", office_time=now)
-    page.set_viewport_size(PHONE)
     with hub.running(), simulator("zkteco").serve(machine) as port:
         page.goto(hub.url)
         check_page(page, "sign-in")
@@ -100,7 +97,6 @@ def test_from_an_empty_hub_to_the_first_punch_by_keyboard_on_a_phone(page, tmp_p
 
 
 def test_an_import_by_keyboard_on_a_phone(page, client):
-    page.set_viewport_size(PHONE)
     key_go(page, "Machines")
     key_go(page, "Import a spreadsheet")
     lines = "company,branch,zone,name,brand,serial", f"{client.name},Mill,UTC,Gate,adms,K1"
@@ -139,9 +135,9 @@ def mend_as_the_hints_say(page, url, hints):
     page.goto(f"{url}/pairing")
     spare = re.search(r"Confirm (\S+) as replacing it", hints)[1]
     card = page.locator(".newcomer").filter(has_text=spare)
-    card.get_by_label("Replaces").select_option(label="STORE-PC")
+    enter(page, card.get_by_label("Replaces"), "STORE-PC")
     with page.expect_navigation():
-        card.get_by_role("button", name="Confirm").click()
+        press(page, card.get_by_role("button", name="Confirm"))
     expect(page.locator(".newcomer")).to_contain_text("RECEPTION-2")
     press(page, "Confirm")
     sees(page, "This PC")

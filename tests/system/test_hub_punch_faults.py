@@ -10,8 +10,16 @@ from playwright.sync_api import expect
 
 from punchlog.adapters.simulators import receiver
 from tests.support.cli import SECRET
-from tests.system.driving import PHONE, control, press, sees
-from tests.system.hub_driving import PATIENCE_MS, Client, box, check, download, fill, now, sign_in
+from tests.system.driving import control, enter, fill, press, sees
+from tests.system.hub_driving import (
+    PATIENCE_MS,
+    Client,
+    check,
+    download,
+    now,
+    sign_in,
+    taking_commands,
+)
 from tests.system.hub_driving import client as client
 from tests.system.hub_driving import hub as hub
 from tests.system.hub_driving import page as page
@@ -70,10 +78,10 @@ def test_a_moved_machines_past_punches_stay_where_they_were_made(page, client):
     door, _ = with_a_month_of_punches(client)
     yard, other = client.add_branch("Yard"), client.another()
     client.open(door.path)
-    box(page, "Branch").select_option(other.main)
+    fill(page, {"Branch": other.main})
     press(page, "Save")
     sees(page, "retire it and add it there")
-    box(page, "Branch").select_option(yard)
+    fill(page, {"Branch": yard})
     press(page, "Save")
     expect(page.locator(".lead")).to_contain_text("Yard")
     client.post(door.path, "retire")
@@ -104,7 +112,7 @@ def test_a_release_takes_the_true_time_says_how_it_ended_and_is_audited(page, cl
     sees(page, "Nothing is released yet")
     press(page, "Release")
     sees(page, "Its PC has been asked")
-    with pc.running():
+    with taking_commands(pc):
         expect(page.locator("#outcomes")).to_contain_text("Sent 1 punch", timeout=PATIENCE_MS)
         expect(control(page, "Release")).to_have_count(0)
         check(page, "released")
@@ -136,7 +144,6 @@ def test_the_page_and_its_file_have_the_same_rows_and_held_punches_are_named(pag
     door, pc = month.door, month.pc
     door.punch("7", datetime(2000, 1, 1, 0, 4))
     pc("sync", status=None)
-    page.set_viewport_size(PHONE)
     month.search({"From": "2000-01-01"})
     sees(page, f"held on {pc.name}")
     sees(page, "is not in the CSV file")
@@ -170,7 +177,7 @@ def test_a_replacing_pc_does_not_count_delivered_punches_as_older(page, client):
     old("sync")
     new = client.add_pc(confirm=False)
     client.open(f"/pcs/{new.id}")
-    page.get_by_label("Replaces").select_option(label=old.name)
+    enter(page, page.get_by_label("Replaces"), old.name)
     press(page, "Confirm")
     sees(page, "This PC")
     new("sync")

@@ -20,9 +20,10 @@ from tests.support.hub import RealHub
 from tests.support.namespaces import office as office
 from tests.support.virtual import first_read_in_a_leap_after_a_restart
 from tests.support.window import a_window
-from tests.system.driving import PHONE, check_page, control, press, sees, tab_to
+from tests.system.driving import PHONE, check_page, control, on_a_phone, press, sees, tab_to
 from tests.system.window import (
     MARKUP,
+    TIMEOUT_MS,
     a_file_machine,
     a_machine,
     box,
@@ -138,6 +139,10 @@ def test_a_search_finds_machines_to_add(office, browser):
     """The browser must be on the PC's own loopback, so one is started in its namespace."""
     office.plug_in("192.168.7.11/24").run_machine("zkteco", "ZK-OPEN")
     office.plug_in("192.168.7.20/24").run_machine("hikvision", "HIK000000020", password="secret")
+    office.add_network("isp", "192.168.29.1/24")
+    office.plug_in("192.168.29.201/24", "isp", "192.168.29.1").run_machine("zkteco", "ZK-FAR")
+    # Each address that nobody has is refused at once, which keeps the test short.
+    office.router.sysctl("neigh/isp/retrans_time_ms", 50)
     office.punchlog.configure(destination={"kind": "csv"})
     chromium = os.environ.get("CHROMIUM", "chromium")
     script = office.punchlog.root.parent / "chromium"
@@ -146,16 +151,21 @@ def test_a_search_finds_machines_to_add(office, browser):
     launch = browser.browser_type.launch
     with a_window(office.punchlog) as window, launch(executable_path=script) as inside:
         page = inside.new_page(viewport={"width": 980, "height": 740})
-        page.goto(window.address)
-        press(page, "Search for machines")
-        press(page, "Add the machine at 192.168.7.20")
-        submit(page, "Add the machine", {"Name": "Gate", "Password or comm key": "secret"})
-        sees(page, "Added Gate.")
-        sees(page, "192.168.7.11 · ZK-OPEN")
-        check_page(page, "search")
-        press(page, "Gate")
-        press(page, "Find it on the network")
-        expect(page.locator(".notice[role]:visible").first).to_contain_text("Gate")
+        page.set_default_timeout(TIMEOUT_MS)
+        with on_a_phone(page):
+            page.goto(window.address)
+            press(page, "Search for machines")
+            press(page, "Add the machine at 192.168.7.20")
+            submit(page, "Add the machine", {"Name": "Gate", "Password or comm key": "secret"})
+            sees(page, "Added Gate.")
+            sees(page, "192.168.7.11 · ZK-OPEN")
+            check_page(page, "search")
+            expect(page.get_by_text("ZK-FAR")).to_have_count(0)
+            press(page, "Search further")
+            sees(page, "192.168.29.201 · ZK-FAR")
+            press(page, "Gate")
+            press(page, "Find it on the network")
+            expect(page.locator(".notice[role]:visible").first).to_contain_text("Gate")
     assert office.punchlog.machine()["serial"] == "HIK000000020"
 
 
@@ -325,6 +335,7 @@ def test_the_picture_for_the_readme(page, punchlog, door):
             machine.punch(staff)
         punchlog("sync")
         with punchlog.running(), a_window(punchlog) as window:
+            page.set_viewport_size(page.desktop_size)
             page.goto(window.address)
             expect(page.get_by_text("Sent", exact=True)).to_have_count(3)
             sees(page, "All is well")

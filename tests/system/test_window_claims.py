@@ -6,12 +6,11 @@ from playwright.sync_api import expect
 
 from punchlog.adapters.simulators import receiver
 from tests.support.cli import SECRET, until, webhook
-from tests.system.driving import check_page, press, sees
+from tests.system.driving import box, check_page, press, sees
 from tests.system.window import (
     CSV,
     a_file_machine,
     a_machine,
-    box,
     go,
     import_file,
     opened,
@@ -83,7 +82,7 @@ def test_counts_and_claims_are_true_of_their_machine_month_and_destination(
             press(page, "Save the destination")
             sees(page, "Nothing sent yet.")
             note = page.locator("#notes .notice, #problems .notice").filter(has_text="Store")
-            note.get_by_role("link", name="Send them here too").click()
+            press(page, note.get_by_role("link", name="Send them here too"))
             press(page, "Send")
             until(lambda: window.csv.exists() and window.csv.read_text().count("STORE002,") == 2)
             assert "DOOR0001" not in window.csv.read_text()

@@ -13,11 +13,10 @@ from punchlog.adapters.store.writer import Writer
 from punchlog.events import facts
 from punchlog.events.punch import Punch
 from tests.support.cli import until
-from tests.system.driving import check_page, press, sees
+from tests.system.driving import box, check_page, choose_file, fill, press, sees, tick
 from tests.system.window import (
     CSV,
     a_file_machine,
-    box,
     download,
     import_file,
     make_trouble,
@@ -43,7 +42,7 @@ def test_a_gap_a_far_date_and_a_changed_file_are_each_decided(page, punchlog, do
     path.write_bytes(path.read_bytes().replace(b",7,", b",8,"))
     punchlog("sync", status=None)
     with opened(page, punchlog, env={"TZ": "UTC"}):
-        page.get_by_text("Yesterday and today are incomplete").click()
+        press(page, page.get_by_text("Yesterday and today are incomplete"))
         assert not re.search("`|--", page.inner_text("main"))
 
         press(page, "Report")
@@ -54,13 +53,13 @@ def test_a_gap_a_far_date_and_a_changed_file_are_each_decided(page, punchlog, do
         press(page, "Review")
         submit(page, "Release", {"True time of the first one": "2000-01-01T01:04"})
         sees(page, "to be sent as 2000-01-01 01:04")
-        box(page, "That date is really right").check()
+        tick(page, "That date is really right")
         check_page(page, "far-date")
         # Another time takes back the confirmation.
         submit(page, "Release", {"True time of the first one": "2001-01-01T01:04"})
         sees(page, "to be sent as 2001-01-01 01:04")
         expect(box(page, "That date is really right")).not_to_be_checked()
-        box(page, "That date is really right").check()
+        tick(page, "That date is really right")
         press(page, "Release")
         until(lambda: ",0042,2001-01-01T01:04" in path.read_text())
 
@@ -87,7 +86,7 @@ def test_a_file_that_another_machine_has_is_imported_only_after_a_choice(page, p
         import_file(page, usb, Machine="Yard")
         sees(page, "2 new")
         press(page, "Import a USB file")
-        box(page, "File").set_input_files(usb)
+        choose_file(page, usb)
         submit(page, "Check the file", {"Machine": "Shed"})
         sees(page, "reach payroll twice")
         submit(page, "Check the file", {"Punches that the other machine has": "yes"})
@@ -99,7 +98,7 @@ def test_a_file_that_another_machine_has_is_imported_only_after_a_choice(page, p
 
 def test_a_long_pairing_code_fits_its_box(page, punchlog):
     with opened(page, punchlog):
-        box(page, "Pairing code").fill("8" * 20)
+        fill(page, {"Pairing code": "8" * 20})
         assert box(page, "Pairing code").evaluate("box => box.scrollWidth <= box.clientWidth")
 
 

@@ -13,10 +13,9 @@ from punchlog.events.brands import BRANDS, PULLED_BRANDS, PUSHING_BRANDS
 from punchlog.pipeline.demo.ports import free_port
 from tests.simulators import frappe
 from tests.support.cli import SECRET, until
-from tests.system.driving import check_page, control, press, sees
+from tests.system.driving import check_page, control, fill, press, sees
 from tests.system.window import (
     CSV,
-    box,
     go,
     import_file,
     opened,
@@ -53,7 +52,7 @@ def test_each_brand_is_added_read_saved_and_removed(page, punchlog, brand, tmp_p
         else:
             typed = {"Serial number": machine.serial}
         if brand in PUSHING_BRANDS:
-            box(page, "Brand").select_option(brand)
+            fill(page, {"Brand": brand})
             sees(page, f"port {ports[f'{brand}_port']}.")
             check_page(page, f"add-{brand}")
         submit(page, "Add the machine", {"Brand": brand} | typed)
@@ -74,11 +73,11 @@ def test_each_brand_is_added_read_saved_and_removed(page, punchlog, brand, tmp_p
             press(page, "Bring in")
             succeeds(page, "")
         before = (punchlog.root / "punchlog.toml").read_text()
-        page.locator("a.name").click()
+        press(page, page.locator("a.name"))
         press(page, "Save")
         succeeds(page, "Saved")
         assert (punchlog.root / "punchlog.toml").read_text() == before
-        page.locator("a.name").click()
+        press(page, page.locator("a.name"))
         press(page, "Remove")
         sees(page, "It will no longer be read.")
         press(page, "Remove")

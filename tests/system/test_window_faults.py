@@ -12,12 +12,11 @@ from punchlog.adapters.simulators.machine import SimulatedMachine, simulator
 from punchlog.pipeline.demo.ports import free_port
 from tests.simulators import frappe
 from tests.support.cli import until
-from tests.system.driving import check_page, control, press, sees
+from tests.system.driving import box, check_page, control, press, sees
 from tests.system.window import (
     CSV,
     a_file_machine,
     a_machine,
-    box,
     download,
     go,
     opened,
@@ -214,7 +213,7 @@ def test_a_replaced_or_removed_machine_leaves_a_tidy_list(page, punchlog, door):
         press(page, "Remove")
         sees(page, "Removed Yard.")
         expect(row(page, "Yard")).to_have_count(0)
-        page.get_by_role("link", name="removed machine").click()
+        press(page, page.get_by_role("link", name="removed machine"))
         expect(row(page, "DOOR0001")).to_contain_text("Removed")
 
         press(page, "Home")

@@ -7,8 +7,8 @@ from datetime import date, datetime, timedelta
 from playwright.sync_api import expect
 
 from tests.support.cli import webhook
-from tests.system.driving import check_page, press, sees
-from tests.system.window import CSV, a_machine, box, download, opened, punch_and_sync, row, submit
+from tests.system.driving import check_page, fill, press, sees
+from tests.system.window import CSV, a_machine, download, opened, punch_and_sync, row, submit
 from tests.system.window import door as door
 from tests.system.window import page as page
 from tests.system.window import payroll as payroll
@@ -40,13 +40,13 @@ def test_a_name_or_a_number_finds_her_punches_and_the_file_has_the_same(page, pu
 
         # The file is of what is typed now, and not of the search before.
         for who, total in (("Asha", 2), ("", 5)):
-            box(page, WHO).fill(who)
+            fill(page, {WHO: who})
             saved = download(page, "Download CSV")
             assert who.lower() in saved.suggested_filename.lower()
             filed = csv.DictReader(saved.path().read_text("utf-8-sig").splitlines())
             in_file = [
-                f"{each['time'][:10]} {each['time'][11:19]} {each['name']} {each['staff']} "
-                + each["state"]
+                f"{each['time'][:10]} {each['time'][11:19]} Front door "
+                f"{each['name']} {each['staff']} {each['state']}"
                 for each in filed
             ]
             listed = [
@@ -60,7 +60,7 @@ def test_a_name_or_a_number_finds_her_punches_and_the_file_has_the_same(page, pu
 def test_each_fate_is_shown_with_the_button_that_mends_it(page, punchlog, door, payroll):
     def mend(who, fate, button):
         find(page, who)
-        row(page, fate).get_by_role("link", name=button).click()
+        press(page, row(page, fate).get_by_role("link", name=button))
 
     def is_sent(who):
         find(page, who)
@@ -115,7 +115,7 @@ def test_a_waiting_punch_a_gap_and_an_unread_machine_lead_to_their_cause(page, p
     with opened(page, punchlog):
         find(page, "Ben")
         check_page(page, "found-waiting")
-        row(page, "Waiting to be sent").get_by_role("link", name="See why").click()
+        press(page, row(page, "Waiting to be sent").get_by_role("link", name="See why"))
         sees(page, "503")
         find(page, "Asha")
         press(page, "See the gaps")

@@ -12,7 +12,7 @@ from punchlog.adapters.simulators import receiver
 from punchlog.adapters.simulators.machine import SimulatedMachine, simulator
 from tests.support.cli import Punchlog
 from tests.support.window import a_window
-from tests.system.driving import control, press, tab_to
+from tests.system.driving import box, choose_file, control, fill, on_a_phone, press, tab_to
 
 TIMEOUT_MS = 45_000
 MARKUP = "<img src=x onerror=a()>"
@@ -75,7 +75,8 @@ def page(page):
     page.on("pageerror", lambda error: faults.append(error.message))
     page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
     page.on("request", lambda request: asked.append(request.url))
-    yield page
+    with on_a_phone(page):
+        yield page
     assert not faults
     assert all(re.match(r"(blob:)?http://127\.0\.0\.1:", url) for url in asked)
 
@@ -95,24 +96,15 @@ def go(page, path, /, **query):
     page.goto(f"{root}{path}?{urlencode(query)}")
 
 
-def box(page, label):
-    return page.get_by_label(label, exact=True).filter(visible=True).first
-
-
 def submit(page, button, boxes):
     """Fills in boxes by their labels, and presses a button."""
-    page.wait_for_load_state()
-    for label, text in boxes.items():
-        if box(page, label).evaluate("it => it.tagName") == "SELECT":
-            box(page, label).select_option(text)
-        else:
-            box(page, label).fill(str(text))
+    fill(page, boxes)
     press(page, button)
 
 
 def choose(page, kind):
     """Opens the form of a kind of destination."""
-    page.get_by_role("link", name=kind).click()
+    press(page, page.get_by_role("link", name=kind))
 
 
 def row(page, text):
@@ -170,6 +162,6 @@ def usb_file(folder, *punches):
 
 
 def import_file(page, path, **boxes):
-    box(page, "File").set_input_files(path)
+    choose_file(page, path)
     submit(page, "Check the file", boxes)
     press(page, "Import")
