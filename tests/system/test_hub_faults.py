@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from punchlog.adapters.simulators import receiver
 from tests.support.cli import SECRET, until
 from tests.support.hub import RealHub
-from tests.system.driving import box, control, fill, press, sees, tick
+from tests.system.driving import box, control, enter, fill, press, sees, tick
 from tests.system.hub_driving import check, download, sign_in
 from tests.system.hub_driving import client as client
 from tests.system.hub_driving import hub as hub
@@ -173,3 +173,24 @@ def test_a_zones_two_names_are_one_zone(page, client):
     client.add_branch("Pune", "Asia/Calcutta")
     client.check_file("company,branch,zone", f"{client.name},Pune,Asia/Kolkata")
     sees(page, "The hub has all of it already.")
+
+
+def test_a_pc_is_turned_down_on_its_own_page(page, client):
+    pc = client.add_pc(confirm=False)
+    client.open(f"/pcs/{pc.id}")
+    press(page, "Turn down")
+    press(page, "Yes, turn down")
+    expect(page.locator(".notice.good")).to_contain_text(pc.name)
+    client.open("/pairing")
+    expect(page.locator(".newcomer").filter(has_text=pc.name)).to_have_count(0)
+
+
+def test_each_list_is_filtered_by_what_is_typed(page, client):
+    client.add_machine(), client.add_pc()
+    lists = "accounts attention audit commands companies integrations machines pairing waiting"
+    for path in ("/", client.path, *(f"/{name}" for name in lists.split())):
+        # A short list shows its filter only once it is filtered.
+        client.open(f"{path}?q=e")
+        enter(page, page.get_by_role("searchbox"), "no such word")
+        page.keyboard.press("Enter")
+        sees(page, "Nothing matches “no such word”")

@@ -203,6 +203,11 @@ def test_a_replaced_or_removed_machine_leaves_a_tidy_list(page, punchlog, door):
     door.punch("9", datetime.now() - timedelta(days=3))
     punchlog("sync", status=1)
     with opened(page, punchlog):
+        press(page, "Front door")
+        press(page, "Another machine took its place")
+        sees(page, "Was Front door replaced?")
+        press(page, "Cancel")
+        press(page, "Home")
         press(page, "Use the new machine")
         sees(page, "Was Front door replaced?")
         press(page, "Use the new machine")

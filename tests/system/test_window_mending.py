@@ -11,9 +11,10 @@ from punchlog.adapters.os.services.systemd import Systemd
 from punchlog.events import facts
 from tests.adapters.os.system_root import lay_out_root
 from tests.support.cli import Punchlog, until, webhook
+from tests.support.hub import RealHub
 from tests.system.driving import check_page, control, press, sees
 from tests.system.hub_driving import write_to
-from tests.system.window import CSV, go, opened, punch_and_sync
+from tests.system.window import CSV, go, opened, punch_and_sync, submit
 from tests.system.window import door as door
 from tests.system.window import page as page
 from tests.system.window import payroll as payroll
@@ -77,3 +78,18 @@ def test_punches_that_were_parked_too_long_are_tried_again(page, punchlog, door,
         go(page, "/gaps")
         expect(control(page, "Try them again")).to_have_count(0)
     assert [each["state"] for each in punchlog.punches()] == ["delivered"]
+
+
+def test_a_pc_that_was_given_the_wrong_branchs_code_takes_another(page, punchlog, tmp_path):
+    with RealHub(tmp_path / "hub").running() as hub:
+        hub("company", "add", "Acme")
+        codes = {}
+        for branch in ("Yard", "Main"):
+            hub("branch", "add", branch, "--zone", "UTC")
+            codes[branch] = hub.json("code", branch)["codes"][0]["code"]
+        with opened(page, punchlog, "--url", hub.url):
+            submit(page, "Connect", {"Pairing code": codes["Yard"]})
+            press(page, "Enter another code")
+            submit(page, "Connect", {"Pairing code": codes["Main"]})
+            sees(page, "Ask for this PC to be confirmed")
+        assert "Main" in [each["branch"] for each in hub.json("pc", "list")["pcs"]]
