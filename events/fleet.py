@@ -112,6 +112,10 @@ class Token(Struct, frozen=True, omit_defaults=True):
     secret: str
     # Who made it. The fleet takes this from the event that issued it.
     made_by: str = ""
+    # In the BioTime API, a time filter leaves out the older punches that arrived in its span.
+    has_strict_times: bool = False
+    # The BioTime API gives each punch's status as it was recorded, and works out no direction.
+    has_raw_states: bool = False
 
 
 class Change(ActivityEvent, frozen=True, kw_only=True):

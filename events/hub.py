@@ -10,6 +10,7 @@ from punchlog.events.fleet import Change
 from punchlog.events.handover import OldAgentStatus
 from punchlog.events.privacy import Kept
 from punchlog.events.protocol import ActivityLine, HeartbeatRequest, LineRef, Outcome
+from punchlog.events.punch import Punch
 from punchlog.events.words import count
 
 
@@ -71,6 +72,37 @@ class ListingRestarted(Event, frozen=True, tag="listing_restarted"):
 
     def describe(self, name: str) -> str:
         return "Began to list a machine's punches anew, as a log has lost lines"
+
+
+class NumberedRun(Struct, frozen=True, array_like=True, gc=False):
+    """Punches of one machine and one day that arrived together, and have consecutive ids."""
+
+    serial: str
+    # When they reached the hub, on the company's wall clock.
+    arrived: Kept[str]
+    punches: list[Punch]
+    # One character for each punch: 0 if it is served as an entry, and 1 if as an exit.
+    directions: Kept[str]
+
+    @property
+    def day(self) -> str:
+        return self.punches[0].time[:10]
+
+
+class PunchesNumbered(Event, frozen=True, tag="punches_numbered"):
+    """Listed punches were given their ids in the BioTime API, from `first` on.
+
+    It goes in a company's own log. It repeats the punches, so that an id keeps its meaning even if
+    a machine's log loses lines.
+    """
+
+    first: int
+    runs: list[NumberedRun]
+    # The line of the listing, and the row in that line, from which numbering goes on.
+    next_row: tuple[int, int]
+
+    def describe(self, name: str) -> str:
+        return "Numbered new punches for the BioTime API"
 
 
 class KeptPunchesQueued(Event, frozen=True, tag="kept_punches_queued"):

@@ -39,7 +39,7 @@ def json_route(
         try:
             answer = await handler(hub, request)
         except (HttpRefusal, Throttled, Failure, ClientDisconnect) as error:
-            refusal = _as_refusal(error)
+            refusal = as_refusal(error)
             status, answer = refusal.status, {"code": refusal.code, "message": str(refusal)}
             if refusal.wait_seconds:
                 headers["retry-after"] = str(round(refusal.wait_seconds) + 1)
@@ -51,7 +51,8 @@ def json_route(
     return Route(path, endpoint, methods=[method])
 
 
-def _as_refusal(error: Exception) -> HttpRefusal:
+def as_refusal(error: Exception) -> HttpRefusal:
+    """Returns the HTTP error with which to answer an error of a handler."""
     match error:
         case HttpRefusal():
             return error

@@ -157,19 +157,26 @@ async def _fetch(company: HubCompany, wanted: list[tuple[str, Arrival]]) -> Arri
     return [(wanted[index][0], punch) for index in sorted(fetched) for punch in fetched[index]]
 
 
+def working_token(hub: Hub, given: str) -> Token | None:
+    """Returns the token whose secret text this is, unless its company is archived."""
+    digest = hub.vault.digest(given.strip())
+    for token in hub.fleet.tokens.values():
+        is_given = hmac.compare_digest(hub.vault.get(token.secret), digest)
+        if is_given and not is_shut_out(hub.fleet, token.company):
+            return token
+    return None
+
+
 def _token(hub: Hub, request: Request, *parameters: str) -> Token:
     """Returns the request's valid token, and refuses any query parameter not in `parameters`."""
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    digest = hub.vault.digest(given.strip())
-    for token in hub.fleet.tokens.values() if scheme.lower() == "bearer" else ():
-        is_given = hmac.compare_digest(hub.vault.get(token.secret), digest)
-        if is_given and not is_shut_out(hub.fleet, token.company):
-            # If an unknown filter were ignored, the client would think the answer was filtered.
-            if request.query_params.keys() - set(parameters):
-                known = ", ".join(parameters) or "none"
-                raise HttpRefusal(400, "bad_request", f"The parameters here are: {known}.")
-            return token
-    raise HttpRefusal(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+    if scheme.lower() != "bearer" or not (token := working_token(hub, given)):
+        raise HttpRefusal(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+    # If an unknown filter were ignored, the client would think the answer was filtered.
+    if request.query_params.keys() - set(parameters):
+        known = ", ".join(parameters) or "none"
+        raise HttpRefusal(400, "bad_request", f"The parameters here are: {known}.")
+    return token
 
 
 async def _punches(hub: Hub, request: Request) -> object:

@@ -182,6 +182,9 @@ class RemoveAccount(ActionRequest, frozen=True):
 class IssueToken(ActionRequest, frozen=True):
     name: str
     company: str
+    # These two are as in `Token`.
+    has_strict_times: bool = False
+    has_raw_states: bool = False
 
 
 class RevokeToken(ActionRequest, frozen=True):

@@ -14,6 +14,7 @@ from punchlog.events.failures import StorageError
 from punchlog.events.fleet import Company
 from punchlog.pipeline.hub import comparing, connector_api, legacy, read_api
 from punchlog.pipeline.hub.alerts import AlertSender
+from punchlog.pipeline.hub.biotime.api import BioTimeApi
 from punchlog.pipeline.hub.company import NOWHERE, HubCompany
 from punchlog.pipeline.hub.direct import DirectInbox
 from punchlog.pipeline.hub.hub import Hub
@@ -40,6 +41,8 @@ class HubService:
         self.inbox = DirectInbox(hub)
         routes: list[BaseRoute] = [
             *connector_api.routes(hub),
+            # These come before ADMS, which takes the rest of /iclock/.
+            *BioTimeApi(hub, url).routes(),
             Route("/iclock/{rest:path}", AdmsApp(AdmsProtocol(self.inbox))),
             *legacy.routes(hub),
             *read_api.routes(hub),

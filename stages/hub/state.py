@@ -16,6 +16,7 @@ from punchlog.events.hub import Arrival
 from punchlog.events.line import Line
 from punchlog.events.protocol import WINDOW_SECONDS, ActivityLine
 from punchlog.events.spans import Spans, without
+from punchlog.stages.hub.biotime.numbering import Numbering
 from punchlog.stages.hub.fleet import COMMANDS_KEPT, Fleet
 from punchlog.stages.hub.legacy import LegacyAgents
 from punchlog.stages.state import State
@@ -167,3 +168,4 @@ class HubState(State):
     # Of a company's own log, and of its machines'.
     feed: Feed = field(default_factory=Feed)
     arrivals: Arrivals = field(default_factory=Arrivals)
+    numbering: Numbering = field(default_factory=Numbering)

@@ -307,6 +307,7 @@ class Tour:
 
             return self.watch.time(f"GET {path}{name and ', '}{name}", at_most, call, runs)
 
+        self._biotime()
         get("", "/api/machines", ENDPOINT_MS)
         get("30 days", "/api/missing", PAGE_MS, **self.month)
         assert len(get("the first 1,000", "/api/punches", PAGE_MS).json()["punches"]) == 1000
@@ -327,6 +328,24 @@ class Tour:
         ):
             file = get(name, "/api/punches.csv", NO_TARGET, runs=1, **query)
             assert file.content.count(b"\n") == 1 + rows
+
+    def _biotime(self):
+        """`hub_biotime` times its transactions, as the first request numbers the whole history."""
+        said = self.watch.command("token add biotime --json --company", COMPANY)
+        body = {"username": "biotime", "password": orjson.loads(said)["token"]}
+
+        def timed(method, path, at_most, **given):
+            def call():
+                return _ok(self.program.request(method, path, **given))
+
+            return self.watch.time(f"{method} {path}", at_most, call).json()
+
+        for path in ("/api-token-auth/", "/jwt-api-token-auth/", "/jwt-api-token-refresh/"):
+            body |= timed("POST", path, ENDPOINT_MS, json=body)
+        for path in ("/iclock/api/terminals/", "/personnel/api/employees/"):
+            assert timed("GET", path, PAGE_MS, headers={"authorization": f"JWT {body['token']}"})[
+                "data"
+            ]
 
     def _forms(self):
         form, pc, place = self._form, f"/pcs/{self.pc.id}", {"branch": self.branch}

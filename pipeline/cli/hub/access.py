@@ -61,10 +61,16 @@ def token() -> None:
 @token.command("add")
 @click.argument("name")
 @company_option
+@click.option(
+    "--strict-times", is_flag=True, help="BioTime API: filter by punch time only, not by arrival."
+)
+@click.option(
+    "--raw-states", is_flag=True, help="BioTime API: give in and out as the machines recorded them."
+)
 @json_option
-def add_token(name: str, company: str, as_json: bool) -> None:
+def add_token(name: str, company: str, strict_times: bool, raw_states: bool, as_json: bool) -> None:
     """Make a token, and show it once."""
-    run_on_hub(requests.IssueToken(name, company), as_json)
+    run_on_hub(requests.IssueToken(name, company, strict_times, raw_states), as_json)
 
 
 @token.command()

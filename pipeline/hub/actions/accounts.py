@@ -107,7 +107,13 @@ async def remove_account(hub: Hub, actor: Actor, request: requests.RemoveAccount
 async def issue_token(hub: Hub, actor: Actor, request: requests.IssueToken) -> Result:
     token = f"plt_{secrets.token_urlsafe(32)}"
     company = _company_in_use(hub.fleet, actor, request.company)
-    row = Token(checked_name(request.name, "a token"), company, hub.new_id("secret"))
+    row = Token(
+        checked_name(request.name, "a token"),
+        company,
+        hub.new_id("secret"),
+        has_strict_times=request.has_strict_times,
+        has_raw_states=request.has_raw_states,
+    )
 
     def issue(fleet: Fleet) -> list[TokenIssued]:
         if row.name.casefold() in fleet.tokens:

@@ -106,6 +106,7 @@ async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
             rows = [
                 {"name": row.name, "company": names[row.company], "made_by": row.made_by}
                 | {"orphaned": is_orphaned(fleet, row)}
+                | {"strict_times": row.has_strict_times, "raw_states": row.has_raw_states}
                 for row in tokens
                 if not is_shut_out(fleet, row.company)
             ]

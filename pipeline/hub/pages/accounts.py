@@ -93,7 +93,9 @@ async def _integrations(visit: HubContext) -> Response:
 
 
 async def _issue_token(visit: HubContext) -> None:
-    await visit.do(requests.IssueToken(visit.form["name"], visit.form["company"]))
+    form = visit.form
+    options = "strict_times" in form, "raw_states" in form
+    await visit.do(requests.IssueToken(form["name"], form["company"], *options))
 
 
 async def _revoke_token(visit: HubContext) -> None:

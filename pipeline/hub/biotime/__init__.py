@@ -1,0 +1,1 @@
+"""Serves the read side of ZKTeco BioTime's REST API, which many payroll connectors speak."""
