@@ -79,10 +79,10 @@ class NumberedRun(Struct, frozen=True, array_like=True, gc=False):
 
     serial: str
     # When they reached the hub, on the company's wall clock.
-    arrived: Kept[str]
+    arrived: str
     punches: list[Punch]
     # One character for each punch: 0 if it is served as an entry, and 1 if as an exit.
-    directions: Kept[str]
+    directions: str
 
     @property
     def day(self) -> str:

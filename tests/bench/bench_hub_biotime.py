@@ -4,7 +4,7 @@ A real `hub serve` is called over loopback by one client, while a PC polls. Each
 median of five, except those that can happen only once.
 """
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import psutil
 
@@ -15,6 +15,10 @@ from tests.bench.measuring import Figure
 
 MILLION = History(pc_count=5, machines_each=2, days=365, punches=1_000_000, rounds_a_day=10)
 TRANSACTIONS = "/iclock/api/transactions/"
+
+
+def _log_bytes(root):
+    return sum(path.stat().st_size for path in root.glob("hub/companies/*/logs/_pc/*.jsonl"))
 
 
 def run():
@@ -57,8 +61,15 @@ def run():
                 assert len(get(name, at_most, page_size=100, **query)["data"]) == 100
             whole = get("a one-day window, whole", PAGE_MS, page_size=10_000, **window)
             assert 2500 < len(whole["data"]) == whole["count"] < 3500
+            body = pc.upload([datetime.now(UTC).isoformat()[:19]] * 3)
+            signed = pc.headers("POST", "/v1/punches", body)
+            client.post("/v1/punches", content=body, headers=signed).raise_for_status()
+            newest = get("a poll that finds new punches", PAGE_MS, runs=1, ordering="-id")
+            assert newest["data"][0]["id"] == MILLION.punches + 3
+        growth = (_log_bytes(hub.punchlog.root) - _log_bytes(MILLION.root)) / MILLION.punches
     for name, timing in watch.timings.items():
         yield Figure(name, timing.ms, "ms", timing.at_most)
         yield Figure("  the hub's CPU time", cpu_ms[name], "ms")
+    yield Figure("what the logs grew by, for each punch", growth, "bytes")
     longest = max(timing.pc_wait_ms for timing in watch.timings.values())
     yield Figure("a PC's longest wait", longest, "ms", PC_WAIT_MS_MAX)

@@ -166,6 +166,7 @@ async def test_a_damaged_line_of_the_companys_log_changes_no_id(hub, mark, is_ru
     async with hub.running():
         pc, client, _, served = await numbered_in_steps(hub)
         company = hub.company()
+        # This adds a line, so that no numbered line is the log's last.
         await hub.do(requests.SetDestination("Acme", {"kind": "csv"}))
         if is_running:
             damage()
