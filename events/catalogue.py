@@ -8,15 +8,17 @@ from punchlog.events import (
     handover,
     hub,
     pairing,
+    people,
     readback,
     shifts,
     updates,
 )
 from punchlog.events.facts import Event
 
+_MODULES = facts, discovery, pairing, handover, shifts, updates, fleet, hub, readback, gaps, people
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     each
-    for module in (facts, discovery, pairing, handover, shifts, updates, fleet, hub, readback, gaps)
+    for module in _MODULES
     for each in vars(module).values()
     if isinstance(each, type)
     and issubclass(each, Event)

@@ -26,6 +26,12 @@ class PublicPunch(Struct, omit_defaults=True, gc=False):
     occurrence: int = 1
 
 
+class MappedPunch(PublicPunch, kw_only=True):
+    """A punch whose `staff` is the person's number on the staff list, and not the machine's."""
+
+    machine_staff: str
+
+
 def public_punches(serial: str, zone: str, punches: Sequence[Punch]) -> list[PublicPunch]:
     """Returns one machine's punches ready to send, with their ids and UTC offsets."""
     ids = punch_ids(serial, punches)

@@ -21,15 +21,16 @@ from punchlog.events.words import count, duration_text, failure_text, numbers_te
 
 # The most punches in one event. It keeps a line readable, and cutting a batch out of it cheap.
 ROWS_MAX = 1000
-# How punches arrived. "raw" is a kept record that a newer decoder could read, and "upload" is from
-# a PC to the hub.
-PunchSource = Literal["read", "push", "file", "raw", "upload"]
+# How punches arrived. "raw" is a kept record that a newer decoder could read, "upload" is from
+# a PC to the hub, and "person" is a correction.
+PunchSource = Literal["read", "push", "file", "raw", "upload", "person"]
 SOURCE_PHRASES = {
     "read": "read from the machine",
     "push": "pushed by the machine",
     "file": "imported from a file",
     "raw": "decoded from a record that was unreadable at first",
     "upload": "uploaded by the office's PC",
+    "person": "entered by a person",
 }
 # A range of days: the first and the last, both included.
 DayRange = tuple[str, str]
@@ -147,6 +148,8 @@ class UsersListed(Event, frozen=True, tag="users_listed"):
     """New or changed users of the machine, as staff number -> name."""
 
     names: privacy.Names
+    # For names from a file: its first day, from which they hold.
+    since: Kept[str] = ""
 
     def describe(self, name: str) -> str:
         return f"Learnt {count(len(self.names), 'name')}"
@@ -762,6 +765,31 @@ class PunchesResent(WithRows, frozen=True, tag="punches_resent"):
         return f"Queued again, to be resent, {self.rows_text()}"
 
 
+class PunchAdded(Event, frozen=True, tag="punch_added"):
+    """Who entered the punch that the line before recorded, and why."""
+
+    number: Kept[int]
+    reason: privacy.FreeText
+    by: privacy.User
+
+    @property
+    def spans(self) -> Spans:
+        return [(self.number, self.number)]
+
+    def describe(self, name: str) -> str:
+        return f"Added punch #{self.number} as a correction: {self.reason}"
+
+
+class PunchVoided(WithRows, frozen=True, tag="punch_voided"):
+    """A person withdrew this one punch. It is dismissed for good, even if it was delivered."""
+
+    reason: privacy.FreeText
+    by: privacy.User
+
+    def describe(self, name: str) -> str:
+        return f"Voided punch #{self.first} as a correction: {self.reason}"
+
+
 # The events that have `spans`.
 NamesPunches = (
     WithRows
@@ -769,6 +797,7 @@ NamesPunches = (
     | BatchDelivered
     | BatchRefused
     | PunchParked
+    | PunchAdded
     | PunchesRequeued
     | ShiftWithdrawn
     | HoldRevised

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
+from punchlog.events.delivery import MappedPunch, PublicPunch
 from punchlog.events.settings import AnyDestination, DestinationConfig, Section
 
 Direction = Literal["in", "out", "status", "none"]
@@ -55,6 +56,12 @@ class MachineRule(Section, frozen=True, omit_defaults=True):
     def person(self, staff: str) -> str:
         """Returns the id under which the destination knows a staff number."""
         return self.staff_map.get(staff, self.staff_prefix + staff)
+
+    def person_of(self, punch: PublicPunch) -> str:
+        """Like `person`, for a punch that the staff list may have mapped, which needs no prefix."""
+        if isinstance(punch, MappedPunch):
+            return self.staff_map.get(punch.machine_staff, punch.staff)
+        return self.person(punch.staff)
 
 
 class SupportsMachineRules(DestinationConfig, frozen=True, omit_defaults=True, kw_only=True):

@@ -12,6 +12,8 @@ from punchlog.events.privacy import Kept
 STATUSES = {0: "in", 1: "out", 2: "break out", 3: "break in", 4: "overtime in", 5: "overtime out"}
 STATUS_NONE = 255
 VERIFY_UNKNOWN = 255
+# No machine recognised the person: the punch was entered as a correction.
+VERIFY_ADDED = 254
 STAFF_LENGTH_MAX = 64
 FINGERPRINT_BYTES = 8
 # The most that is kept of a line of text that cannot be decoded.

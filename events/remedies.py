@@ -70,6 +70,12 @@ REMEDIES = {
     "skip_doubles": "If it is from {machine}, add --skip-doubles to record only the rest.",
     "list_all_rows": "  and {number} more; --json lists them all",
     # Punches that wait for a person.
+    "see_people": (
+        "If they are one person, run `punchlog people merge {other} {one}`. If not, give one of "
+        "them another number with `punchlog people change {other} --number NUMBER`, or a leaving "
+        "date with `punchlog people remove`."
+    ),
+    "add_person": "`punchlog people list` shows the staff, and `punchlog people add` adds one.",
     "see_held": "See `punchlog held`.",
     "dismiss_doubles": (
         "Dismiss them with `punchlog held --dismiss --machine {serial} --episode {episode}`."

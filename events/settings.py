@@ -3,16 +3,20 @@
 Each type's `description` is what an error message tells the user to enter.
 """
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from datetime import date
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from punchlog.events.brands import BRANDS, PULLED_BRANDS, stable_serial
 
 BACKSTOP_SECONDS = 1800
 BATCH_PUNCHES = 200
 IMPORT_BYTES_MAX = 1024 * 2**20
+DAY_MINUTES = 24 * 60
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+WEEKS = ("1st", "2nd", "3rd", "4th", "5th")
 
 if TYPE_CHECKING:
     Brand = str
@@ -74,6 +78,8 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
     may_be_shared_with_old_agent: ClassVar[bool] = False
     # What a person must do about doubled or wrong rows, if punchlog cannot remove them itself.
     advice_on_wrong_rows: ClassVar[str] = ""
+    # Whether it takes one staff number for one person, whatever machine the punch is from.
+    knows_people_by_number: ClassVar[bool] = True
 
     @property
     def kind(self) -> str:
@@ -97,6 +103,7 @@ class CsvFile(DestinationConfig, frozen=True, tag="csv"):
 
     # A batch costs two fsyncs, which on an old disk would allow under 5,000 punches a second.
     hurried_batch_punches: ClassVar[int] = 10 * BATCH_PUNCHES
+    knows_people_by_number: ClassVar[bool] = False
 
     path: str = "punches.csv"
 
@@ -111,6 +118,7 @@ class Platform(AnyDestination, frozen=True, tag="platform"):
     # A batch waits for an fsync on each side, and both disks may be old. It is no larger because
     # the halves of a refused one must suit any destination that comes after.
     hurried_batch_punches: ClassVar[int] = 2 * BATCH_PUNCHES
+    knows_people_by_number: ClassVar[bool] = False
 
     url: str
     connector: str
@@ -148,6 +156,51 @@ class UpdateSettings(Section, frozen=True):
     enabled: bool = False
 
 
+Minutes = Annotated[int, Meta(ge=0, le=DAY_MINUTES, description="minutes, from 0 to 1440")]
+Holidays = Annotated[tuple[date, ...], Meta(description="a list of dates, such as [2026-12-25]")]
+WeeklyOff = Annotated[tuple[str, ...], Meta(description='a list such as ["Sun", "2nd Sat"]')]
+
+
+class WorkShift(Section, frozen=True, omit_defaults=True):
+    """One shift. Times are like "22:00", and an end that is not after the start is next day's."""
+
+    name: str
+    start: str
+    end: str
+    grace_minutes: Minutes = 0
+    # An unpaid break, which is taken to be in the middle of the shift.
+    break_minutes: Minutes = 0
+    # Or an unpaid break at fixed times. A long one makes a split shift.
+    break_start: str = ""
+    break_end: str = ""
+
+
+class Attendance(Section, frozen=True, omit_defaults=True, kw_only=True):
+    """The whole of [attendance]."""
+
+    weekly_off: WeeklyOff = ()
+    holidays: Holidays = ()
+    hours: Literal["first_to_last", "paired"] = "first_to_last"
+    # 0 turns a threshold off.
+    absent_under_minutes: Minutes = 0
+    half_day_under_minutes: Minutes = 0
+    # A day's overtime that is shorter than this is not counted.
+    overtime_min_minutes: Minutes = 30
+    overtime_before_shift: bool = True
+    # The zone of the shifts' times. Empty means that of each punch's machine.
+    zone: str = ""
+    shift: tuple[WorkShift, ...] = ()
+
+    def is_weekly_off(self, day: date) -> bool:
+        weekday = WEEKDAYS[day.weekday()][:3]
+        return bool({weekday, f"{WEEKS[(day.day - 1) // 7]} {weekday}"} & set(self.weekly_off))
+
+    def as_table(self) -> dict[str, Any]:
+        """Returns the table from which `parse_attendance` gives these rules again."""
+        table: dict[str, Any] = to_builtins(self)
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in table.items()}
+
+
 class Settings(Section, frozen=True, rename={"machines": "machine"}):
     """The whole of punchlog.toml."""
 
@@ -157,6 +210,7 @@ class Settings(Section, frozen=True, rename={"machines": "machine"}):
     machines: tuple[Machine, ...] = ()
     handover: HandoverSettings = HandoverSettings()
     updates: UpdateSettings = UpdateSettings()
+    attendance: Attendance | None = None
 
     def machine(self, serial: str) -> Machine | None:
         return next((machine for machine in self.machines if machine.serial == serial), None)

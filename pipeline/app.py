@@ -99,6 +99,7 @@ class App:
             unsaved=self.logs.unsaved(),
             listed=self.settings.machines,
             destination=self.settings.destination.label,
+            destination_settings=self.settings.destination,
             settings_error=self.settings_error,
             unlisted=self.sender.unlisted,
         )

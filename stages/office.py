@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from punchlog.events.failures import PHRASES, Kind, StorageOutage
 from punchlog.events.problems import Message, Problem, combine
-from punchlog.events.settings import Machine
+from punchlog.events.settings import AnyDestination, Machine
 from punchlog.stages.state import State
 
 # The subject of a finding about a failed upload.
@@ -33,6 +33,8 @@ class Office(Struct, kw_only=True):
     # The settings file as it is now, which the logs may not have caught up with.
     listed: tuple[Machine, ...] | None = None
     destination: str = ""
+    # The settings of the destination whose label that is.
+    destination_settings: AnyDestination | None = None
     settings_error: str = ""
     # On a paired PC, the machines that the platform does not know.
     unlisted: frozenset[str] = frozenset()

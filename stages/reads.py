@@ -70,7 +70,7 @@ def note_failure(state: State, failure: Failure, settings_stamp: int = 0) -> fac
     return facts.ReadFailed(failure.kind, message, wait, settings_stamp if wait else 0)
 
 
-def note_users(state: State, users: list[User]) -> list[Event]:
+def note_users(state: State, users: list[User], since: str = "") -> list[Event]:
     known = state.profile.names
     changed = {user.staff: user.name for user in users if known.get(user.staff) != user.name}
-    return [facts.UsersListed(changed)] if changed else []
+    return [facts.UsersListed(changed, since)] if changed else []

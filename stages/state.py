@@ -10,13 +10,16 @@ from punchlog.events.facts import ActivityEvent, Event, type_name
 from punchlog.events.line import Line
 from punchlog.stages.projectors.activity import Activity
 from punchlog.stages.projectors.clocks import Clocks
+from punchlog.stages.projectors.corrections import Corrections
 from punchlog.stages.projectors.discovery import DiscoveryState
 from punchlog.stages.projectors.gaps import Gaps
 from punchlog.stages.projectors.handover import HandoverState
 from punchlog.stages.projectors.health import Health
 from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.projectors.mapping import StaffMapping
 from punchlog.stages.projectors.pairing import Pairing
 from punchlog.stages.projectors.pc import PcState
+from punchlog.stages.projectors.people import People
 from punchlog.stages.projectors.profile import Profile
 from punchlog.stages.projectors.readback import Readback
 from punchlog.stages.projectors.shifts import Shifts
@@ -49,6 +52,9 @@ class State(Struct):
     upstream: Upstream = field(default_factory=Upstream)
     readback: Readback = field(default_factory=Readback)
     gaps: Gaps = field(default_factory=Gaps)
+    people: People = field(default_factory=People)
+    corrections: Corrections = field(default_factory=Corrections)
+    mapping: StaffMapping = field(default_factory=StaffMapping)
 
 
 class Fold:

@@ -54,9 +54,13 @@ def set_machines(folder: DataFolder, disk: Disk, *wanted: dict[str, Any]) -> Non
         tables.extend(map(tomlkit.item, new))
 
 
-def set_section(folder: DataFolder, disk: Disk, heading: str, table: dict[str, Any]) -> None:
+def set_section(folder: DataFolder, disk: Disk, heading: str, table: dict[str, Any] | None) -> None:
+    """Replaces one table of the settings. None removes it."""
     with _editing(folder, disk) as (document, _):
-        document.update({heading: table})
+        if table is None:
+            document.pop(heading, None)
+        else:
+            document.update({heading: table})
 
 
 def _index_of(serial: str, settings: Settings) -> int:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from punchlog.adapters.destinations.registry import parse_saved_destination
 from punchlog.events import settings
+from punchlog.events.attendance import parse_attendance
 from punchlog.events.brands import BRANDS, PULLED_BRANDS, brand_named
 from punchlog.events.failures import UsageError
 from punchlog.events.problems import Field, Problem
@@ -33,7 +34,7 @@ MACHINES_MAX = 1000
 _KEY_WITH_50_DOTS = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){50}"""
 )
-_HEADINGS = ("destination", "relays", "heartbeat", "machine", "handover", "updates")
+_HEADINGS = ("destination", "relays", "heartbeat", "machine", "handover", "updates", "attendance")
 
 
 def decode_settings(data: bytes, file: str = FILE_NAME) -> str:
@@ -80,6 +81,7 @@ def _parse_document(document: dict[str, Any]) -> Settings:
         machines,
         read_section(settings.HandoverSettings, document.get("handover", {}), "[handover]"),
         read_section(settings.UpdateSettings, document.get("updates", {}), "[updates]"),
+        parse_attendance(document["attendance"]) if "attendance" in document else None,
     )
 
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -18,6 +18,8 @@ from punchlog.events.settings_values import check_secret, check_url, read_sectio
 
 class Webhook(DestinationConfig, frozen=True, tag="webhook"):
     """The settings of a webhook destination."""
+
+    knows_people_by_number: ClassVar[bool] = False
 
     url: str
     secret: str

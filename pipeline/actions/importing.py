@@ -177,7 +177,8 @@ class _Import:
         def admission(state: State, seen: SeenByDay, now: Now) -> list[Event]:
             events = admit_file(state, seen, punches, undecoded, self._whole_minutes, now)
             if is_first and state.profile.brand == "file":
-                events += note_users(state, list(starmap(User, self._contents.names.items())))
+                users = list(starmap(User, self._contents.names.items()))
+                events += note_users(state, users, min(self._contents.by_date, default=""))
             new = recorded_in(events)
             what = request.name, self._digest, self._export.layout_name
             counts = new, rows - new, len(undecoded)

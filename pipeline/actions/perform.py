@@ -6,7 +6,7 @@ from operator import or_
 from typing import Any
 
 from punchlog.events.failures import Failure, UsageError
-from punchlog.pipeline.actions import importing, machines, reconciling, syncing
+from punchlog.pipeline.actions import importing, machines, people, reconciling, syncing
 from punchlog.pipeline.actions import searching as discovery
 from punchlog.pipeline.actions.undo_import import undo_import
 from punchlog.pipeline.app import App
@@ -38,6 +38,7 @@ _ACTIONS: requests.Actions = {
     requests.AcceptGaps: _on_sender(resolving.accept_gaps),
     requests.Resend: _on_sender(resolving.resend),
     requests.Reconcile: reconciling.reconcile,
+    **people.ACTIONS,
     **pairing.ACTIONS,
     **discovery.ACTIONS,
     **doctor.ACTIONS,

@@ -31,6 +31,7 @@ from punchlog.stages.status.findings import findings
 _WORTH_A_WARNING = (
     "held",
     "parked",
+    "shared_number",
     "gap",
     "log_damaged",
     "log_full",

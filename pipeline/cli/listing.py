@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 from operator import itemgetter
-from pathlib import Path
 
 import click
-from msgspec import structs, to_builtins
 
 from punchlog.events.punch import STATUSES
-from punchlog.events.words import count
-from punchlog.pipeline.cli import common
-from punchlog.pipeline.cli.common import data_folder, json_option, machine_option, selection_options
+from punchlog.pipeline.cli.common import data_folder, json_option, selection_options
 from punchlog.pipeline.cli.store import read_only_store, selection
-from punchlog.pipeline.console import say, say_bytes, say_json, table, warn
+from punchlog.pipeline.console import say, say_bytes, table, warn
 from punchlog.pipeline.hub.missing import missing_in
 from punchlog.pipeline.queries import listing
 from punchlog.pipeline.runtime.replica import LookupNeeds
-from punchlog.stages.status.missing import MissingReason, as_warning
+from punchlog.stages.status.missing import as_warning
 
 
 @click.command()
@@ -45,7 +41,10 @@ def punches(
         say_bytes(listing.as_json_lines(chunks))
     else:
         _say_tables(chunks)
-    _warn_of_missing("list", missing, has_machines=bool(replicas))
+    if missing:
+        warn(as_warning("list", missing))
+    elif not replicas:
+        warn(f"There are no machines in {data_folder().root}. Add one with `punchlog machine add`.")
 
 
 def _say_tables(chunks: Iterator[listing.PunchChunk]) -> None:
@@ -73,41 +72,3 @@ def _as_table(chunk: listing.PunchChunk) -> str:
     ]
     cells.sort(key=itemgetter(0))
     return table(("Time", "Staff", "Name", "Status", "Machine", "State"), cells)
-
-
-def _warn_of_missing(what: str, missing: list[MissingReason], *, has_machines: bool) -> None:
-    if missing:
-        warn(as_warning(what, missing))
-    elif not has_machines:
-        warn(f"There are no machines in {data_folder().root}. Add one with `punchlog machine add`.")
-
-
-@click.command()
-@click.option("--month", type=listing.parse_month, metavar="YYYY-MM", help="Default: this month.")
-@click.option(
-    "--out", type=common.NEW_FILE, metavar="FILE.xlsx", help="Write it to an Excel workbook."
-)
-@machine_option()
-@json_option
-def report(month: str | None, out: Path | None, machine: str | None, as_json: bool) -> None:
-    """Show each person's first and last punch of each day."""
-    if out and out.suffix.lower() != ".xlsx":
-        raise click.BadParameter("the name must end in .xlsx.", param_hint="--out")
-    month = month or listing.parse_month("")
-    days = selection(read_only_store(), machine, *listing.days_of_month(month))
-    store = read_only_store(LookupNeeds(days))
-    replicas, missing = store.replicas(machine), missing_in(store, days)
-    sheet = listing.month_sheet(replicas, month)
-    if out:
-        out.write_bytes(listing.as_workbook(month, sheet, missing))
-    if as_json:
-        found = {"days": list(map(structs.asdict, sheet)), "missing": to_builtins(missing)}
-        say_json({"month": month} | found)
-    elif out:
-        say(f"Wrote {count(len(sheet), 'row')} for {month} to {out}.")
-    elif sheet:
-        rows = ((*structs.astuple(row), "" if row.last else "single punch") for row in sheet)
-        say(table(("Name", "Staff", "Day", "First", "Last", "Punches", "Note"), rows))
-    else:
-        warn(f"No punches in {month}.")
-    _warn_of_missing("sheet", missing, has_machines=bool(replicas))

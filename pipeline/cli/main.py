@@ -75,7 +75,6 @@ punchlog.add_topic(
     "See how things stand",
     LazyCommand("status:status", "Show each machine, the destination and the counts."),
     LazyCommand("listing:punches", "List recorded punches with their state."),
-    LazyCommand("listing:report", "Show each person's first and last punch of each day."),
     LazyCommand("waiting:parked", "List the people whose punches the destination refused."),
     LazyCommand(
         "waiting:held",
@@ -84,6 +83,14 @@ punchlog.add_topic(
     LazyCommand("waiting:dismissed", "List the punches that were given up."),
     LazyCommand("waiting:resend", "Queue delivered punches again, as for a new destination."),
     LazyCommand("waiting:gaps", "List the spans whose punches may be lost for good."),
+)
+punchlog.add_topic(
+    "Close the month",
+    LazyCommand("report:report", "Show the timesheet: each person's days, hours and totals."),
+    LazyCommand("people:people", "Keep the staff list.", is_group=True),
+    LazyCommand(
+        "corrections:punch", "Record a forgotten punch, or withdraw a wrong one.", is_group=True
+    ),
 )
 punchlog.add_topic(
     "Support and audit",

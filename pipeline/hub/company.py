@@ -13,6 +13,7 @@ upload. Two terms are particular to it:
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from typing import ClassVar
 
 import anyio
 import msgspec
@@ -43,6 +44,7 @@ from punchlog.stages.ingest import configure
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.ingest.recording import recorded_in
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.people.shared_numbers import PayrollNumbers
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
@@ -53,6 +55,8 @@ QUEUE_FULL_WAIT_SECONDS = 0.5
 
 class NoDestination(AnyDestination, frozen=True, tag="none"):
     """The stand-in destination of a company that has none, whose punches stay on the hub."""
+
+    knows_people_by_number: ClassVar[bool] = False
 
     @property
     def label(self) -> str:
@@ -139,6 +143,9 @@ class HubCompany:
         """Returns whether the machine's log has punches, or may have because it cannot be read."""
         journal = self.journals.get(serial)
         return bool(journal and (journal.state.ledger.next_number > 1 or journal.unsaved))
+
+    def payroll_numbers(self) -> PayrollNumbers:
+        return self.logs.payroll_numbers(self.sender.settings)
 
     def kept_count(self) -> int:
         """Returns the number of punches that no destination has had."""

@@ -8,8 +8,10 @@ a PC's punches does not load it.
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import convert
+from msgspec.structs import replace
 
 from punchlog.adapters.data_folder.layout import DataFolder
 from punchlog.adapters.os.clock import SystemClock
@@ -22,12 +24,30 @@ from punchlog.pipeline.runtime.settings import HUB_MARK
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.status.missing import MissingReason
 
+if TYPE_CHECKING:
+    from punchlog.pipeline.queries.timesheets import TimesheetSource
+    from punchlog.stages.timesheet.query import TimesheetQuery
+
 
 def missing_in(store: ReadOnlyStore, chosen: Selection) -> list[MissingReason]:
     """Returns why the chosen punches may be incomplete. `chosen.serial` must not be a name."""
     if not (store.folder.root / HUB_MARK).exists():
         return missing_on_pc(store, chosen)
     return _missing_in_company(store.folder, chosen)
+
+
+def folder_timesheet(store: ReadOnlyStore, query: "TimesheetQuery") -> "TimesheetSource":
+    """Returns what a data folder's timesheet is read from. `query.serial` may be a name."""
+    from punchlog.pipeline.queries.timesheets import TimesheetSource
+
+    query = replace(query, serial=query.serial and store.serial_of(query.serial))
+    return TimesheetSource(
+        query=query,
+        folder=str(store.folder.root),
+        now=store.now(),
+        missing=missing_in(store, query.days),
+        missing_around=missing_in(store, query.days_around()),
+    )
 
 
 def _missing_in_company(folder: DataFolder, chosen: Selection) -> list[MissingReason]:

@@ -147,13 +147,16 @@ async def _fetch(company: HubCompany, wanted: list[tuple[str, Arrival]]) -> Arri
     for index, (serial, _) in enumerate(wanted):
         indexes_of.setdefault(serial, []).append(index)
     fetched: dict[int, list[PublicPunch]] = {}
+    payroll_numbers = company.logs.numbers_to_send(company.sender.settings)
     for serial, indexes in indexes_of.items():
         log, arrivals = company.log_of(serial), {index: wanted[index][1] for index in indexes}
         known = await log.punches_of({arrival.day for arrival in arrivals.values()})
         for index, arrival in arrivals.items():
             # Damage to the log may have destroyed some of the listed punches.
-            rows = [known[n] for n in range(arrival.first, arrival.last + 1) if n in known]
-            fetched[index] = public_punches(serial, log.state.profile.zone, rows)
+            numbers, voided = range(arrival.first, arrival.last + 1), log.state.corrections.voided
+            rows = [known[n] for n in numbers if n in known and n not in voided]
+            public = public_punches(serial, log.state.profile.zone, rows)
+            fetched[index] = payroll_numbers.applied(serial, public)
     return [(wanted[index][0], punch) for index in sorted(fetched) for punch in fetched[index]]
 
 

@@ -6,8 +6,10 @@ Companies, branches, PCs and machines are named by id or by name.
 from typing import Any, Literal
 
 from punchlog.events.protocol import Command
+from punchlog.pipeline.people.requests import StaffRequest
 from punchlog.pipeline.runtime.requests import ActionRequest
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.timesheet.query import TimesheetQuery
 
 AUDIT_LINES = 200
 
@@ -222,3 +224,24 @@ class ListPunches(ActionRequest, frozen=True):
     selection: Selection
     branch: str = ""
     staff: str = ""
+
+
+class ForCompany(ActionRequest, frozen=True):
+    """Changes a company's staff list or attendance rules, or corrects one of its punches."""
+
+    company: str
+    request: StaffRequest
+
+
+class DescribeTimesheet(ActionRequest, frozen=True):
+    """Asks for a `TimesheetSource`. `query.serial` may be a machine's name."""
+
+    company: str
+    branch: str
+    query: TimesheetQuery
+
+
+class FindCompany(ActionRequest, frozen=True):
+    """Asks for the path of a company's data folder, as `data["folder"]`."""
+
+    company: str

@@ -15,8 +15,8 @@ from punchlog.events.clock import shifted
 from punchlog.events.punch import without_zeros
 from punchlog.pipeline.runtime.replica import Replica
 from punchlog.stages.delivery.listing import Row
-from punchlog.stages.delivery.people import names_by_number, numbers_meant
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.people.search import names_by_number, numbers_meant
 from punchlog.stages.runs import numbered
 
 LEFT_OUT = ("held", "dismissed")

@@ -13,9 +13,10 @@ from msgspec.structs import astuple
 from punchlog.adapters.destinations.csv_layout import COLUMNS, cells, csv_text
 from punchlog.events.failures import PunchlogError
 from punchlog.events.problems import remedy
+from punchlog.events.timesheet import TimesheetDay
 from punchlog.pipeline.queries.store import ReadOnlyStore
 from punchlog.pipeline.runtime.replica import Replica
-from punchlog.stages.delivery.listing import ListedPunch, PersonDay, Row, daily_sheet, listed
+from punchlog.stages.delivery.listing import ListedPunch, Row, listed
 from punchlog.stages.ingest.gaps import detect_truncation
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.status.missing import MissingReason, missing_from_log
@@ -90,16 +91,11 @@ def days_of_month(month: str) -> tuple[str, str]:
     return f"{month}-01", f"{month}-{monthrange(*map(int, month.split('-')))[1]}"
 
 
-def month_sheet(replicas: list[Replica], month: str) -> list[PersonDay]:
-    rows = (replica.month_rows(month, Selection()) for replica in replicas)
-    return daily_sheet([replica.state.profile.names for replica in replicas], rows)
-
-
-def as_workbook(month: str, sheet: list[PersonDay], missing: list[MissingReason]) -> bytes:
+def as_workbook(month: str, sheet: list[TimesheetDay], missing: list[MissingReason]) -> bytes:
     # This is imported late, as it loads xlsxwriter, which a sheet on the screen does not need.
     from punchlog.adapters.evidence.workbook import workbook
 
-    return workbook(month, map(astuple, sheet), [each.message for each in missing])
+    return workbook(month, (astuple(day)[:6] for day in sheet), [each.message for each in missing])
 
 
 def missing_on_pc(store: ReadOnlyStore, chosen: Selection) -> list[MissingReason]:
@@ -123,4 +119,4 @@ def _damaged(replica: Replica, name: str) -> MissingReason:
     """Returns the warning for damage that no writer has yet found and recorded in the log."""
     name = name or replica.state.profile.name or replica.serial
     message = f"The log of {name} has lost lines, and with them perhaps punches."
-    return MissingReason(replica.serial, "lost", message, remedy("sync"))
+    return MissingReason(replica.serial, "lost", message, remedy("sync"), (("", ""),))

@@ -103,6 +103,7 @@ class ReadOnlyStore:
             # A hub's company has no settings file, and its logs say what it has.
             if not self._disk.stat(self.folder.root / HUB_MARK):
                 office.listed, office.destination = settings.machines, settings.destination.label
+                office.destination_settings = settings.destination
                 is_paired = isinstance(settings.destination, Platform)
         except UsageError as error:
             if not service:

@@ -16,13 +16,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from punchlog.events.clock import DAY
-from punchlog.events.delivery import PublicPunch, StoredPunch, SupportsReadBack, public_punches
+from punchlog.events.delivery import PublicPunch, StoredPunch, SupportsReadBack
 from punchlog.events.facts import DayRange
 from punchlog.events.readback import MachineLookup, SupportsLookup
 from punchlog.events.spans import Spans, has
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.sending.sender import Sender
-from punchlog.stages.delivery.listing import Row
+from punchlog.stages.delivery.listing import Row, as_sent
 from punchlog.stages.features import reconciliation
 from punchlog.stages.features.readback import changes_since, days_to_search_for_moved_rows
 from punchlog.stages.features.reconciliation import DayChecksums, Delivered, MachineDay, Stored
@@ -68,7 +68,7 @@ class LogComparer:
             await self._offload(partial(checksums.add_stored, part))
         for journal, sent_here in self.sent_here.items():
             async for rows in journal.recorded(Selection()):
-                take = partial(checksums.take_sent, *_serial_and_zone(journal), rows, sent_here)
+                take = partial(checksums.take_sent, journal.serial, journal.state, rows, sent_here)
                 await self._offload(take)
         if not (uneven := checksums.differing_days()):
             return DestinationComparison()
@@ -122,7 +122,7 @@ class LogComparer:
     def _differing(self, journal: Journal, rows: list[Row], stored: Stored) -> list[Delivered]:
         """Returns the punches that differ, and corrected ones, which may be stored at two times."""
         sent = self.sent_here[journal]
-        delivered = reconciliation.take_delivered(*_serial_and_zone(journal), rows, sent, stored)
+        delivered = reconciliation.take_delivered(journal.serial, journal.state, rows, sent, stored)
         return [each for each in delivered if each.kind or each.punch.original_time]
 
     async def counts(self, days: Selection) -> Counter[str]:
@@ -209,13 +209,9 @@ class LogComparer:
         return rows, machines
 
 
-def _serial_and_zone(journal: Journal) -> tuple[str, str]:
-    return journal.serial, journal.state.profile.zone
-
-
 def _public(journal: Journal, rows: list[Row]) -> list[PublicPunch]:
     """Returns the rows' punches in the form in which they are delivered."""
-    return public_punches(*_serial_and_zone(journal), [row[1] for row in rows])
+    return as_sent(journal.serial, journal.state, rows)
 
 
 def _hash_of_values(serial: str, punch: PublicPunch | StoredPunch) -> int:

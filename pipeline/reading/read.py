@@ -114,7 +114,7 @@ async def _read(
     if interruption:
         raise interruption
 
-    if request.thorough or _has_unnamed_staff(machines, journal, events):
+    if request.thorough or _are_users_due(machines, journal, events):
         # Names are optional, so failing to get them must not fail a read that is already saved.
         with suppress(Failure):
             await list_users(machines, journal, reader)
@@ -137,15 +137,15 @@ async def _read_clock(reader: Reader) -> datetime | None:
         raise
 
 
-def _has_unnamed_staff(machines: MachineSet, journal: Journal, events: Sequence[Event]) -> bool:
-    """Whether a new punch's staff number has no name, and users were not listed lately."""
+def _are_users_due(machines: MachineSet, journal: Journal, events: Sequence[Event]) -> bool:
+    """Whether there are new punches, and users were not listed lately.
+
+    A known number is no proof that the list is current, as it may have passed to a joiner.
+    """
     listed_at = machines.users_listed_at.get(journal.serial)
     now = machines.world.clock.monotonic()
-    if listed_at is not None and now - listed_at < USERS_AGAIN_SECONDS:
-        return False
-    names = journal.state.profile.names
-    recorded = (event for event in events if isinstance(event, facts.PunchesRecorded))
-    return any(punch.staff not in names for event in recorded for punch in event.punches)
+    is_recent = listed_at is not None and now - listed_at < USERS_AGAIN_SECONDS
+    return not is_recent and recorded_in(events) > 0
 
 
 def day_chunks(punches: list[Punch]) -> Iterator[list[Punch]]:

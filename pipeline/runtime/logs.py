@@ -19,15 +19,19 @@ from punchlog.events.clock import Now
 from punchlog.events.facts import Event, TimeDisputed
 from punchlog.events.failures import StorageOutage
 from punchlog.events.ports import Clock, Disk, Network
-from punchlog.events.settings import Machine
+from punchlog.events.settings import AnyDestination, Machine
 from punchlog.pipeline.runtime.journal import Journal, JournalLimits
 from punchlog.pipeline.runtime.replica import log_in
 from punchlog.pipeline.runtime.timekeeper import CLOSE, Timekeeper
 from punchlog.stages.clocks import clock_timeline
 from punchlog.stages.ingest import configure
+from punchlog.stages.people.shared_numbers import PayrollNumbers
+from punchlog.stages.people.staff_list import StaffList
+from punchlog.stages.projectors.profile import Profile
 from punchlog.stages.state import State
 
 RETRY_SAVING_SECONDS = 120
+_UNMAPPED = PayrollNumbers({}, {}, None)
 
 J = TypeVar("J", bound=Journal, covariant=True)
 
@@ -64,6 +68,8 @@ class LogSet(Generic[J]):
         self.system_log = self._new_journal(None)
         # Every machine that has a log: a removed machine's queue is still sent.
         self.journals: dict[str, J] = {}
+        # What the payroll numbers were last worked out from, and the result.
+        self._payroll_numbers: tuple[object, PayrollNumbers] = (None, _UNMAPPED)
 
     def log_of(self, serial: str) -> J:
         """Returns a machine's journal, which is opened, or made on disk, at its first use."""
@@ -78,6 +84,25 @@ class LogSet(Generic[J]):
     def states(self) -> dict[str, State]:
         """Returns the state of each machine's log, by serial."""
         return {serial: journal.state for serial, journal in self.journals.items()}
+
+    def staff_list(self) -> StaffList:
+        return StaffList(self.system_log.state.people.saved, self._profiles())
+
+    def payroll_numbers(self, destination: AnyDestination) -> PayrollNumbers:
+        """Returns the mapped and shared numbers, which are kept until a name or person changes."""
+        people, profiles = self.system_log.state.people, self._profiles()
+        editions = [(s, p.names_edition, p.name, p.removed) for s, p in profiles.items()]
+        if (key := (destination, people.edition, editions)) != self._payroll_numbers[0]:
+            self._payroll_numbers = key, PayrollNumbers(people.saved, profiles, destination)
+        return self._payroll_numbers[1]
+
+    def numbers_to_send(self, destination: AnyDestination) -> PayrollNumbers:
+        """Like `payroll_numbers`, but skips the work where it cannot change what is sent."""
+        matters = destination.knows_people_by_number or self.system_log.state.people.saved
+        return self.payroll_numbers(destination) if matters else _UNMAPPED
+
+    def _profiles(self) -> dict[str, Profile]:
+        return {serial: journal.state.profile for serial, journal in self.journals.items()}
 
     def queued_count(self) -> int:
         return sum(journal.state.ledger.queued.count for journal in self.journals.values())

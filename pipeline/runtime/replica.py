@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from functools import partial
+from itertools import chain, groupby
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -166,6 +167,13 @@ class Replica:
 
         rows, bare = self.look_up(find), without_zeros(staff)
         return [row for row in rows if without_zeros(row[1].staff) == bare] if staff else rows
+
+    def day_rows(self, days: list[str]) -> Iterator[tuple[str, list[Row]]]:
+        """Yields each of these days that has punches, with its rows in no order of time."""
+        for _, same_month in groupby(days, lambda day: day[:7]):
+            found = self.look_up(partial(HistoryIndex.entries, days=list(same_month)))
+            states = PunchStates(self.state.ledger, list(chain(*found.values())))
+            yield from ((day, states.unsorted_rows(entries)) for day, entries in found.items())
 
     def lines(self, numbers: Iterable[int]) -> Iterator[Line]:
         """Reads the lines with these numbers, which must rise. Damaged lines are left out."""

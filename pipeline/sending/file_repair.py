@@ -7,7 +7,7 @@ from functools import partial
 
 import anyio
 
-from punchlog.events.delivery import Batch, SpansBySerial, SupportsRepair, public_punches
+from punchlog.events.delivery import Batch, SpansBySerial, SupportsRepair
 from punchlog.events.failures import Failure
 from punchlog.events.readback import FileEdited
 from punchlog.events.spans import Spans, has, size
@@ -15,6 +15,7 @@ from punchlog.events.words import count
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.sending.turn import Outbox
 from punchlog.stages.delivery import send
+from punchlog.stages.delivery.listing import as_sent
 from punchlog.stages.features.readback import differing_days
 from punchlog.stages.ingest.waiting import Selection
 
@@ -78,7 +79,6 @@ async def _batches_from_log(
             break
         days = Selection(first_day=f"{month}-01", last_day=f"{month}-31")
         async for rows in journal.recorded(days):
-            punches = [punch for number, punch, _ in rows if has(spans, number)]
-            left -= len(punches)
-            public = public_punches(serial, profile.zone, punches)
+            public = as_sent(serial, journal.state, [row for row in rows if has(spans, row[0])])
+            left -= len(public)
             yield Batch("", now, serial, profile.name, True, public)

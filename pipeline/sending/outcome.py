@@ -13,6 +13,7 @@ from punchlog.events.words import NAMED_MAX, count, some_of
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.requests import Result
 from punchlog.pipeline.sending.sender import Sender
+from punchlog.stages.delivery.choosing import Chooser
 from punchlog.stages.delivery.send import is_paused
 
 WAIT_SECONDS = 20
@@ -76,8 +77,16 @@ def _is_blocked(sender: Sender, journal: Journal) -> bool:
         bool(sender.remote.seconds_left())
         or sender.is_held_back()
         or journal.serial in sender.unlisted
+        or _waits_for_person(sender, journal)
         or is_paused(journal.state, sender.settings.label, sender.logs.time.now())
     )
+
+
+def _waits_for_person(sender: Sender, journal: Journal) -> bool:
+    """Whether all the machine's queue is of people who share their number with another."""
+    logs = sender.logs
+    chooser = Chooser(journal.serial, logs.numbers_to_send(sender.settings), logs.time.now())
+    return chooser.payroll_numbers.has_waiting and not chooser.next_runs(journal.state, 0, 1)
 
 
 def _why_waiting(sender: Sender, journal: Journal) -> Message:
@@ -86,6 +95,8 @@ def _why_waiting(sender: Sender, journal: Journal) -> Message:
         return "Nothing is sent until the old agent has stopped."
     if journal.serial in sender.unlisted:
         return "The platform does not list this machine yet."
+    if _waits_for_person(sender, journal):
+        return "Two people have that staff number. Say who is who in the staff list."
     if sender.failure:
         return sender.failure.problem
     if failure := state.uploads.failure:

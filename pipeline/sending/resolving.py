@@ -32,8 +32,9 @@ def _chosen(request: ResolvePunches, state: State) -> list[Run]:
     if request.state == "held" and not request.dismiss:
         # History is released by `backfill`, and must not go out along with a few doubted punches.
         return [run for run in runs if run.hold and run.hold.reason != "history"]
-    # The punches of an import that was undone may since have been recorded again.
-    return [run for run in runs if run.dismissal != "import_undone"]
+    # The punches of an import that was undone may since have been recorded again, and a voided
+    # punch comes back only as another correction, with its reason.
+    return [run for run in runs if run.dismissal not in ("import_undone", "voided")]
 
 
 @dataclass

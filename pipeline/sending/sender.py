@@ -51,6 +51,8 @@ class Sender:
         self.failure: Failure | None = None
         # Held while the destination or the platform is compared with the logs. Sending goes on.
         self.comparing = anyio.Lock()
+        # Held while a person adds a punch.
+        self.correcting = anyio.Lock()
         # How many times a file destination was found changed by something else.
         self.repair_count = 0
         # Whether `keep_sending` runs, so that waking the sender is enough to have it send.
@@ -88,7 +90,7 @@ class Sender:
             is_first = True
             while True:
                 self._renew_quotas()
-                if not await self._pass(is_hurried=True, ignores_pause=is_first):
+                if not await self._pass(is_hurried=True, ignores_pause=is_first, is_drain=True):
                     break
                 is_first = False
                 on_progress()
@@ -96,7 +98,9 @@ class Sender:
         if not self.failure:
             await self.advance_shifts()
 
-    async def _pass(self, *, is_hurried: bool, ignores_pause: bool = False) -> bool:
+    async def _pass(
+        self, *, is_hurried: bool, ignores_pause: bool = False, is_drain: bool = False
+    ) -> bool:
         """Gives one turn to each machine that has a queue. Returns whether anything was sent."""
         route = await self._open()
         if self.remote.seconds_left() or self.is_held_back():
@@ -115,7 +119,9 @@ class Sender:
             for outbox in waiting:
                 with suppress(StorageError):
                     its_turn = turn(self.logs, route, outbox, is_hurried=is_hurried)
-                    has_sent |= await its_turn.take(ignores_pause=ignores_pause)
+                    has_sent |= await its_turn.take(
+                        ignores_pause=ignores_pause, waits_for_names=not is_drain
+                    )
                     if its_turn.is_cut_short:
                         self.wake()
                 if anyio.current_time() > ends:
@@ -154,6 +160,8 @@ class Sender:
             # A platform would refuse a machine that it does not list yet, and so pause it.
             if outbox.journal.state.ledger.queued.count
             and outbox.journal.serial not in self.unlisted
+            # Without the staff list, which is in the system log, a mapping would be dropped.
+            and (self.logs.system_log.is_open or not outbox.journal.state.mapping.is_used)
         )
         # A machine whose batch keeps failing goes last, so that it does not hold up the others.
         return sorted(waiting, key=lambda outbox: outbox.deferred_at)

@@ -20,6 +20,7 @@ from punchlog.pipeline.runtime.journal import Admission, Journal
 from punchlog.pipeline.runtime.logs import Logs
 from punchlog.pipeline.runtime.tasks import BackoffGate
 from punchlog.stages.delivery import send, single_punches
+from punchlog.stages.delivery.choosing import Chooser
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.state import State
 
@@ -89,16 +90,16 @@ class Turn:
         self._most = route.settings.hurried_batch_punches if is_hurried else BATCH_PUNCHES
         self._batches_left = BATCHES_PER_HURRIED_TURN if is_hurried else BATCHES_PER_TURN
         self._quota = self._batches_left * self._most
-        self._has_had_an_answer = False
+        self._has_had_an_answer = self._waits_for_names = False
         # Whether the turn ran out of time with more to send.
         self.is_cut_short = False
 
-    async def take(self, *, ignores_pause: bool) -> bool:
+    async def take(self, *, ignores_pause: bool, waits_for_names: bool) -> bool:
         """Sends batches, and returns whether the queue moved. Raises `Failure`.
 
         `ignores_pause` applies only to a pause after the destination refused the whole machine.
         """
-        journal = self._journal
+        journal, self._waits_for_names = self._journal, waits_for_names
         await self._outbox.save_answer()
         # Asking again about a refused machine parks nothing, so a person may cut that wait short.
         pause = journal.state.uploads.pause
@@ -133,17 +134,34 @@ class Turn:
             if is_spent and not state.uploads.suspects:
                 return []
             outbox.idle_batch_id = self._logs.new_id()
-            return self._next_batch(outbox.idle_batch_id, after, state, days, now)
+            chooser = self._chooser()
+            events = self._next_batch(outbox.idle_batch_id, after, state, days, chooser)
+            return chooser.with_mapping(state, list(events))
 
         return bool(await outbox.save_answer_and(self._days_needed(after), start))
+
+    def _chooser(self) -> Chooser:
+        logs, settings, serial = self._logs, self._route.settings, self._journal.serial
+        # A command that has just read the machines has their names too.
+        waits_for_names = settings.knows_people_by_number and self._waits_for_names
+        machines = logs.states() if waits_for_names else {}
+        return Chooser(serial, logs.numbers_to_send(settings), logs.time.now(), machines)
 
     def _days_needed(self, after: int) -> Collection[str]:
         return ()
 
     def _next_batch(
-        self, batch_id: str, after: int, state: State, days: SeenByDay, now: Now
+        self, batch_id: str, after: int, state: State, days: SeenByDay, chooser: Chooser
     ) -> Sequence[Event]:
-        return send.start_batch(state, batch_id, self._to, now, after=after, most=self._most)
+        return send.start_batch(
+            state,
+            batch_id,
+            self._to,
+            chooser.now,
+            after=after,
+            most=self._most,
+            next_runs=chooser.next_runs,
+        )
 
     async def _send(self, started: BatchStarted) -> bool:
         """Sends one logged batch and logs the answer. Returns whether the turn goes on."""
@@ -218,13 +236,17 @@ class SinglePunchTurn(Turn):
 
     def _days_needed(self, after: int) -> Collection[str]:
         journal = self._journal
-        return single_punches.days_needed(self._site, journal.serial, after, journal.state)
+        return single_punches.days_needed(
+            self._site, journal.serial, after, journal.state, self._chooser().next_runs
+        )
 
     def _next_batch(
-        self, batch_id: str, after: int, state: State, days: SeenByDay, now: Now
+        self, batch_id: str, after: int, state: State, days: SeenByDay, chooser: Chooser
     ) -> Sequence[Event]:
         serial = self._journal.serial
-        return single_punches.start_batch(self._site, serial, batch_id, after, state, days)
+        return single_punches.start_batch(
+            self._site, serial, batch_id, after, state, days, chooser.next_runs
+        )
 
     async def _send(self, started: BatchStarted) -> bool:
         """Sends a batch a punch at a time. Returns False if the turn's time ran out."""

@@ -14,6 +14,7 @@ from msgspec.structs import fields, replace
 
 from punchlog.events.delivery import UNKNOWN_STAFF
 from punchlog.events.facts import Event
+from punchlog.events.people import MappingRow
 from punchlog.events.privacy import treatments
 from punchlog.events.punch import FINGERPRINT_BYTES, Punch, RawRecord
 
@@ -102,6 +103,10 @@ class Anonymiser:
     def rows(self, rows: list[S]) -> list[S]:
         """Returns an anonymous copy of each record in a list."""
         return list(map(self, rows))
+
+    def mappings(self, rows: list[MappingRow]) -> list[MappingRow]:
+        """Returns rows of staff numbers and what they are mapped to, with aliases for both."""
+        return [(self.staff(staff), number, to and self.staff(to)) for staff, number, to in rows]
 
     def matches(self, matches: list[tuple[int, Punch]]) -> list[tuple[int, Punch]]:
         """Returns numbered punches with each number kept, and each punch made anonymous."""

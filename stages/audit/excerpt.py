@@ -22,7 +22,9 @@ from punchlog.events.line import Line
 from punchlog.events.punch import STATUS_NONE, Punch
 from punchlog.events.spans import Spans
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.projectors.corrections import Corrections
 from punchlog.stages.projectors.ledger import UNDELIVERED
+from punchlog.stages.projectors.people import People
 from punchlog.stages.runs import Run, Runs, numbered
 from punchlog.stages.state import State
 
@@ -107,6 +109,10 @@ def redact_opening(opening: State, staff: Collection[str]) -> None:
     for state in UNDELIVERED:
         setattr(ledger, state, Runs(map(_redacted_run, getattr(ledger, state))))
     profile.names = {number: name for number, name in profile.names.items() if number in staff}
+    profile.names_grew, profile.name_history = [], {}
+    opening.people, opening.corrections, mapping = People(), Corrections(), opening.mapping
+    mapping.onwards = {number: to for number, to in mapping.onwards.items() if number in staff}
+    mapping.single = {}
     refused = opening.uploads.refused_in_a_row
     refused[:] = [each if each in staff else f"{WITHHELD}-{i}" for i, each in enumerate(refused)]
     # The cursor may hold the machine's last records.
@@ -152,6 +158,7 @@ class LastStateChanges:
 
     on_punch_parked = on_punches_requeued = on_punches_dismissed = on_punches_recorded
     on_punches_restored = on_punches_resent = on_punches_shifted = on_punches_recorded
+    on_punch_voided = on_punches_recorded
 
     def on_batch_delivered(self, event: facts.BatchDelivered, line: Line) -> None:
         self.on_punches_recorded(event, line, event.to)

@@ -303,6 +303,11 @@ class ReportFigures:
         what = "Dismissed {}" + why.get(event.reason, "")
         self.changes.add(line, what, event.by, spans.size(event.spans))
 
+    def on_punch_added(self, event: facts.PunchAdded | facts.PunchVoided, line: Line) -> None:
+        self.changes.add(line, event.describe(""), event.by)
+
+    on_punch_voided = on_punch_added
+
     def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
         self.changes.add(line, "Restored {}", event.by, spans.size(event.spans))
 

@@ -131,6 +131,9 @@ _UNDO = StateTransition(
     {QUEUED: DISMISSED, PARKED: DISMISSED, HELD: DISMISSED_HELD}
     | {DISMISSED: DISMISSED, DISMISSED_HELD: DISMISSED_HELD}
 )
+_VOID = StateTransition(
+    dict.fromkeys((QUEUED, DELIVERED, PARKED, HELD, DISMISSED, DISMISSED_HELD), DISMISSED)
+)
 _RESTORE = StateTransition({DISMISSED: QUEUED, DISMISSED_HELD: HELD})
 _RESEND = StateTransition({DELIVERED: QUEUED})
 
@@ -301,6 +304,9 @@ class Invariants:
             self._move(event.spans, _SUPPRESS, "only a queued punch is a double tap")
         else:
             self._move(event.spans, _DISMISS, "only a parked or held punch is dismissed")
+
+    def _on_punch_voided(self, event: facts.PunchVoided, line: Line) -> None:
+        self._move(event.spans, _VOID, "only a recorded punch is voided")
 
     def _on_import_undone(self, event: facts.ImportUndone, line: Line) -> None:
         runs = self._state.ledger.dismissed.find(event.spans)

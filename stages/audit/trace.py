@@ -82,6 +82,8 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
         "number": history.number,
         "state": history.state,
         "why": _state_explanation(serial, state, history) + _wrong_day_note(history),
+        "correction": _correction_json(state, history.number),
+        "sent_as": state.mapping.of(history.number, punch.staff) or None,
         "path": recorded.path if recorded else None,
         "clock_skew": clock.skew if clock else None,
         "suggested_time": history.suggested_time() or None,
@@ -96,6 +98,14 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
             for line in history.lines
         ],
     }
+
+
+def _correction_json(state: State, number: int) -> Json | None:
+    corrections = state.corrections
+    for kind, known in (("voided", corrections.voided), ("added", corrections.added)):
+        if each := known.get(number):
+            return {"kind": kind, "by": each.by, "at": utc_text(each.at), "reason": each.reason}
+    return None
 
 
 def _step_text(line: Line, history: PunchHistory, clock: facts.ClockMeasured | None) -> str:
@@ -130,6 +140,8 @@ def _state_explanation(serial: str, state: State, history: PunchHistory) -> str:
         return f"The destination refused it{answer}. Mend that, then {remedy('retry_parked')}"
     if isinstance(last, facts.PunchesDismissed) and last.reason == "import_undone":
         return "Its import was undone. Importing the file again brings it back."
+    if isinstance(last, facts.PunchVoided):
+        return f"It was voided by {last.by}, and does not count."
     if history.state == "dismissed":
         return f"It was given up. {remedy('restore_dismissed')}"
     if history.hold and history.hold.reason == "history":

@@ -159,6 +159,13 @@ class Tracer:
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         self._move(event.spans, line, "dismissed")
 
+    def on_punch_added(self, event: facts.PunchAdded, line: Line) -> None:
+        self._move(event.spans, line, "queued")
+
+    def on_punch_voided(self, event: facts.PunchVoided, line: Line) -> None:
+        self._begin(event.first, event.punches, "dismissed", None)
+        self._move(event.spans, line, "dismissed")
+
     def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
         self._move(event.spans, line, "restored")
 

@@ -37,6 +37,12 @@ def listed(serial: str, zone: str, rows: list[Row]) -> list[ListedPunch]:
     ]
 
 
+def as_sent(serial: str, state: State, rows: list[Row]) -> list[PublicPunch]:
+    """Returns the rows' punches as a destination gets them, under any mapped numbers."""
+    public = public_punches(serial, state.profile.zone, [row[1] for row in rows])
+    return state.mapping.applied((row[0] for row in rows), public)
+
+
 class PunchStates:
     """Looks up in the ledger the state of each punch in `entries`."""
 
@@ -52,6 +58,9 @@ class PunchStates:
 
     def rows(self, entries: Iterable[object]) -> list[Row]:
         """Returns the punches with their states, by time. A shifted one is on its new day."""
+        return sorted(self.unsorted_rows(entries), key=lambda row: row[1].time)
+
+    def unsorted_rows(self, entries: Iterable[object]) -> list[Row]:
         state = self._undelivered.get
         ledger = self._ledger
         rows = [
@@ -60,7 +69,6 @@ class PunchStates:
         ]
         if ledger.earlier_zones:
             rows = [(n, ledger.as_dated(n, punch), its_state) for n, punch, its_state in rows]
-        rows.sort(key=lambda row: row[1].time)
         return rows
 
 

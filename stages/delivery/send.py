@@ -26,6 +26,7 @@ from punchlog.events.failures import Failure, Kind
 from punchlog.events.settings import BATCH_PUNCHES
 from punchlog.events.spans import Spans, numbers_in, size, spans_of
 from punchlog.events.words import count
+from punchlog.stages.delivery.choosing import NextRuns, next_queued
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
@@ -127,13 +128,20 @@ def needs_probe(state: State) -> bool:
 
 
 def start_batch(
-    state: State, batch_id: str, to: str, now: Now, *, after: int = 0, most: int = BATCH_PUNCHES
+    state: State,
+    batch_id: str,
+    to: str,
+    now: Now,
+    *,
+    after: int = 0,
+    most: int = BATCH_PUNCHES,
+    next_runs: NextRuns = next_queued,
 ) -> list[facts.BatchStarted]:
     """Returns the event that starts the next batch, if any, from the punches above `after`."""
     queued, profile, suspects = state.ledger.queued, state.profile, state.uploads.suspects
     is_suspect = bool(suspects) and _are_all_queued(state, suspects[-1])
     most = _batch_size(state, to, most)
-    runs = queued.find(suspects[-1]) if is_suspect else queued.after(after, most)
+    runs = queued.find(suspects[-1]) if is_suspect else next_runs(state, after, most)
     if not runs:
         return []
     cutoff = wall_text(now.utc - HISTORICAL_AFTER, profile.zone)
@@ -150,7 +158,8 @@ def batch_of(state: State, serial: str, started: facts.BatchStarted) -> Batch:
     at = state.uploads.flight_at
     assert at
     rows = state.ledger.rows_of(state.ledger.queued.find(started.spans))
-    punches, directions = public_punches(serial, started.zone, rows), dict(started.directions)
+    public, directions = public_punches(serial, started.zone, rows), dict(started.directions)
+    punches = state.mapping.applied(numbers_in(started.spans), public)
     name, historical = started.name, started.historical
     return Batch(started.id, at, serial, name, historical, punches, directions, started.spans)
 

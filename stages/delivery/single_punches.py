@@ -24,6 +24,7 @@ from punchlog.events.punch import Punch
 from punchlog.events.settings import BATCH_PUNCHES
 from punchlog.events.spans import extend, has, spans_of
 from punchlog.stages.delivery import send
+from punchlog.stages.delivery.choosing import NextRuns
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.projectors.seen import effective_punches
 from punchlog.stages.runs import numbered
@@ -67,18 +68,22 @@ def double_taps(
     return taps
 
 
-def _next_punches(site: SupportsMachineRules, after: int, state: State) -> Numbered:
+def _next_punches(
+    site: SupportsMachineRules, after: int, state: State, next_runs: NextRuns
+) -> Numbered:
     """Returns the next queued punches above `after`, with their numbers."""
     ledger = state.ledger
     # A batch keeps its directions, so settings that have never worked get a batch of one.
     is_tried = after or site.label in ledger.received or ledger.parked.count
-    return list(numbered(ledger.queued.after(after, BATCH_PUNCHES if is_tried else 1)))
+    return list(numbered(next_runs(state, after, BATCH_PUNCHES if is_tried else 1)))
 
 
-def days_needed(site: SupportsMachineRules, serial: str, after: int, state: State) -> set[str]:
+def days_needed(
+    site: SupportsMachineRules, serial: str, after: int, state: State, next_runs: NextRuns
+) -> set[str]:
     """Returns the days whose seen keys must be loaded to find the next batch's double taps."""
     seconds = site.tap_seconds(serial, state.profile.name)
-    return days_around(_next_punches(site, after, state), seconds) if seconds else set()
+    return days_around(_next_punches(site, after, state, next_runs), seconds) if seconds else set()
 
 
 def start_batch(
@@ -88,9 +93,10 @@ def start_batch(
     after: int,
     state: State,
     days: SeenByDay,
+    next_runs: NextRuns,
 ) -> list[Event]:
     """Dismisses the double taps among the next punches above `after`, and starts the rest."""
-    name, punches = state.profile.name, _next_punches(site, after, state)
+    name, punches = state.profile.name, _next_punches(site, after, state, next_runs)
     rule, events = site.machine(serial, name), list[Event]()
     if seconds := site.tap_seconds(serial, name):
         if not days_around(punches, seconds) <= days.keys():

@@ -11,9 +11,10 @@ from punchlog.events.delivery import PublicPunch, StoredPunch, public_punches
 from punchlog.events.punch import Punch, visible_fields
 from punchlog.events.spans import Spans, has
 from punchlog.events.words import spaced
-from punchlog.stages.delivery.listing import Row
+from punchlog.stages.delivery.listing import Row, as_sent
 from punchlog.stages.ingest.deduplication import to_the_minute
 from punchlog.stages.office import Json
+from punchlog.stages.state import State
 
 # Id -> the destination's rows that have it.
 Stored = dict[str, list[StoredPunch]]
@@ -63,14 +64,14 @@ def by_id(rows: Iterable[StoredPunch]) -> Stored:
 
 
 def take_delivered(
-    serial: str, zone: str, rows: list[Row], sent_here: Spans, stored: Stored
+    serial: str, state: State, rows: list[Row], sent_here: Spans, stored: Stored
 ) -> Iterator[Delivered]:
     """Yields each punch delivered to this destination, with the rows stored there for it.
 
     The stored rows of every punch in `rows` are removed from `stored`, which leaves the unknown
     ones.
     """
-    public = public_punches(serial, zone, [row[1] for row in rows])
+    public = as_sent(serial, state, rows)
     for (number, _, _), punch in zip(rows, public, strict=True):
         if has(sent_here, number):
             yield Delivered(serial, number, punch, stored.pop(punch.id, []))
@@ -117,9 +118,8 @@ class DayChecksums:
         for row in rows:
             self._sums[row.serial, row.time[:10]] += hash(compared_fields(row.serial, row))
 
-    def take_sent(self, serial: str, zone: str, rows: list[Row], sent_here: Spans) -> None:
-        sent = [punch for number, punch, _ in rows if has(sent_here, number)]
-        for punch in public_punches(serial, zone, sent):
+    def take_sent(self, serial: str, state: State, rows: list[Row], sent_here: Spans) -> None:
+        for punch in as_sent(serial, state, [row for row in rows if has(sent_here, row[0])]):
             self._sums[serial, punch.time[:10]] -= hash(compared_fields(serial, punch))
 
     def differing_days(self) -> set[MachineDay]:

@@ -21,6 +21,7 @@ from punchlog.stages.hub.places import former_rows
 from punchlog.stages.hub.state import HubState
 from punchlog.stages.ingest import gaps
 from punchlog.stages.office import Office
+from punchlog.stages.people.shared_numbers import headline
 from punchlog.stages.state import State
 from punchlog.stages.status.findings import OVERDUE_AFTER, second_caller, second_caller_advice
 
@@ -41,6 +42,7 @@ KINDS = (
     "backlog",
     "parked",
     "held",
+    "shared_number",
     "guessing",
     "unconfirmed",
     "unplaced",
@@ -103,6 +105,9 @@ def attention(view: HubOverview) -> list[AttentionItem]:
     for company, logs in view.logs.items():
         found += _loss_items(view, company, logs)
         found += _destination_items(view, company, logs)
+        if shared := view.shared_numbers.get(company):
+            text = f"{headline(shared)}. Say who is who in its staff list"
+            found.append(AttentionItem("shared_number", text, company))
     shown = (e for e in found if e.kind in _NEVER_ARCHIVED or not _is_archived(view.fleet, e))
     return sorted(shown, key=lambda each: KINDS.index(each.kind))
 

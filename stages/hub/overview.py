@@ -12,6 +12,7 @@ from punchlog.events.protocol import HeartbeatRequest, MachineHealth
 from punchlog.stages.hub.fleet import Fleet, machine_key
 from punchlog.stages.hub.heartbeats import LOGGED_EVERY
 from punchlog.stages.hub.state import HubState, Reports
+from punchlog.stages.people.shared_numbers import SharedNumber
 
 SILENT_AFTER = timedelta(minutes=10)
 
@@ -59,6 +60,8 @@ class HubOverview(Struct, kw_only=True):
     unsaved: list[tuple[str, StorageOutage]]
     # Serial and public key, where the hub has a loss and that PC has nothing more to give it.
     agreed: set[tuple[str, bytes]]
+    # By company: the numbers that two of its people have.
+    shared_numbers: Mapping[str, list[SharedNumber]] = {}
     # A front end's own wording of remedies, by their codes.
     wording: Mapping[str, str] = {}
 

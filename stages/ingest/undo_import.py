@@ -47,7 +47,7 @@ def undo_part(
         run
         for name in UNDELIVERED
         for run in getattr(state.ledger, name).find(numbers)
-        if run.dismissal != "import_undone"
+        if run.dismissal not in ("import_undone", "voided")
     ]
     times = (time for run in runs for p in run.punches for time in (p.time, p.original_time))
     spans, filed_on = spans_of_runs(runs), sorted({time[:10] for time in times if time})

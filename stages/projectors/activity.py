@@ -149,6 +149,12 @@ class Activity(Struct):
         why = _DISMISSALS[event.reason]
         self._note(line, f"Dismissed {count(size(event.spans))} from {self.name}: {why}")
 
+    def on_punch_added(self, event: facts.PunchAdded, line: Line) -> None:
+        self._note(line, f"Added a punch to those of {self.name}, as a correction")
+
+    def on_punch_voided(self, event: facts.PunchVoided, line: Line) -> None:
+        self._note(line, f"Voided a punch from {self.name}, as a correction")
+
     def on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:
         lines = count(event.last - event.first + 1, "line")
         self._note(line, f"Found {lines} damaged in the log of {self.name}")

@@ -99,7 +99,7 @@ class Index:
             self.mentions.append((line.n, spans[0][0], spans[-1][1]))
 
     on_batch_delivered = on_batch_refused = on_punch_parked = on_shift_withdrawn = on_batch_started
-    on_hold_revised = on_batch_started
+    on_hold_revised = on_punch_added = on_punch_voided = on_batch_started
     on_punches_requeued = on_punches_dismissed = on_punches_restored = on_batch_started
 
     def on_batch_failed(self, event: facts.Event, line: Line) -> None:

@@ -164,6 +164,13 @@ class Ledger(Struct):
             self.dismissed.add(replace(run, since=line.at, dismissal=event.reason))
         self.dismissed.pack()
 
+    def on_punch_voided(self, event: facts.PunchVoided, line: Line) -> None:
+        found = spans.discard(self.delivered, event.spans)
+        self.delivered_count -= found
+        found += len(self._take(event.spans))
+        self.dismissed.add(Run(event.first, event.punches, line.at, dismissal="voided"))
+        self.recorded += 1 - found
+
     def on_punches_restored(self, event: facts.PunchesRestored, line: Line) -> None:
         for run in self._take(event.spans):
             restored = Run(run.first, run.punches, line.at, run.hold)

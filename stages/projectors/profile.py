@@ -1,12 +1,17 @@
 """What a machine is called, how it is set up, who is enrolled on it, and its imports."""
 
+from bisect import insort
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice, repeat
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.events import facts
+from punchlog.events.clock import wall_text
 from punchlog.events.line import Line
+from punchlog.events.names import are_alike, is_name
 from punchlog.events.punch import plain_origin
 
 
@@ -32,6 +37,12 @@ class Profile(Struct):
     removed: facts.MachineRemoved | None = None
     # People who have left keep their names, for the months in which they punched.
     names: dict[str, str] = {}
+    # Each time that `names` grew: its length then, and the machine's wall-clock time.
+    names_grew: list[tuple[int, str]] = []
+    # For a number that has had plainly different names: each of them, after the time that it began.
+    name_history: dict[str, list[tuple[str, str]]] = {}
+    # Counts the changes of names, so that what is derived from them can be cached.
+    names_edition: int = 0
     # Each batch repeats the name and the zone, so they survive damage to the line that set them.
     name: str = ""
     known_zone: str = ""
@@ -62,6 +73,15 @@ class Profile(Struct):
     def brand(self) -> str:
         return self.configured.brand if self.configured else ""
 
+    def first_listed(self) -> Iterator[tuple[str, str]]:
+        """Yields each staff number in `names`, with the time at which it was first listed."""
+        numbers, done = iter(self.names), 0
+        for length, since in self.names_grew:
+            yield from zip(islice(numbers, length - done), repeat(since))
+            done = length
+        # The opening state of an older export has names, and not their times.
+        yield from zip(numbers, repeat(""))
+
     def import_of(self, sha256: str) -> Imported | None:
         return next(iter(self.parts_of(sha256)), None)
 
@@ -84,7 +104,22 @@ class Profile(Struct):
         self.status_swap = event
 
     def on_users_listed(self, event: facts.UsersListed, line: Line) -> None:
+        since = event.since or wall_text(line.at, self.zone)
+        known = {staff for staff in event.names if staff in self.names}
+        for staff, old_since in self.first_listed() if known else ():
+            if staff in known:
+                self._note_renaming(staff, old_since, event.names[staff], since)
         self.names.update(event.names)
+        self.names_edition += 1
+        if len(known) < len(event.names):
+            self.names_grew.append((len(self.names), since))
+
+    def _note_renaming(self, staff: str, old_since: str, new: str, since: str) -> None:
+        old = self.names[staff]
+        if is_name(old) and not (is_name(new) and are_alike(old, new)):
+            self.name_history.setdefault(staff, [(old_since, old)])
+        if staff in self.name_history and is_name(new):
+            insort(self.name_history[staff], (since, new))
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         punch = event.punches[0]

@@ -15,6 +15,7 @@ from punchlog.stages.ingest.doubles import double_findings
 from punchlog.stages.ingest.holds import is_overdue
 from punchlog.stages.ingest.status_swap import swap_findings
 from punchlog.stages.office import UPLOADS, Finding, Office
+from punchlog.stages.people import shared_numbers
 from punchlog.stages.state import State
 
 # A full read of a large log takes a real machine up to ten minutes.
@@ -36,8 +37,11 @@ def findings(office: Office) -> list[Finding]:
         found += _sending_findings(office, serial, name, state)
         found += _waiting_findings(office, serial, name, state)
         found += gaps.gap_findings(serial, name, state, is_active=office.is_active(serial))
-    for area in (pairing, discovery, handover, shifts, updates, readback):
+    for area in (pairing, discovery, handover, shifts, updates, readback, shared_numbers):
         found += area.findings(office)
+    if any(each.kind == "shared_number" for each in found):
+        # That explains why punches wait, and the destination is not at fault.
+        return [each for each in found if each.kind != "not_sent"]
     return found
 
 

@@ -39,6 +39,10 @@ class MissingReason(Struct, frozen=True):
     message: str
     # For the person at the PC. The hub gives none.
     remedy: Message = ""
+    # The first and last day or time of each period whose punches may yet come. "" is an open end.
+    periods: tuple[tuple[str, str], ...] = ()
+    # Whose punches they are, where that is known.
+    staff: tuple[str, ...] = ()
 
 
 def as_problems(missing: Sequence[MissingReason]) -> list[Message]:
@@ -75,9 +79,12 @@ class MissingPunches:
 
         `first` and `last` are days or times. An empty one leaves that end open.
         """
-        missing = MissingReason(self._serial, kind, message, advice)
-        if self._days.meets(first, last) and missing not in self.found:
-            self.found.append(missing)
+        if self._days.meets(first, last):
+            self._add(MissingReason(self._serial, kind, message, advice, ((first, last),)))
+
+    def _add(self, reason: MissingReason) -> None:
+        if reason not in self.found:
+            self.found.append(reason)
 
     def add_unread(
         self, read_to: datetime | None, wait: timedelta, cause: str = "", advice: Message = ""
@@ -131,7 +138,9 @@ class MissingPunches:
                 what = _GAP_PHRASES.get(span.cause, "may be lost")
                 message = f"Punches of {name} from {_minute(first)} to {_minute(last)} {what}."
                 if span.accepted:
-                    self.add("gap", first, last, f"{message} A person has accepted that.")
+                    self._add(
+                        MissingReason(self._serial, "gap", f"{message} A person has accepted that.")
+                    )
                 else:
                     self.add("gap", first, last, message, remedy("see_gaps"))
 
@@ -146,8 +155,12 @@ class MissingPunches:
             verb = "is" if group.count == 1 else "are"
             message = f"{count(group.count)} of {self._name}, stamped {stamps}, {verb} {state}"
             advice = remedy("see_held") if state == "held" else remedy("see_parked")
-            for first, last in ((group.first, group.last), _true_times(group)):
-                self.add(state, first, last, f"{message}{where}.", advice)
+            periods = tuple(dict.fromkeys(((group.first, group.last), _true_times(group))))
+            is_listed = len(group.punches) == group.count
+            staff = tuple(sorted({staff for staff, _ in group.punches})) if is_listed else ()
+            if any(self._days.meets(*each) for each in periods):
+                text = f"{message}{where}."
+                self._add(MissingReason(self._serial, state, text, advice, periods, staff))
 
     def add_log(self, state: State) -> None:
         """Adds the reasons in the machine's log that do not depend on when it was last read."""

@@ -227,7 +227,7 @@ class CheckInReader:
             ExpectedCheckIn(
                 machine.serial,
                 punch,
-                rule.person(punch.staff),
+                rule.person_of(punch),
                 site_time(punch.time, self._converted_to),
                 rule.log_type(punch.status),
                 rule.device_id or machine.serial,

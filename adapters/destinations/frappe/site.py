@@ -122,7 +122,7 @@ class FrappeDestination:
         zone = await self.zone() if self._settings.convert_times else None
         time = reading.site_time(punch.time, zone)
         values: dict[str, object] = {
-            "employee_field_value": rule.person(punch.staff),
+            "employee_field_value": rule.person_of(punch),
             "timestamp": time,
             "device_id": rule.device_id or batch.serial,
             # Null, as Frappe's sync tool sends it: blank and null may not count as the same.

@@ -12,6 +12,15 @@ _COMMANDS = [
         "hub.overview:queue", "Queue punches that are on the hub for the company's destination."
     ),
     LazyCommand("hub.overview:punches", "Print a company's punches as CSV."),
+    LazyCommand(
+        "hub.timesheets:report", "Show the timesheet: each person's days, hours and totals."
+    ),
+    LazyCommand("hub.timesheets:people", "Keep the staff list."),
+    LazyCommand("hub.timesheets:punch", "Record a forgotten punch, or withdraw a wrong one."),
+    LazyCommand(
+        "hub.timesheets:attendance",
+        "Give a company the [attendance] in a TOML file, as in punchlog.toml.",
+    ),
     LazyCommand("hub.overview:audit", "List what people did, the latest first."),
     LazyCommand("hub.places:company", "Add companies, and choose where their punches go."),
     LazyCommand("hub.places:branch", "Add a company's offices."),

@@ -17,6 +17,7 @@ from punchlog.pipeline.hub.actions import (
     importing,
     machines,
     pcs,
+    people,
     queues,
     readback,
     showing,
@@ -51,13 +52,23 @@ _ACTIONS: dict[type[ActionRequest], Callable[[Hub, Actor, Any], Awaitable[Result
     requests.IssueToken: accounts.issue_token,
     requests.RevokeToken: accounts.revoke_token,
     requests.SetAlertWebhook: accounts.set_alert_webhook,
+    requests.ForCompany: people.for_company,
+    requests.DescribeTimesheet: people.describe_timesheet,
+    requests.FindCompany: people.company_folder,
     requests.Show: showing.show,
     requests.ListPunches: showing.list_punches,
     requests.ListMissing: showing.list_missing,
 }
 AnyRequest: Any = reduce(or_, _ACTIONS)
 # Anyone may change their own password, and that action checks whose it is.
-_FOR_READERS = (requests.Show, requests.ListPunches, requests.ListMissing, requests.SetPassword)
+_FOR_READERS = (
+    requests.Show,
+    requests.ListPunches,
+    requests.ListMissing,
+    requests.DescribeTimesheet,
+    requests.FindCompany,
+    requests.SetPassword,
+)
 
 
 async def perform(hub: Hub, actor: Actor, request: ActionRequest) -> Result:

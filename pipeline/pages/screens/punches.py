@@ -50,6 +50,7 @@ FATES: dict[str, tuple[str, str, tuple[str, str] | None]] = {
     "history": ("Not brought in", "", ("older", "Bring in")),
     "dismissed": ("Dismissed", "", ("restore", "Put back")),
     "undone": ("Import undone", "", None),
+    "voided": ("Voided", "", None),
 }
 
 
@@ -152,8 +153,12 @@ def _shown(source: PunchSource, found: Found) -> ShownPunch:
 
 def _fate_of(log: SearchedLog, number: int, state: str) -> tuple[str, str]:
     """Returns a punch's key in `FATES`, and why it is in that state."""
+    corrections = log.replica.state.corrections
+    if voided := corrections.voided.get(number):
+        return "voided", f"By {voided.by}: {voided.reason}"
     if state not in ("parked", "held", "dismissed"):
-        return state, ""
+        added = corrections.added.get(number)
+        return state, f"Added by {added.by}. {added.reason}" if added else ""
     # It may have moved on since it was read.
     for run in getattr(log.replica.state.ledger, state).find([(number, number)]):
         if run.dismissal == "import_undone":

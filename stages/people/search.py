@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping
 
+from punchlog.events.names import plain
 from punchlog.events.punch import without_zeros
 
 
@@ -20,13 +21,6 @@ def numbers_meant(typed: str, names: Mapping[str, str]) -> set[str]:
     number = without_zeros(typed.strip())
     if typed.strip().isdecimal():
         return {number, without_zeros("".join(str(unicodedata.decimal(each)) for each in number))}
-    words = _plain(typed).split()
-    named = {staff for staff, name in names.items() if all(map(_plain(name).__contains__, words))}
+    words = plain(typed).split()
+    named = {staff for staff, name in names.items() if all(map(plain(name).__contains__, words))}
     return named | {number, number.upper()}
-
-
-def _plain(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))

@@ -1,0 +1,185 @@
+"""The `people` commands, which keep the staff list."""
+
+import re
+from datetime import date
+from typing import Any
+
+import click
+from msgspec import to_builtins
+
+from punchlog.events.people import MachineNumber, Mark
+from punchlog.pipeline.cli.common import day_options, json_option, option_group, parse_day
+from punchlog.pipeline.cli.submitting import print_result
+from punchlog.pipeline.cli.workplace import submit_change, workplace_store
+from punchlog.pipeline.console import say, say_json, table, warn
+from punchlog.pipeline.people import requests
+from punchlog.pipeline.queries.timesheets import read_staff
+from punchlog.stages.people.changes import PersonChange
+from punchlog.stages.people.finding import ListedPerson, list_people
+
+_MARKS: dict[str, Mark | None] = {
+    "leave": "leave",
+    "leave-first-half": "leave_first_half",
+    "leave-second-half": "leave_second_half",
+    "duty": "duty",
+    "none": None,
+}
+_MACHINE_NUMBER = re.compile(r"(?:([^=]+)=)?(.+?)(?:,([\d/-]*)\.\.([\d/-]*))?")
+
+
+def _day_or_none(text: str) -> str:
+    return text.strip() and parse_day(text)
+
+
+def _machine_number(text: str) -> MachineNumber | None:
+    if not (found := _MACHINE_NUMBER.fullmatch(text.strip())):
+        return None
+    machine, staff, first, last = found.groups("")
+    return MachineNumber(staff, machine, _day_or_none(first), _day_or_none(last))
+
+
+_person_options = option_group(
+    click.option("--name"),
+    click.option("--department"),
+    click.option(
+        "--joined", type=_day_or_none, metavar="DATE", help='The first day. "" clears it.'
+    ),
+    click.option("--left", type=_day_or_none, metavar="DATE", help='The last day. "" clears it.'),
+    click.option(
+        "--machine-number",
+        "numbers",
+        type=_machine_number,
+        multiple=True,
+        metavar="[MACHINE=]NUMBER[,FROM..TO]",
+        help='Another number that machines have for them. Give each one, or "" for none.',
+    ),
+    click.option(
+        "--not-staff/--staff",
+        "is_not_staff",
+        default=None,
+        help="Someone who is not staff, such as an installer, is never absent.",
+    ),
+    json_option,
+)
+
+
+def _change(numbers: tuple[MachineNumber | None, ...], **values: Any) -> PersonChange:
+    return PersonChange(numbers=tuple(filter(None, numbers)) if numbers else None, **values)
+
+
+@click.group()
+def people() -> None:
+    """Keep the staff list.
+
+    A PERSON is a staff number, a name, or an id from `people list`.
+    """
+
+
+@people.command("list")
+@click.argument("search", default="")
+@click.option("--department", default="", help="Only this one's people.")
+@json_option
+def list_(search: str, department: str, as_json: bool) -> None:
+    """List the people, or those whose number or name is SEARCH."""
+    store = workplace_store()
+    found = list_people(read_staff(store), search, department)
+    machines = {each.serial: each.state.profile.name for each in store.replicas(None)}
+    if as_json:
+        say_json({"people": list(map(_as_json, found))})
+    elif found:
+        headings = ("Number", "Name", "Department", "Joined", "Left", "On machines", "Id")
+        say(table(headings, (_as_cells(each, machines) for each in found)))
+    else:
+        warn("There is nobody.")
+
+
+def _as_json(listed: ListedPerson) -> dict[str, Any]:
+    person = listed.person
+    return {
+        "id": person.id,
+        "number": person.number,
+        "name": person.name,
+        "department": person.department,
+        "joined": person.joined or None,
+        "left": person.left or None,
+        "is_staff": not person.is_not_staff,
+        "is_saved": listed.is_saved,
+        "numbers": to_builtins(person.numbers),
+        "machines": [
+            {"machine": each.serial, "staff": each.staff, "name": each.name}
+            | {"from": each.first_day or None, "until": each.replaced_on or None}
+            for each in listed.enrolments
+        ],
+    }
+
+
+def _as_cells(listed: ListedPerson, machines: dict[str, str]) -> tuple[str, ...]:
+    person = listed.person
+    places = ", ".join(
+        machines[each.serial] + ("" if each.staff == person.number else f" ({each.staff})")
+        for each in listed.enrolments
+        if each.is_current
+    )
+    name = person.name + " (not staff)" * person.is_not_staff
+    return person.number, name, person.department, person.joined, person.left, places, person.id
+
+
+@people.command()
+@click.argument("number")
+@_person_options
+def add(as_json: bool, **values: Any) -> None:
+    """Add a person, under the NUMBER by which payroll knows them."""
+    print_result(submit_change(requests.SavePerson(_change(**values))), as_json)
+
+
+@people.command()
+@click.argument("person")
+@click.option("--number", help="A new number in payroll. Their punches then go under it.")
+@_person_options
+def change(person: str, as_json: bool, **values: Any) -> None:
+    """Change a person. What is not given stays as it is."""
+    print_result(submit_change(requests.SavePerson(_change(**values), person)), as_json)
+
+
+@people.command()
+@click.argument("person")
+@click.option("--left", type=parse_day, metavar="DATE", help="Their last day. Default: today.")
+@json_option
+def remove(person: str, left: str | None, as_json: bool) -> None:
+    """Record that a person has left. Their past days stay."""
+    leaving = PersonChange(left=left or str(date.today()))
+    print_result(submit_change(requests.SavePerson(leaving, person)), as_json)
+
+
+@people.command()
+@click.argument("person")
+@click.argument("into")
+@json_option
+def merge(person: str, into: str, as_json: bool) -> None:
+    """Say that two entries are one person, who keeps the number and name of INTO."""
+    print_result(submit_change(requests.MergePeople(person, into)), as_json)
+
+
+@people.command()
+@click.argument("person")
+@click.argument("kind", type=click.Choice(list(_MARKS)))
+@day_options(required=True)
+@click.option("--reason", default="")
+@json_option
+def mark(
+    person: str, kind: str, first_day: str, last_day: str | None, reason: str, as_json: bool
+) -> None:
+    """Mark a person's days as leave, or as duty elsewhere."""
+    request = requests.MarkDays(person, first_day, last_day or "", _MARKS[kind], reason)
+    print_result(submit_change(request), as_json)
+
+
+@people.command()
+@click.argument("person")
+@click.argument("shift")
+@day_options(required=True)
+@json_option
+def shift(person: str, shift: str, first_day: str, last_day: str | None, as_json: bool) -> None:
+    """Put a person on a SHIFT in the roster. Off is a day off, and "" clears the days."""
+    request = requests.SetRoster(person, first_day, last_day or "", shift)
+    print_result(submit_change(request), as_json)

@@ -1,0 +1,1 @@
+"""The staff list: who the people are, and whose each punch is."""

@@ -1,0 +1,1 @@
+"""The timesheet: a pure view of punches, people and rules, as days with hours."""

@@ -1,0 +1,93 @@
+"""Measures a work period against its shift: the time worked, the break, lateness and overtime."""
+
+from msgspec import Struct
+
+from punchlog.events.settings import Attendance
+from punchlog.stages.timesheet.periods import Period, overlaps
+from punchlog.stages.timesheet.times import DAY, HOUR, MINUTE, ShiftTimes
+
+# An odd number of punches is a whole day if it spans this much, or this share of its shift. A
+# shorter one is more likely an entry and a lunch break, with no exit.
+_WHOLE_DAY, _WHOLE_SHARE = 6 * HOUR, 0.75
+# Two short shifts on one day are no overtime until they make a usual day.
+USUAL_DAY = 8 * HOUR
+
+
+class Hours(Struct, gc=False):
+    """One period's figures, in seconds."""
+
+    period: Period
+    # The shift that they are measured against, which half a day's leave shortens.
+    shift: ShiftTimes | None
+    # "entry" or "exit" if the period lacks that punch, or "punch" if it is not known which.
+    lacks: str
+    # The time between the punches, and the part of it that is an unpaid break.
+    present: int = 0
+    unpaid: int = 0
+    scheduled: int = 0
+    late: int = 0
+    early: int = 0
+    before_shift: int = 0
+    is_outside_shift: bool = False
+
+
+def measure(period: Period, shift: ShiftTimes | None, *, is_paired: bool) -> Hours:
+    punches = period.punches
+    first, last = punches[0], punches[-1]
+    hours, span = Hours(period, shift, period.lacks), last.instant - first.instant
+    if not period.lacks:
+        hours.present = span
+        if is_paired:
+            pairs = zip(punches[::2], punches[1::2], strict=False)
+            hours.present = sum(end.instant - start.instant for start, end in pairs)
+        if len(punches) % 2:
+            whole = (shift.end - shift.start) * _WHOLE_SHARE if shift else _WHOLE_DAY
+            hours.lacks = "punch" if is_paired or span < whole else ""
+    if shift is None:
+        return hours
+    midnight = period.day * DAY
+    start, end = first.wall - midnight, last.wall - midnight
+    # The clocks may have changed between the punches, and the shift is then longer or shorter.
+    hours.scheduled = (
+        shift.end - shift.start - (shift.break_end - shift.break_start) + span - (end - start)
+    )
+    if not (period.lacks or overlaps(first, last, period.day, shift)):
+        hours.is_outside_shift = True
+        return hours
+    if period.lacks != "entry" and start > shift.start + shift.grace:
+        hours.late = start - shift.start
+    if hours.lacks in ("", "entry") and end < shift.end - shift.grace:
+        hours.early = shift.end - end
+    if start < shift.start:
+        hours.before_shift = shift.start - start
+    if shift.break_end > shift.break_start and not period.lacks:
+        hours.unpaid = _unpaid(hours, shift, midnight, is_paired)
+    return hours
+
+
+def _unpaid(hours: Hours, shift: ShiftTimes, midnight: int, is_paired: bool) -> int:
+    """Returns the part of the break that the person's punches have not left out already."""
+    punches = hours.period.punches
+    begins, ends = midnight + shift.break_start, midnight + shift.break_end
+    if is_paired and shift.is_break_fixed:
+        pairs = zip(punches[::2], punches[1::2], strict=False)
+        return sum(max(min(end.wall, ends) - max(start.wall, begins), 0) for start, end in pairs)
+    first, last = punches[0], punches[-1]
+    punched_out = last.instant - first.instant - hours.present
+    return max(min(last.wall, ends) - max(first.wall, begins) - punched_out, 0)
+
+
+def scheduled_of(day: list[Hours]) -> int:
+    """Returns the seconds that a day's shifts ask for, beyond which work is overtime."""
+    if len(day) == 1:
+        return day[0].scheduled
+    by_shift = {each.shift: each.scheduled for each in day}.values()
+    return max(*by_shift, min(sum(by_shift), USUAL_DAY))
+
+
+def overtime_of(day: list[Hours], worked: int, rules: Attendance) -> int:
+    """Returns a day's overtime in seconds, given the seconds worked."""
+    extra = worked - scheduled_of(day)
+    if not rules.overtime_before_shift:
+        extra -= day[0].before_shift
+    return extra if day[0].shift and extra >= rules.overtime_min_minutes * MINUTE else 0
