@@ -117,6 +117,8 @@ def _punch(punch: Json) -> Iterator[str]:
     made = f"{spaced(punch['time'][:19])}{status}, {punch['staff']} at {punch['machine_name']}"
     yield f"{made}: {punch['state'].upper()}. {punch['why']}"
     yield f"Punch #{punch['number']}, id {punch['id']}"
+    if punch["sent_as"]:
+        yield f"The destination gets it under the number {punch['sent_as']}, by the staff list."
     for text, same in groupby(punch["steps"], lambda step: step["text"]):
         times = [spaced(step["office_time"]) for step in same]
         again = f" ({len(times):,} times, until {times[-1]})" if times[1:] else ""

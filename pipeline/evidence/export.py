@@ -54,7 +54,16 @@ from punchlog.stages.delivery.listing import PunchStates, Row
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.state import State, decode_state, encode_state, fold_into
 
-CSV_COLUMNS = (*csv_layout.COLUMNS, "state", "line", "state_line", "state_since", "destination")
+CSV_COLUMNS = (
+    *csv_layout.COLUMNS,
+    "state",
+    "line",
+    "state_line",
+    "state_since",
+    "destination",
+    "sent_as",
+    "correction",
+)
 # Replaces the sum of the line before an anonymised range, as a sum could confirm a guess at what
 # the log held.
 ANONYMOUS_SUM = "anonymised"
@@ -244,11 +253,20 @@ class Excerpt:
             changes = [self._changes.of(row[0]) for row in rows]
             self._destinations.update(change[2] for change in changes if change[2])
             yield csv_layout.csv_text(
-                (*csv_layout.cells(serial, punch), row[2], line_number, *change, escape_formula(to))
+                (
+                    *(*csv_layout.cells(serial, punch), row[2], line_number, *change),
+                    *(escape_formula(to), *self._remarks(row[0], punch.staff)),
+                )
                 for punch, row, line_number, (*change, to) in zip(
                     public, rows, line_numbers, changes, strict=True
                 )
             ).encode()
+
+    def _remarks(self, number: int, staff: str) -> tuple[str, str]:
+        """Returns the number that a punch was sent under if mapped, and any correction of it."""
+        sent_as, made = self._state.mapping.of(number, staff), self._state.corrections.of(number)
+        text = f"{made[0]} by {made[1].by}: {made[1].reason}" if made else ""
+        return sent_as and escape_formula(sent_as), text and escape_formula(text)
 
     def _rows(self) -> Iterator[tuple[list[Row], list[int]]]:
         """Yields the spooled punches in chunks, each with the line number of each of its rows."""

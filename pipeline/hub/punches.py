@@ -104,7 +104,8 @@ def _branch_names(hub: Hub, query: PunchQuery) -> dict[str, str]:
 
 def searched_logs(hub: Hub, query: PunchQuery) -> list[SearchedLog]:
     """Returns the query's logs for a `PunchSearch`, which is given the days and the person."""
-    names = _branch_names(hub, query)
+    names, company = _branch_names(hub, query), hub.companies[query.company]
+    saved, numbers = company.system_log.state.people.saved, company.payroll_numbers()
 
     def searched(log: HubJournal) -> SearchedLog:
         history = _history(hub, query, log)
@@ -113,6 +114,8 @@ def searched_logs(hub: Hub, query: PunchQuery) -> list[SearchedLog]:
             replica=log,
             machine_name=_machine_name(hub, query, log),
             run=log.in_turn,
+            saved=saved,
+            numbers=numbers,
             branch_at=lambda time, offset: wanted.get(history.branch_at(time, offset)),
             is_whole=wanted.keys() >= set(history.branches),
         )
@@ -140,15 +143,17 @@ def file_of(hub: Hub, query: PunchQuery) -> PunchFile:
         for log in _logs(hub, query)
     ]
     folder, names = str(hub.companies[query.company].folder.root), _branch_names(hub, query)
-    return PunchFile(folder, sources, query.days, query.staff, query.branch, names)
+    has_staff = bool(hub.companies[query.company].system_log.state.people.saved)
+    return PunchFile(folder, sources, query.days, query.staff, query.branch, names, has_staff)
 
 
 async def as_csv(hub: Hub, query: PunchQuery) -> AsyncIterator[bytes]:
-    file = file_of(hub, query)
+    file, company = file_of(hub, query), hub.companies[query.company]
+    numbers = company.logs.numbers_to_send(company.sender.settings)
     yield HEADINGS
     for source in file.sources:
-        log = hub.companies[query.company].log_of(source.serial)
+        log = company.log_of(source.serial)
         async for rows in log.recorded(query.days, query.staff):
-            for part in file.parts(source, log.state.profile.zone, rows):
+            for part in file.parts(source, log.state.profile.zone, rows, numbers):
                 yield part
                 await anyio.lowlevel.checkpoint()

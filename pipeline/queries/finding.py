@@ -5,18 +5,21 @@ latter can ever hold one.
 """
 
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import nlargest
 from typing import Any
 
 from punchlog.events.clock import shifted
+from punchlog.events.people import Person
 from punchlog.events.punch import without_zeros
 from punchlog.pipeline.runtime.replica import Replica
 from punchlog.stages.delivery.listing import Row
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.people.finding import person_filter
 from punchlog.stages.people.search import names_by_number, numbers_meant
+from punchlog.stages.people.shared_numbers import UNMAPPED, PayrollNumbers
 from punchlog.stages.runs import numbered
 
 LEFT_OUT = ("held", "dismissed")
@@ -36,13 +39,25 @@ class SearchedLog:
     branch_at: Callable[[str, str], str | None] = lambda time, offset: ""
     # Whether `branch_at` leaves no punch out.
     is_whole: bool = True
+    # The saved people, and the numbers that are not simply one person's.
+    saved: Mapping[str, Person] = field(default_factory=dict)
+    numbers: PayrollNumbers = UNMAPPED
     # By staff number without leading zeros. `PunchSearch` fills these in.
     names: dict[str, str] = field(default_factory=dict)
     # The staff numbers that are wanted, likewise. None means everybody.
     people: set[str] | None = None
+    # For a search by name: the ids of the wanted people, among those whom `numbers` knows.
+    ids: set[str] | None = None
+
+    def name_of(self, staff: str, time: str) -> str:
+        person = self.numbers.person_at(self.replica.serial, staff, time[:10])
+        return person.name if person else self.names.get(without_zeros(staff), "")
 
     def is_wanted(self, staff: str, time: str, offset: str) -> bool:
         is_person = self.people is None or without_zeros(staff) in self.people
+        if is_person and self.ids is not None:
+            person = self.numbers.person_at(self.replica.serial, staff, time[:10])
+            is_person = person is None or person.id in self.ids
         return is_person and (self.is_whole or self.branch_at(time, offset) is not None)
 
 
@@ -54,13 +69,23 @@ class PunchSearch:
 
     def __init__(self, logs: list[SearchedLog], days: Selection, person: str = "") -> None:
         self.logs, self.days = logs, days
+        saved, numbers = (logs[0].saved, logs[0].numbers) if logs else ({}, UNMAPPED)
+        saved_names = {without_zeros(p.number): p.name for p in saved.values() if p.name}
         own_names = [names_by_number([log.replica.state.profile.names]) for log in logs]
         all_names = {staff: name for each in own_names for staff, name in each.items()}
-        by_all_names = numbers_meant(person, all_names) if person else None
+        by_all_names, by_saved = (
+            numbers_meant(person, each) if person else set() for each in (all_names, saved_names)
+        )
+        fits = person_filter(person)
+        watched = [(bare, each.id) for bare, each in numbers.holders() if person and fits(each)]
+        by_saved.update(bare for bare, _ in watched)
+        is_number = without_zeros(person) in numbers.watched
         for log, names in zip(logs, own_names, strict=True):
             # A machine that gives no names is taken to have the same people as the others.
-            log.names = names or all_names
-            log.people = numbers_meant(person, names) if person and names else by_all_names
+            log.names = {**(names or all_names), **saved_names} if saved else names or all_names
+            if person:
+                log.people = by_saved | (numbers_meant(person, names) if names else by_all_names)
+                log.ids = None if is_number else {key for _, key in watched}
 
     async def counts(self) -> dict[SearchedLog, Counter[str]]:
         """Returns how many punches that count each log has on each day."""

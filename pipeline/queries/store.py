@@ -23,6 +23,7 @@ from punchlog.pipeline.runtime.replica import (
 from punchlog.pipeline.runtime.settings import HUB_MARK, find_serial, load_settings
 from punchlog.stages.features.pairing import unlisted
 from punchlog.stages.office import Office
+from punchlog.stages.people.shared_numbers import PayrollNumbers
 from punchlog.stages.state import State
 
 
@@ -75,6 +76,11 @@ class ReadOnlyStore:
     def serials(self) -> list[str]:
         """Returns the serials of the machines that have a log."""
         return self.folder.serials(self._disk)
+
+    def payroll_numbers(self) -> PayrollNumbers:
+        """Returns the numbers that the staff list maps, or that several people have had."""
+        profiles = {each.serial: each.state.profile for each in self.replicas(None)}
+        return PayrollNumbers(self.replica(None).state.people.saved, profiles, None)
 
     def now(self) -> datetime:
         """Returns the running service's time, which may be trusted time, or else the PC's."""

@@ -82,7 +82,8 @@ def _as_failure(error: Exception, machine: Machine) -> Failure:
 
 
 async def list_users(machines: MachineSet, journal: Journal, reader: Reader) -> list[User]:
-    machines.users_listed_at[journal.serial] = machines.world.clock.monotonic()
+    listing = machines.user_listings[journal.serial]
+    listing.at, listing.is_due = machines.world.clock.monotonic(), False
     users = await reader.users()
     await journal.decide(lambda state, now: reads.note_users(state, users))
     return users

@@ -138,14 +138,18 @@ async def _read_clock(reader: Reader) -> datetime | None:
 
 
 def _are_users_due(machines: MachineSet, journal: Journal, events: Sequence[Event]) -> bool:
-    """Whether there are new punches, and users were not listed lately.
+    """Whether to list the users: at once for a new number, and else within an hour of any punch.
 
     A known number is no proof that the list is current, as it may have passed to a joiner.
     """
-    listed_at = machines.users_listed_at.get(journal.serial)
-    now = machines.world.clock.monotonic()
-    is_recent = listed_at is not None and now - listed_at < USERS_AGAIN_SECONDS
-    return not is_recent and recorded_in(events) > 0
+    recorded = (event for event in events if isinstance(event, facts.PunchesRecorded))
+    staff = {punch.staff for event in recorded for punch in event.punches}
+    listing = machines.user_listings[journal.serial]
+    unknown = {each for each in staff if each not in journal.state.profile.names} - listing.sought
+    listing.sought |= unknown
+    listing.is_due |= bool(staff)
+    is_old = machines.world.clock.monotonic() - listing.at >= USERS_AGAIN_SECONDS
+    return bool(unknown) or (listing.is_due and is_old)
 
 
 def day_chunks(punches: list[Punch]) -> Iterator[list[Punch]]:

@@ -1,5 +1,6 @@
 """The open logs of one data folder, and the outside world in which they run."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,13 +26,12 @@ from punchlog.pipeline.runtime.replica import log_in
 from punchlog.pipeline.runtime.timekeeper import CLOSE, Timekeeper
 from punchlog.stages.clocks import clock_timeline
 from punchlog.stages.ingest import configure
-from punchlog.stages.people.shared_numbers import PayrollNumbers
+from punchlog.stages.people.shared_numbers import UNMAPPED, PayrollNumbers
 from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.profile import Profile
 from punchlog.stages.state import State
 
 RETRY_SAVING_SECONDS = 120
-_UNMAPPED = PayrollNumbers({}, {}, None)
 
 J = TypeVar("J", bound=Journal, covariant=True)
 
@@ -69,7 +69,7 @@ class LogSet(Generic[J]):
         # Every machine that has a log: a removed machine's queue is still sent.
         self.journals: dict[str, J] = {}
         # What the payroll numbers were last worked out from, and the result.
-        self._payroll_numbers: tuple[object, PayrollNumbers] = (None, _UNMAPPED)
+        self._payroll_numbers: tuple[object, PayrollNumbers] = (None, UNMAPPED)
 
     def log_of(self, serial: str) -> J:
         """Returns a machine's journal, which is opened, or made on disk, at its first use."""
@@ -99,7 +99,7 @@ class LogSet(Generic[J]):
     def numbers_to_send(self, destination: AnyDestination) -> PayrollNumbers:
         """Like `payroll_numbers`, but skips the work where it cannot change what is sent."""
         matters = destination.knows_people_by_number or self.system_log.state.people.saved
-        return self.payroll_numbers(destination) if matters else _UNMAPPED
+        return self.payroll_numbers(destination) if matters else UNMAPPED
 
     def _profiles(self) -> dict[str, Profile]:
         return {serial: journal.state.profile for serial, journal in self.journals.items()}
@@ -152,6 +152,18 @@ Logs = LogSet[Journal]
 Configure = Callable[[Machine, str, State, Now], list[Event]]
 
 
+@dataclass
+class UserListing:
+    """When a machine was last asked for its users, and whether to ask again."""
+
+    # On the monotonic clock.
+    at: float = -math.inf
+    # Someone has punched since.
+    is_due: bool = False
+    # The numbers that were not in its list when they punched. Each is asked about only once.
+    sought: set[str] = field(default_factory=set)
+
+
 class MachineSet:
     """The machines that a PC or a hub's company takes punches from, and who is talking to each."""
 
@@ -173,7 +185,7 @@ class MachineSet:
         # One search or change of address at a time. It is taken before a machine's lock.
         self.lan_lock = anyio.Lock()
         self.fetching_older: set[str] = set()
-        self.users_listed_at: dict[str, float] = {}
+        self.user_listings: defaultdict[str, UserListing] = defaultdict(UserListing)
 
     def find(self, serial: str) -> Machine | None:
         """Returns the listed machine with exactly this serial, or None."""

@@ -50,6 +50,10 @@ def trace(
     punches.sort(key=lambda punch: punch["suggested_time"] or punch["time"])
     users = [user for _, state, _ in machines for user in state.profile.names.items()]
     names = {staff: name for staff, name in users if query.is_about(staff)}
+    for staff in names:
+        # A number may have passed to a joiner, or be two people's on two machines.
+        made_by = dict.fromkeys(e["name"] for e in punches if e["staff"] == staff and e["name"])
+        names[staff] = " or ".join(made_by) or names[staff]
     return {
         "staff": query.staff,
         "date": query.day or None,
@@ -77,6 +81,7 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
     [punch] = public_punches(serial, zone, [state.ledger.as_dated(history.number, history.punch)])
     return {
         **to_builtins(punch),
+        "name": state.profile.name_on(punch.staff, punch.time[:10]),
         "machine": serial,
         "machine_name": state.profile.name,
         "number": history.number,
@@ -101,11 +106,10 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
 
 
 def _correction_json(state: State, number: int) -> Json | None:
-    corrections = state.corrections
-    for kind, known in (("voided", corrections.voided), ("added", corrections.added)):
-        if each := known.get(number):
-            return {"kind": kind, "by": each.by, "at": utc_text(each.at), "reason": each.reason}
-    return None
+    if not (found := state.corrections.of(number)):
+        return None
+    kind, made = found
+    return {"kind": kind, "by": made.by, "at": utc_text(made.at), "reason": made.reason}
 
 
 def _step_text(line: Line, history: PunchHistory, clock: facts.ClockMeasured | None) -> str:

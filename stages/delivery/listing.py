@@ -86,7 +86,7 @@ def rows_of(serial: str, state: State, name: str, runs: Iterable[Run]) -> Iterat
     return (
         {
             **to_builtins(punch),
-            "name": state.profile.names.get(punch.staff, ""),
+            "name": state.profile.name_on(punch.staff, punch.time[:10]),
             "machine": serial,
             "state": name,
             "since": utc_text(run.since),

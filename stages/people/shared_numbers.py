@@ -91,6 +91,15 @@ class PayrollNumbers:
         is_watched = without_zeros(staff) in self.watched
         return self._staff.number_at(serial, staff, day) if is_watched else ""
 
+    def person_at(self, serial: str, staff: str, day: str) -> Person | None:
+        """Returns who made a punch if its number is watched. Any other has only one person."""
+        is_watched = without_zeros(staff) in self.watched
+        return self._staff.person_at(serial, staff, day) if is_watched else None
+
+    def holders(self) -> Iterator[tuple[str, Person]]:
+        """Yields each watched number with each person who has had it."""
+        return ((bare, each.person) for bare in self.watched for each in self._staff.holders(bare))
+
     def applied(self, serial: str, punches: list[PublicPunch]) -> list[PublicPunch]:
         """Returns a machine's punches under the numbers that the staff list gives them now."""
         if not self.watched:
@@ -98,8 +107,8 @@ class PayrollNumbers:
         return [as_mapped(p, self.number_at(serial, p.staff, p.time[:10])) for p in punches]
 
     def must_wait(self, serial: str, staff: str, day: str) -> bool:
-        is_watched = self.has_waiting and without_zeros(staff) in self.watched
-        return is_watched and self._staff.person_at(serial, staff, day).id in self._waiting
+        person = self.person_at(serial, staff, day) if self.has_waiting else None
+        return person is not None and person.id in self._waiting
 
     def _shared(self, bare: str) -> Iterator[SharedNumber]:
         people = self._staff.with_number(bare)
@@ -150,6 +159,9 @@ class PayrollNumbers:
         if not enrolments:
             return "the staff list"
         return self._machines[enrolments[0].serial].name or enrolments[0].serial
+
+
+UNMAPPED = PayrollNumbers({}, {}, None)
 
 
 def headline(shared: list[SharedNumber]) -> str:

@@ -24,6 +24,12 @@ class Corrections(Struct):
     added: dict[int, Correction] = {}
     voided: dict[int, Correction] = {}
 
+    def of(self, number: int) -> tuple[str, Correction] | None:
+        """Returns "added" or "voided", and the latest correction of a punch, if it has any."""
+        if number in self.voided:
+            return "voided", self.voided[number]
+        return ("added", self.added[number]) if number in self.added else None
+
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         if event.path in ("person", "upload"):
             for number, punch in enumerate(event.punches, event.first):

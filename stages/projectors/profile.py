@@ -73,6 +73,12 @@ class Profile(Struct):
     def brand(self) -> str:
         return self.configured.brand if self.configured else ""
 
+    def name_on(self, staff: str, day: str) -> str:
+        """Returns the name that the machine had for a staff number on a day."""
+        if not (history := self.name_history.get(staff)):
+            return self.names.get(staff, "")
+        return next((name for since, name in reversed(history) if since[:10] <= day), history[0][1])
+
     def first_listed(self) -> Iterator[tuple[str, str]]:
         """Yields each staff number in `names`, with the time at which it was first listed."""
         numbers, done = iter(self.names), 0

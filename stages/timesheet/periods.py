@@ -162,7 +162,7 @@ class PeriodFinder:
             cost += min(fit[0], _MISFIT_MAX)
             # An evening punch and the next morning's are more likely two halves of two days.
             if is_overnight and length > 10 * HOUR and not overlaps(first, last, day, shift):
-                cost += _LONE
+                cost += 2 * _LONE
         elif 12 * HOUR <= length < 12.75 * HOUR:
             # People come early and leave late, so of two 12-hour spans the longer is the work.
             cost -= 3 * _AN_HOUR

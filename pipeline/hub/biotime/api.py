@@ -149,7 +149,7 @@ class BioTimeApi:
         company, records = self._hub.companies[token.company], self._records(token)
         people = employees(company, records.branch_of) if rows else {}
         emp_code_of = emp_codes(company)
-        codes = (emp_code_of(row.serial, row.punch.staff) for row in rows)
+        codes = (emp_code_of(row.serial, row.punch) for row in rows)
         return [
             records.transaction(row, code, people.get(code), is_raw=token.has_raw_states)
             for row, code in zip(rows, codes, strict=True)

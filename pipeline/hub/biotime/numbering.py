@@ -107,7 +107,8 @@ async def _fetch(company: HubCompany, rows: list[Listed]) -> Punches:
     for serial, its in arrivals.items():
         known = await company.log_of(serial).punches_of({each.day for each in its})
         numbers = (n for each in its for n in range(each.first, each.last + 1))
-        found[serial] = {n: known[n] for n in numbers if n in known}
+        voided = company.log_of(serial).state.corrections.voided
+        found[serial] = {n: known[n] for n in numbers if n in known and n not in voided}
     return found
 
 
@@ -145,7 +146,7 @@ class _DirectionFinder:
         """Works out the days of these punches: for everyone, unless no more punches follow."""
         listed = [(serial, punch) for serial, its in punches.items() for punch in its.values()]
         days = sorted({punch.time[:10] for _, punch in listed} - self._days_done)
-        people = {self._emp_code_of(s, punch.staff) for s, punch in listed} if is_last else None
+        people = {self._emp_code_of(s, punch) for s, punch in listed} if is_last else None
         # Ten days at a time share most of the week before them.
         for _, group in groupby(days, lambda day: day[:9]):
             wanted = set(group)
@@ -163,6 +164,8 @@ class _DirectionFinder:
             # One damaged or unreadable log must not stop the other machines.
             with suppress(StorageError):
                 found[serial] = await log.punches_of(span)
+                for voided in log.state.corrections.voided:
+                    found[serial].pop(voided, None)
                 for low, high in (s for day in span for s in log.state.arrivals.held.get(day, ())):
                     for held in range(low, high + 1):
                         found[serial].pop(held, None)
@@ -174,7 +177,7 @@ class _DirectionFinder:
             exits = self._exits[serial]
             exits += bytes(max(max(punches, default=0) + 1 - len(exits), 0))
             for n, punch in punches.items():
-                person = self._emp_code_of(serial, punch.staff)
+                person = self._emp_code_of(serial, punch)
                 if people is None or person in people:
                     by_person[person].append((punch.time, serial, n, punch))
         for rows in by_person.values():

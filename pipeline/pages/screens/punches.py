@@ -16,7 +16,7 @@ from punchlog.adapters.destinations.csv_layout import COLUMNS, cells, csv_text, 
 from punchlog.events.clock import with_offsets
 from punchlog.events.delivery import public_punches
 from punchlog.events.failures import UsageError
-from punchlog.events.punch import STATUSES, without_zeros
+from punchlog.events.punch import STATUSES
 from punchlog.pipeline.pages.chart import Chart, chart_of
 from punchlog.pipeline.pages.context import PageMessage
 from punchlog.pipeline.pages.forms import form_error
@@ -180,7 +180,7 @@ def _row(
 ) -> ShownPunch:
     text, tone, button = FATES[state]
     fate = PageMessage(text, [button] if button else [], log.replica.serial)
-    name, branch = log.names.get(without_zeros(staff), ""), log.branch_at(time, offset) or ""
+    name, branch = log.name_of(staff, time), log.branch_at(time, offset) or ""
     return ShownPunch(time, staff, name, log.machine_name, branch, fate, tone, remark=remark)
 
 
@@ -217,7 +217,7 @@ async def _as_csv(source: PunchSource, search: PunchSearch) -> AsyncIterator[byt
                     *cells(serial, sent),
                     escape_formula(log.branch_at(punch.time, punch.offset) or ""),
                     escape_formula(log.machine_name),
-                    escape_formula(log.names.get(without_zeros(punch.staff), "")),
+                    escape_formula(log.name_of(punch.staff, punch.time)),
                     FATES[source.state_of(log, number, state)][0],
                 )
                 for (number, punch, state), sent in zip(part, public, strict=True)

@@ -47,8 +47,15 @@ class PcPunches(PunchSource):
 
     def _scope(self, window: SetupContext, machine: str, days: Selection) -> Scope:
         store = ReadOnlyStore(window.folder, LookupNeeds(days, index=True))
+        saved, numbers = store.replica(None).state.people.saved, store.payroll_numbers()
         logs = [
-            SearchedLog(each, each.state.profile.name or each.serial, self._run)
+            SearchedLog(
+                each,
+                each.state.profile.name or each.serial,
+                self._run,
+                saved=saved,
+                numbers=numbers,
+            )
             for each in store.replicas(machine)
         ]
         chosen = replace(days, serial=logs[0].replica.serial) if machine else days

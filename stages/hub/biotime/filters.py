@@ -13,8 +13,8 @@ from punchlog.events.punch import Punch
 from punchlog.stages.hub.biotime.numbering import Block
 
 K = TypeVar("K")
-# Takes a machine's serial and a staff number on it, and returns the person's `emp_code`.
-EmpCodeOf = Callable[[str, str], str]
+# Takes a machine's serial and a punch made on it, and returns the person's `emp_code`.
+EmpCodeOf = Callable[[str, Punch], str]
 
 # A client's clock differs from the hub's, and it may begin its next window only when it has
 # finished with the last. Clients drop the repeats that this overlap brings.
@@ -68,7 +68,7 @@ class Filter(Struct, frozen=True):
             start = "" if self.arrived and self.arrived.has(run.arrived) else self.made.start
             for index, punch in enumerate(run.punches):
                 if start <= punch.time <= self.made.end and (
-                    not self.emp_code or emp_code_of(run.serial, punch.staff) == self.emp_code
+                    not self.emp_code or emp_code_of(run.serial, punch) == self.emp_code
                 ):
                     is_exit = run.directions[index] == "1"
                     yield Transaction(first + index, run.serial, run.arrived, punch, is_exit)
