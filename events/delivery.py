@@ -1,6 +1,6 @@
 """The interface that every destination implements, and its optional capabilities."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Sequence
 from datetime import datetime
 from typing import Protocol, runtime_checkable
 
@@ -8,10 +8,26 @@ from msgspec import Struct
 
 from punchlog.events.clock import with_offsets
 from punchlog.events.punch import Punch, punch_ids
+from punchlog.events.settings import Machine
 from punchlog.events.spans import Spans
 
 # The one refusal code that does not suggest a fault in the destination.
 UNKNOWN_STAFF = "unknown_staff"
+# What to do about the refusals that a machine's rules can end.
+REFUSAL_FIXES = {
+    "direction_required": (
+        "Their shift needs IN or OUT. Set `direction` for the machine in the destination's "
+        "settings, or have the shift take alternating entries"
+    ),
+    "coordinates_required": (
+        "Payroll tracks where check-ins are made. Set `latitude` and `longitude` for the machine "
+        "in the destination's settings"
+    ),
+    "too_far": (
+        "The machine is too far from their shift's location. Correct that location, or the "
+        "machine's `latitude` and `longitude` in the destination's settings"
+    ),
+}
 
 
 class PublicPunch(Struct, omit_defaults=True, gc=False):
@@ -84,6 +100,25 @@ class Destination(Protocol):
     async def close(self) -> None: ...
 
 
+@runtime_checkable
+class SupportsSinglePunches(Protocol):
+    """A destination whose `send` takes one punch, and which keeps no punch's id.
+
+    Its settings have `takes_single_punches`. A `Failure` from it means that no request is still
+    running there.
+    """
+
+    def send_together(self, batch: Batch, repeats: Collection[str]) -> AsyncGenerator[set[str]]:
+        """Delivers what it can of a batch in few requests, and yields those punches' ids.
+
+        The rest must go through `send`. `repeats` are the ids of punches that it may have already,
+        in the form that earlier settings gave them. Raises `Failure`.
+        """
+
+    async def wait_for_earlier_try(self, batch: Batch) -> None:
+        """Waits until no request that a stopped process sent for this batch can still store it."""
+
+
 class TimeSource(Protocol):
     """punchlog's time, for adapters that sign requests with it and can correct it."""
 
@@ -128,6 +163,20 @@ class ShiftMark(Struct, frozen=True):
     through: str
     # The site advances the mark by its clock, whether or not the punches have arrived.
     is_automatic: bool
+    # The first day for which the site marks attendance. Empty if that is not set.
+    first_day: str = ""
+    # The shift counts only punches that have a direction, and has one to count that has none.
+    lacks_direction: bool = False
+
+
+class ShiftRisk(Struct, frozen=True):
+    """A way in which a work shift's attendance would come out wrong, with the fix."""
+
+    kind: str
+    summary: str
+    fix: str
+    # False if it goes wrong only when something else does, as in an outage.
+    is_certain: bool = True
 
 
 @runtime_checkable
@@ -139,6 +188,9 @@ class SupportsShifts(Protocol):
     async def shift_mark(self, shift: str) -> ShiftMark: ...
 
     async def mark_shift(self, shift: str, through: str) -> None: ...
+
+    async def shift_risks(self, machines: Sequence[Machine]) -> list[ShiftRisk]:
+        """Returns what would go wrong with any of its shifts. `machines` is empty if not known."""
 
 
 # Serial -> the numbers of some of that machine's punches.

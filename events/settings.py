@@ -68,7 +68,7 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
 
     # The most that one batch holds while a person waits.
     hurried_batch_punches: ClassVar[int] = BATCH_PUNCHES
-    # Whether each punch goes in a request of its own. That needs `SupportsMachineRules` too.
+    # Whether the destination is a `SupportsSinglePunches`. That needs `SupportsMachineRules` too.
     takes_single_punches: ClassVar[bool] = False
     # Whether an old agent may write to it too, so that nothing is sent until that is ruled out.
     may_be_shared_with_old_agent: ClassVar[bool] = False

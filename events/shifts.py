@@ -10,13 +10,25 @@ from punchlog.events.facts import ActivityEvent, Event
 from punchlog.events.failures import PHRASES, Kind
 from punchlog.events.privacy import Kept
 
-ShiftObstacle = Literal["unknown", "unread", "behind", "automatic", "failed"]
+ShiftObstacle = Literal[
+    "unknown",
+    "unread",
+    "behind",
+    "automatic",
+    "failed",
+    "history",
+    "sent_elsewhere",
+    "no_direction",
+]
 
 _OBSTACLES = {
     "unknown": "{} is not a known machine",
     "unread": "{} has not been read in full",
     "behind": "{} has punches from over a day ago that are unread or undelivered",
     "automatic": "Frappe advances it by the clock, whatever has arrived",
+    "history": "{} has older punches that were not brought in",
+    "sent_elsewhere": "{} has punches that went only to another destination",
+    "no_direction": "it needs directions, and has check-ins with none",
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import click
 
+from punchlog.events.delivery import REFUSAL_FIXES
 from punchlog.events.words import count, parse_duration, parse_time, roughly, spaced
 from punchlog.pipeline.cli.common import day_options, json_option, machine_option, selection_options
 from punchlog.pipeline.cli.store import read_only_store, selection
@@ -85,6 +86,8 @@ def parked(retry: bool, each: bool, **options: Any) -> None:
 
     def show(rows: Rows) -> None:
         say(_parked_punches(rows) if each else _parked_people(rows))
+        for code in sorted({row["code"] for row in rows} & REFUSAL_FIXES.keys()):
+            say(f"\n{code}: {REFUSAL_FIXES[code]}.")
         say("\nOnce the cause is mended, `punchlog parked --retry` sends them again.")
 
     _list_or_resolve("parked", show, put_back=retry, **options)

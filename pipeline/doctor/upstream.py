@@ -12,6 +12,7 @@ import anyio
 
 from punchlog.adapters.destinations.registry import open_destination
 from punchlog.adapters.network.proxy import Proxy, load_proxy
+from punchlog.events.delivery import ShiftRisk, SupportsShifts
 from punchlog.events.failures import Failure, Kind, UsageError, WrongClock
 from punchlog.events.problems import Message, advise, combine, remedy
 from punchlog.events.settings import CsvFile
@@ -50,9 +51,11 @@ async def check_destination(context: CheckContext, report: ReportCheck, seconds:
     try:
         with anyio.fail_after(seconds):
             await connection.connect()
-            await _sign_in(context)
+            risks = await _sign_in(context)
     except (Failure, TimeoutError) as error:
         return connection.fail(error)
+    for risk in risks:
+        report((problem if risk.is_certain else note)("shifts", risk.kind, risk.summary, risk.fix))
     return report(ok("destination", "The destination accepts our credentials"))
 
 
@@ -72,7 +75,8 @@ async def check_heartbeat(context: CheckContext, report: ReportCheck, seconds: f
     return report(ok("heartbeat", "The heartbeat's receiver can be reached"))
 
 
-async def _sign_in(context: CheckContext) -> None:
+async def _sign_in(context: CheckContext) -> list[ShiftRisk]:
+    """Checks access to the destination, and returns what would go wrong with its work shifts."""
     assert context.settings
     settings, world = context.settings, context.world
     destination = open_destination(
@@ -82,6 +86,9 @@ async def _sign_in(context: CheckContext) -> None:
     ours = (settings.machines[0].serial, settings.machines[0].name) if settings.machines else ()
     try:
         await destination.check_access(*ours)
+        if isinstance(destination, SupportsShifts):
+            return await destination.shift_risks(settings.machines)
+        return []
     finally:
         with anyio.move_on_after(1, shield=True):
             await destination.close()

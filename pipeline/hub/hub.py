@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -25,7 +26,9 @@ from punchlog.stages.hub.access import Actor
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.guards import Nonces, PairingCodeLimiter
 from punchlog.stages.hub.machine_rules import with_current_serials
+from punchlog.stages.hub.missing import CompanyDays
 from punchlog.stages.hub.overview import HubOverview, PcView
+from punchlog.stages.ingest.waiting import Selection
 
 E = TypeVar("E", bound=Event)
 
@@ -151,6 +154,10 @@ class Hub:
         live = (pc.beat, pc.seen_at, pc.reporting_since) if pc else (None, None, None)
         return PcView(row, reports, *live)
 
+    def _history_on_pcs(self, company_id: str, serial: str) -> list[tuple[str, str]]:
+        days = CompanyDays(self.fleet, self.view_of, company_id, Selection(), self.now())
+        return days.older_days(serial)
+
     def read_to(self, row: MachineRow) -> datetime | None:
         """Returns the time up to which the machine was read before its present PC had it.
 
@@ -240,6 +247,7 @@ class Hub:
         if company is None:
             folder = DataFolder(self.folder.root / "companies" / company_id)
             company = self.companies[company_id] = HubCompany(folder, self.world)
+            company.sender.history_on_pcs = partial(self._history_on_pcs, company_id)
             await company.open([row.serial for row in rows])
         if serials is None:
             serials = {*company.journals, *(row.serial for row in rows)}

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from punchlog.adapters.destinations.csv_layout import csv_text, escape_formula
 from punchlog.events import VERSION
 from punchlog.events.brands import BRANDS, PULLED_BRANDS
+from punchlog.events.delivery import REFUSAL_FIXES
 from punchlog.events.failures import PHRASES
 from punchlog.events.fleet import PATHS
 from punchlog.events.protocol import COMMANDS
@@ -99,6 +100,7 @@ def _environment(package: str) -> Environment:
         BRAND_CHOICES=[(name, brand_label(name)) for name in BRANDS],
         brands_with=_brands_with,
         PATHS=PATHS,
+        REFUSAL_FIXES=REFUSAL_FIXES,
         PULLED_BRANDS=PULLED_BRANDS,
         PHRASES=PHRASES,
         COMMANDS=COMMANDS,

@@ -15,7 +15,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from punchlog.events.clock import DAY
+from punchlog.events.clock import DAY, wall_text
 from punchlog.events.delivery import PublicPunch, StoredPunch, SupportsReadBack, public_punches
 from punchlog.events.facts import DayRange
 from punchlog.events.readback import MachineLookup, SupportsLookup
@@ -150,9 +150,23 @@ class LogComparer:
             unmatched_days |= {row.time[:10] for row in more}
             match = partial(reconciliation.match_unknown_rows, punches, unmatched + more)
             unmatched = await self._offload(match)
-        unknown = [row for row in unmatched if row.time[:10] in days]
+        unknown = await self._unexplained([row for row in unmatched if row.time[:10] in days])
         differing = [each for each in punches if each.kind]
         return DestinationComparison(differing, unknown, days, unmatched_days)
+
+    async def _unexplained(self, unmatched: list[StoredPunch]) -> list[StoredPunch]:
+        """Leaves out the rows that an old agent may rightly have sent.
+
+        Those are from before a machine's start, or of a punch that punchlog has and did not send.
+        """
+        starts = {m.serial: wall_text(m.since, m.zone) for m in self._machines().values()}
+        unmatched = [row for row in unmatched if row.time >= starts.get(row.serial, "")]
+        recorded = {
+            (journal.serial, punch.staff.casefold(), punch.time)
+            async for journal, rows in self._rows_of({(r.serial, r.time[:10]) for r in unmatched})
+            for _, punch, _ in rows
+        }
+        return [r for r in unmatched if (r.serial, r.staff.casefold(), r.time) not in recorded]
 
     async def _look_up(
         self, destination: SupportsLookup, days: set[str]

@@ -16,7 +16,7 @@ from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.logs import Logs
 from punchlog.pipeline.runtime.tasks import BackoffGate, TasksByKey, guarded, jittered, loop, report
 from punchlog.pipeline.sending.file_repair import keep_whole
-from punchlog.pipeline.sending.shifts import advance_shifts
+from punchlog.pipeline.sending.shifts import HistoryOnPcs, advance_shifts
 from punchlog.pipeline.sending.turn import OpenDestination, Outbox, SinglePunchTurn, Turn
 from punchlog.stages.delivery.send import retry_after_left
 from punchlog.stages.delivery.single_punches import check_halt
@@ -39,6 +39,8 @@ class Sender:
         self.settings = settings
         # The machines that a PC's platform does not list. Their punches wait.
         self.unlisted = frozenset[str]()
+        # The hub replaces this, as it knows of a machine's history only from its PCs' reports.
+        self.history_on_pcs: HistoryOnPcs = lambda serial: []
         # A fleet of PCs must limit what each machine sends in a tick, and the hub need not. Nor
         # does the hub dismiss a parked punch because of its age.
         self._is_paced = self._expires_parked = not is_on_hub
@@ -205,7 +207,7 @@ class Sender:
                 # The settings may have changed during the wait for an upload.
                 if settings is self.settings:
                     usable = None if self.remote.seconds_left() else destination
-                    await advance_shifts(self.logs, settings, usable)
+                    await advance_shifts(self.logs, settings, usable, self.history_on_pcs)
 
     async def ask_time(self) -> None:
         """Asks the destination for trusted time, if the PC has none and the sender is idle."""

@@ -1,16 +1,16 @@
 """One machine's turn at the destination: log a batch, send it, log the answer, and again."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import anyio
 from msgspec.structs import replace
 
 from punchlog.events.clock import Now
-from punchlog.events.delivery import Batch, Destination, Refusal
+from punchlog.events.delivery import Batch, Destination, Refusal, SupportsSinglePunches
 from punchlog.events.facts import BatchStarted, Event, SendingPaused
 from punchlog.events.failures import Failure, StorageError
 from punchlog.events.machine_rules import SupportsMachineRules
@@ -22,6 +22,8 @@ from punchlog.pipeline.runtime.tasks import BackoffGate
 from punchlog.stages.delivery import send, single_punches
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.state import State
+
+T = TypeVar("T")
 
 BATCHES_PER_TURN = 5
 # Each change of turn costs fsyncs, which on an old disk are most of a backfill's time.
@@ -166,8 +168,11 @@ class Turn:
             raise
 
     async def _call(self, batch: Batch) -> Refusal | None:
+        return await self._request(partial(self._route.destination.send, batch))
+
+    async def _request(self, call: Callable[[], Awaitable[T]]) -> T:
         try:
-            return await self._route.gate.call(partial(self._route.destination.send, batch))
+            return await self._route.gate.call(call)
         except Failure:
             self._defer()
             raise
@@ -202,14 +207,17 @@ class Turn:
 
 
 class SinglePunchTurn(Turn):
-    """A turn at a destination that takes one punch a request. It ends after `TURN_SECONDS`."""
+    """A turn at a destination that answers for each punch. It ends after `TURN_SECONDS`."""
 
     def __init__(
         self, logs: Logs, route: OpenDestination, outbox: Outbox, *, is_hurried: bool
     ) -> None:
         super().__init__(logs, route, outbox, is_hurried=is_hurried)
         assert isinstance(route.settings, SupportsMachineRules)
-        self._site = route.settings
+        assert isinstance(route.destination, SupportsSinglePunches)
+        self._site, self._destination = route.settings, route.destination
+        # The last batch that this turn has started.
+        self._own_batch_id = ""
         self._ends = anyio.current_time() + TURN_SECONDS
 
     def _needs_probe(self) -> bool:
@@ -223,39 +231,64 @@ class SinglePunchTurn(Turn):
     def _next_batch(
         self, batch_id: str, after: int, state: State, days: SeenByDay, now: Now
     ) -> Sequence[Event]:
-        serial = self._journal.serial
+        serial, self._own_batch_id = self._journal.serial, batch_id
         return single_punches.start_batch(self._site, serial, batch_id, after, state, days)
 
     async def _send(self, started: BatchStarted) -> bool:
-        """Sends a batch a punch at a time. Returns False if the turn's time ran out."""
-        is_finished = await self._send_each(started)
-        if anyio.current_time() < self._ends:
-            await self._end(started, may_follow=is_finished)
-            return True
-        await self._outbox.save_answer()
-        self._defer()
-        self.is_cut_short = True
-        return False
-
-    async def _send_each(self, started: BatchStarted) -> bool:
-        """Sends the batch's punches. Returns False if a pause or the time limit stopped it."""
+        """Sends a batch, or tries it again. Returns False if the turn's time ran out."""
         journal, outbox = self._journal, self._outbox
         batch = send.batch_of(journal.state, journal.serial, started)
         # The settings know the machine by the name that it has now.
         batch = replace(batch, name=journal.state.profile.name)
-        was_idle, outbox.idle_batch_id = outbox.idle_batch_id == started.id, ""
-        if is_retry := not was_idle and single_punches.may_have_arrived(journal.state):
-            await anyio.sleep(single_punches.SETTLE_SECONDS)
-        answers = single_punches.CheckInAnswers(journal.state, started.id, self._to, is_retry)
-        outbox.answer = answers.events
+        was_idle = outbox.idle_batch_id == started.id
+        is_in_doubt = not was_idle and single_punches.may_have_arrived(journal.state)
+        if is_in_doubt and single_punches.may_be_running(
+            journal.state, self._to, self._logs.time.now()
+        ):
+            await self._destination.wait_for_earlier_try(batch)
+        is_new_try = started.id != self._own_batch_id
+        batch_id = self._logs.new_id() if is_new_try else started.id
+        answers = single_punches.CheckInAnswers(journal.state, batch_id, self._to, is_in_doubt)
+        if is_new_try:
+            args = self._site, journal.serial, batch_id, started, journal.state
+            await journal.commit(started := single_punches.next_try(*args))
+            self._ends = anyio.current_time() + TURN_SECONDS
+        is_finished = await self._send_all(batch, answers, is_in_doubt)
+        if not is_finished:
+            outbox.idle_batch_id = started.id
+        if anyio.current_time() < self._ends:
+            await self._end(started, may_follow=is_finished)
+            return True
+        await outbox.save_answer()
+        self._defer()
+        self.is_cut_short = True
+        return False
+
+    async def _send_all(
+        self, batch: Batch, answers: single_punches.CheckInAnswers, is_in_doubt: bool
+    ) -> bool:
+        """Sends the batch's punches. Returns False if a pause or the time limit stopped it."""
+        outbox = self._outbox
+        outbox.answer, outbox.idle_batch_id = answers.events, ""
+        left = dict(zip(numbers_in(batch.spans), batch.punches, strict=True))
+        resent = single_punches.sent_before(self._journal.state, batch.spans, self._to)
+        repeats = {punch.id for number, punch in left.items() if is_in_doubt or number in resent}
         try:
-            for number, punch in zip(numbers_in(started.spans), batch.punches, strict=True):
+            async with aclosing(self._destination.send_together(batch, repeats)) as parts:
+                while (ids := await self._request(partial(anext, parts, None))) is not None:
+                    answers.add_delivered([n for n, punch in left.items() if punch.id in ids])
+                    left = {n: punch for n, punch in left.items() if punch.id not in ids}
+                    if ids and anyio.current_time() >= self._ends:
+                        return False
+            for number, punch in left.items():
                 answers.add(number, punch.staff, await self._call(replace(batch, punches=[punch])))
                 if answers.is_paused or anyio.current_time() >= self._ends:
-                    outbox.idle_batch_id = started.id
                     return False
         except BaseException as error:
             advised = answers.fail(error) if isinstance(error, Failure) else error
+            # Resuming clears a halt's failure, after which the batch would look cut off by a crash.
+            if answers.is_halted:
+                outbox.idle_batch_id = answers.batch_id
             with suppress(StorageError):
                 await outbox.save_answer()
             raise advised from None

@@ -322,6 +322,9 @@ class Invariants:
         # A large batch that was made for another destination is given up too.
         if flight and flight.to != event.to and size(flight.spans) > BATCH_PUNCHES:
             flight = None
+        # Where punches are answered singly, each new try of those that are left is a new batch.
+        if flight and event.directions and event.spans == flight.spans:
+            flight = None
         # A batch that damage has taken punches from cannot be sent again, so it is given up.
         if flight and flight.id != event.id and self._punches.are_queued(flight.spans):
             raise _Broken("one batch is in flight at a time", f"{flight.id} has no answer yet")

@@ -1,7 +1,8 @@
-"""Decides what is sent to a destination that takes one punch a request, and records its answers.
+"""Decides what is sent to a destination that answers for each punch, and records its answers.
 
-A batch is then only the unit of saving. Each punch has an answer of its own, so nothing is probed
-or halved, and after a failure the batch goes on from the punch that had none.
+A batch is then only the unit of saving. Nothing is probed or halved, and after a failure the
+punches that had no answer are tried again. Each try is logged as a new batch, so a batch that has
+no failure of its own was cut off by a stop or a crash.
 
 Double taps, queued punches that only repeat one made moments apart, are dismissed first. A punch
 is a double tap if the same person has an earlier-recorded punch in the same direction within the
@@ -11,18 +12,19 @@ numbers against the whole log, so batches and restarts make no difference.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 from msgspec.structs import replace
 
 from punchlog.events import facts
-from punchlog.events.clock import seconds_between, shifted
+from punchlog.events.clock import Now, seconds_between, seconds_left, shifted
 from punchlog.events.delivery import Refusal
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.machine_rules import SupportsMachineRules
 from punchlog.events.punch import Punch
 from punchlog.events.settings import BATCH_PUNCHES
-from punchlog.events.spans import extend, has, spans_of
+from punchlog.events.spans import Spans, extend, has, numbers_in, spans_of
 from punchlog.stages.delivery import send
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.projectors.seen import effective_punches
@@ -30,8 +32,8 @@ from punchlog.stages.runs import numbered
 from punchlog.stages.state import State
 
 Numbered = list[tuple[int, Punch]]
-# The destination's duplicate check does not see a punch that another request is still storing.
-SETTLE_SECONDS = 5
+# Every request of a batch has ended this long after the batch was logged.
+TRY_SECONDS_MAX = 600
 _MAY_HAVE_ARRIVED = (Kind.CONNECT_RESET, Kind.CONNECT_TIMEOUT, Kind.SERVER_ERROR)
 
 
@@ -109,34 +111,79 @@ def start_batch(
     return events
 
 
+def next_try(
+    site: SupportsMachineRules, serial: str, batch_id: str, flight: facts.BatchStarted, state: State
+) -> facts.BatchStarted:
+    """Returns the batch that takes over the unanswered punches of `flight`, and its directions."""
+    rule = site.machine(serial, state.profile.name)
+    statuses = {punch.status for _, punch in numbered(state.ledger.queued.find(flight.spans))}
+    directions = flight.directions or tuple((s, rule.log_type(s)) for s in sorted(statuses))
+    return replace(flight, id=batch_id, to=site.label, directions=directions)
+
+
+def may_be_running(state: State, to: str, now: Now) -> bool:
+    """Whether a request of the batch in flight may have outlived the process that sent it."""
+    uploads = state.uploads
+    flight, failure = uploads.flight, uploads.failure
+    if not flight or flight.to != to or (failure and failure.id == flight.id):
+        return False
+    return bool(seconds_left(uploads.flight_at, TRY_SECONDS_MAX, now))
+
+
 def may_have_arrived(state: State) -> bool:
-    """Whether the destination may have the next punch of a batch cut off by a failure or crash."""
-    failure = state.uploads.failure
-    return failure is None or failure.kind in _MAY_HAVE_ARRIVED
+    """Whether the destination may have some punches of a batch cut off by a failure or crash."""
+    flight, failure = state.uploads.flight, state.uploads.failure
+    return not (flight and failure and failure.id == flight.id) or failure.kind in _MAY_HAVE_ARRIVED
+
+
+def sent_before(state: State, spans: Spans, to: str) -> set[int]:
+    """Returns the numbers in `spans` that the destination has acknowledged at some time."""
+    received = state.ledger.received.get(to, [])
+    return {number for number in numbers_in(spans) if has(received, number)}
 
 
 class CheckInAnswers:
-    """Collects the events for the destination's answers to one batch, in the order they came."""
+    """Collects the events for the destination's answers to one batch, in the order they came.
+
+    `state` is from before the batch was logged, if it is a new try.
+    """
 
     def __init__(self, state: State, batch_id: str, to: str, is_in_doubt: bool) -> None:
         self.events: list[Event] = []
-        self._broken_off_since = state.uploads.flight_at if is_in_doubt else None
-        self._id, self._to = batch_id, to
-        self._refused_in_a_row = set(state.uploads.refused_in_a_row)
+        uploads = state.uploads
+        self._broken_off_since = uploads.flight_at if is_in_doubt else None
+        if is_in_doubt and uploads.failing_since:
+            self._broken_off_since = uploads.failing_since - timedelta(seconds=TRY_SECONDS_MAX)
+        self.batch_id, self._to = batch_id, to
+        self._refused_in_a_row = set(uploads.refused_in_a_row)
+        self._has_delivered_together = False
 
     @property
     def is_paused(self) -> bool:
-        return isinstance(self.events[-1], facts.SendingPaused)
+        return bool(self.events) and isinstance(self.events[-1], facts.SendingPaused)
+
+    @property
+    def is_halted(self) -> bool:
+        return any(isinstance(each, facts.BatchFailed) and each.halts for each in self.events[-1:])
+
+    def add_delivered(self, numbers: Sequence[int]) -> None:
+        """Records punches that were delivered together, ahead of the batch's others."""
+        if numbers:
+            self.events.append(facts.BatchDelivered(self.batch_id, spans_of(numbers), self._to))
+            self._has_delivered_together = True
 
     def add(self, number: int, staff: str, refusal: Refusal | None) -> None:
         alone = [(number, number)]
+        if self._has_delivered_together:
+            # The refusals come in a row only because they were left until last.
+            self._refused_in_a_row.clear()
         if refusal:
-            refused = facts.BatchRefused(self._id, alone, refusal.status, refusal.code)
+            refused = facts.BatchRefused(self.batch_id, alone, refusal.status, refusal.code)
             self.events += [refused, *send.park(refused, staff, self._refused_in_a_row, self._to)]
         elif self.events and isinstance(last := self.events[-1], facts.BatchDelivered):
             extend(last.spans, alone)
         else:
-            self.events.append(facts.BatchDelivered(self._id, alone, self._to))
+            self.events.append(facts.BatchDelivered(self.batch_id, alone, self._to))
             self._refused_in_a_row.clear()
 
     def fail(self, failure: Failure) -> Failure:
@@ -148,7 +195,9 @@ class CheckInAnswers:
                 f"{failure} An earlier try had no answer, so look for more wrong check-ins of that "
                 f"person, made since {self._broken_off_since:%Y-%m-%d %H:%M} UTC.",
             )
-        self.events.append(replace(send.failure_event(self._id, failure, self._to), halts=halts))
+        self.events.append(
+            replace(send.failure_event(self.batch_id, failure, self._to), halts=halts)
+        )
         return failure
 
 

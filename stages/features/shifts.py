@@ -5,22 +5,32 @@ The destination then marks people absent, and a punch that comes later does not 
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from punchlog.events.clock import DAY, wall_text
-from punchlog.events.facts import Event
+from punchlog.events.delivery import ShiftMark
+from punchlog.events.facts import DayRange, Event
+from punchlog.events.problems import Message, advise
 from punchlog.events.shifts import ShiftCleared, ShiftHindered
 from punchlog.stages.features.completeness import complete_to
 from punchlog.stages.office import Finding, Office
 from punchlog.stages.state import State
 
 AHEAD_TOLERATED = timedelta(minutes=5)
-_ADVICE = {
+_OR_SKIP = "If those days are not to be marked, set a later Process Attendance After in Frappe."
+_ADVICE: dict[str, Message] = {
     "unknown": "Correct its serial or name under [destination.shifts].",
     "unread": "The shift moves on once it has.",
     "behind": "The shift moves on once it is read, and nothing of it is queued, parked or held.",
     "automatic": "Untick the automatic update of Last Sync of Checkin in that Shift Type.",
+    "history": advise(f"Frappe would mark their days as absent. {_OR_SKIP}", "backfill"),
+    "sent_elsewhere": advise(f"Frappe would mark their days as absent. {_OR_SKIP}", "resend"),
+    "no_direction": (
+        "Frappe would mark their days as absent. Give each its Log Type in Frappe, or have that "
+        "Shift Type take alternating entries as IN and OUT."
+    ),
 }
 
 
@@ -85,6 +95,29 @@ def shift_progress(
     oldest, _, name = min(limits)
     hindrance = ShiftHindered(shift, "behind", name) if now - oldest > DAY else None
     return ShiftProgress([(limit, zone) for limit, zone, _ in limits], hindrance)
+
+
+def unmarked_from(mark: ShiftMark, site_zone: str | None, state: State) -> str:
+    """Returns the time, on a machine's clock, from which the site has yet to mark attendance.
+
+    It is empty if the site may mark any day. With no `site_zone`, both have the same clock.
+    """
+    since = max(mark.through, mark.first_day and f"{mark.first_day}T00:00:00")
+    if not (since and site_zone):
+        return since
+    moment = datetime.fromisoformat(since).replace(tzinfo=ZoneInfo(site_zone))
+    return wall_text(moment, state.profile.zone)
+
+
+def has_unmarked_history(state: State, history: Iterable[DayRange], since: str) -> bool:
+    """Whether any of these days of history, which nobody has asked for, is still to be marked."""
+    marks = state.watermarks
+    if marks.start and since >= wall_text(marks.start, state.profile.zone):
+        return False
+    # An old agent sent what came before its watermark, and `complete_to` covers the rest.
+    if marks.carried:
+        return False
+    return any(last >= since[:10] for _, last in history)
 
 
 def note_hindrance(shift: str, hindrance: ShiftHindered | None, pc: State) -> list[Event]:

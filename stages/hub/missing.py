@@ -67,6 +67,14 @@ class CompanyDays(Struct):
         # A remedy is a command to run on a PC, so it is of no use on the hub.
         return [replace(each, remedy="") for each in missing.found]
 
+    def older_days(self, serial: str) -> list[tuple[str, str]]:
+        """Returns the days of a machine's history that none of its PCs has brought in."""
+        row = self.fleet.machines.get(serial)
+        if not (row and (reports := self._reports(row))):
+            return []
+        spans = reduce(_overlaps, (_older_spans(row, each) for each in reports))
+        return [(each.first[:10], each.last[:10] or "9999") for each in spans]
+
     def _reports(self, row: MachineRow) -> list[_Report]:
         """Returns what each PC that serves the machine last reported about it."""
 

@@ -26,7 +26,7 @@ PC_SKEW_SECONDS_MAX = 120
 # In the order shown.
 TOPICS = (
     *("folder", "space", "settings", "logs", "service", "clock", "proxy", "dns", "tls"),
-    *("destination", "heartbeat", "relay", "machine", "status"),
+    *("destination", "shifts", "heartbeat", "relay", "machine", "status"),
 )
 _LOG_KINDS = ("log_damaged", Kind.DISK_FULL, Kind.DISK_ERROR, Kind.NEWER_FORMAT)
 # Reaching the destination shows that these failures are over. A server error is left out, because

@@ -204,6 +204,11 @@ def spans_to_report(serial: str, state: State, destination: str) -> list[Missing
     return spans
 
 
+def older_days(state: State) -> list[tuple[str, str]]:
+    """Returns the days of a machine's history that nobody has asked for."""
+    return [(each.first, each.last) for each in _history_spans("", state) if each.cause == "older"]
+
+
 def _history_spans(serial: str, state: State) -> Iterator[MissingSpan]:
     """Yields the days that the machine has yet to be asked for, or has yet to give."""
     marks, ledger, is_in_use = state.watermarks, state.ledger, not state.profile.removed

@@ -207,8 +207,9 @@ class ToolPc(OldPc):
 
     def sent_by_us(self):
         """The tool does not ask for English."""
-        ours = [each.values for each in self.site.requests if "_lang" in each.values]
-        return [each["employee_field_value"] for each in ours if "employee_field_value" in each]
+        ids = {person["name"]: device_id for device_id, person in self.site.employees.items()}
+        ours = [c for each in self.site.requests if "_lang" in each.values for c in each.check_ins]
+        return [ids[c["employee"]] if "employee" in c else c["employee_field_value"] for c in ours]
 
     def at_site(self):
         return sorted(staff for staff, _, _ in self.site.stored())

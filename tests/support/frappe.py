@@ -36,7 +36,8 @@ async def started(pc, *arguments, **settings):
 
 
 def posts(site):
-    return [request.values for request in site.requests if request.is_check_in]
+    """Each check-in that the site was asked to store, singly or with others."""
+    return [each for request in site.requests for each in request.check_ins]
 
 
 def people(site):
@@ -57,3 +58,34 @@ def assert_sound(pc, machine):
         apply(line)
         invariants.check(line)
     assert invariants.finish() is None
+
+
+async def backlog(pc, punches):
+    """A site, a machine with one new punch of each of that many people, and their numbers."""
+    staff = [str(number) for number in range(punches)]
+    site, door = use_frappe(pc, *staff), await started(pc)
+    for each in staff:
+        door.punch(each, pc.ago(minutes=5))
+    return site, door, staff
+
+
+def once_at(site, staff, act):
+    """Calls `act` when this person's check-in is next sent. It may return the site's answer."""
+
+    def fault(request):
+        names = {staff, site.employees[staff]["name"]}
+        if any(
+            {c.get("employee_field_value"), c.get("employee")} & names for c in request.check_ins
+        ):
+            site.fault = lambda request: None
+            return act()
+        return None
+
+    site.fault = fault
+
+
+async def parked_codes(pc, machine):
+    async def codes(app):
+        return [run.refusal.code for run in app.journals[machine.serial].state.ledger.parked]
+
+    return await pc.process(codes)

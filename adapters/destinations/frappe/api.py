@@ -51,16 +51,41 @@ class FrappeApi:
         """Returns the URL of a document type, or of one document."""
         return httpx.URL("/".join([self._root, "api/resource", *(quote(n, "") for n in names)]))
 
+    async def request(
+        self, verb: str, url: httpx.URL, values: object = None, seconds: float = TIMEOUT_SECONDS
+    ) -> HttpAnswer:
+        """Sends `values` as JSON, and returns any answer. Raises `Failure` if none comes."""
+        body = b"" if values is None else msgspec.json.encode(values)
+        return await self.client.request(
+            verb, url, self._headers, body, seconds=seconds, bytes_max=ANSWER_BYTES_MAX
+        )
+
     async def send(
         self, verb: str, url: httpx.URL, values: object = None, seconds: float = TIMEOUT_SECONDS
     ) -> HttpAnswer:
-        """Sends `values` as JSON. Raises `Failure` for no answer, or one that settles nothing."""
-        body = b"" if values is None else msgspec.json.encode(values)
-        answer = await self.client.request(
-            verb, url, self._headers, body, seconds=seconds, bytes_max=ANSWER_BYTES_MAX
-        )
+        """As `request`, but also raises `Failure` for an answer that settles nothing."""
+        answer = await self.request(verb, url, values, seconds)
         self.client.check(answer)
         return answer
+
+    async def ask(self, method: str, kind: type[T], **values: str) -> T | None:
+        """Calls a method that changes nothing. Returns None if this site does not offer it."""
+        answer = await self.send("GET", self.method(method).copy_merge_params(values))
+        if answer.status in (403, 404, 417):
+            return None
+        return self.read(answer, kind, "read its own rights")
+
+    async def search(self, doctype: str, row: type[T], filters: list[Any], **more: Any) -> list[T]:
+        """Returns all the records that match, or none if the user may not read that type.
+
+        The filters go in the request's body, so they may be longer than a URL.
+        """
+        values = {"doctype": doctype, "fields": row.__struct_fields__, "filters": filters}  # type: ignore[attr-defined]
+        url = self.method("frappe.client.get_list")
+        answer = await self.send("POST", url, values | {"limit_page_length": 0} | more)
+        if answer.status == 403:
+            return []
+        return self.read(answer, Message[list[row]], f"read {doctype}").message  # type: ignore[valid-type]
 
     def read(self, answer: HttpAnswer, kind: type[T], action: str) -> T:
         """Decodes a successful answer as `kind`, or raises `Failure`.
@@ -72,7 +97,7 @@ class FrappeApi:
             if answer.status == 401:
                 raise Failure(Kind.DENIED, f"{summary}. Check the API key and secret.")
             if answer.status == 403:
-                fix = "Check the API key, and give its user the role HR Manager."
+                fix = "Check the API key, and give its user the role HR User."
                 raise Failure(Kind.DENIED, f"{summary}: the key's user may not {action}. {fix}")
             if answer.status >= 300:
                 fix = "Check the address, and that Frappe HR is installed there."

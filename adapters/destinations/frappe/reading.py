@@ -41,6 +41,8 @@ _CLOCKS_APART = timedelta(minutes=10)
 class Employee(Struct, gc=False):
     name: str
     attendance_device_id: str | None = None
+    status: str | None = None
+    default_shift: str | None = None
 
 
 class FrappeCheckIn(Struct, gc=False):

@@ -20,7 +20,7 @@ from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.actions.typed import checked_zone, hub_worded_errors
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.runtime.requests import Result
-from punchlog.pipeline.sending.trial import try_destination
+from punchlog.pipeline.sending.trial import shift_warnings, try_destination
 from punchlog.stages.hub.access import (
     Actor,
     check_not_archived,
@@ -143,6 +143,7 @@ async def check_destination(hub: Hub, actor: Actor, request: requests.CheckDesti
     async with sender.separate_connection() as destination:
         with anyio.move_on_after(CHECK_SECONDS):
             await destination.check_access()
+            warnings += await shift_warnings(destination)
             return Result(
                 [f"The hub can reach {row.destination}, and is let in."], warnings=warnings
             )

@@ -56,7 +56,7 @@ def try_choice(window: SetupContext, kind: str, typed: Mapping[str, str]) -> Sav
         table["path"] = _file(table.get("path", ""), folder)
     protect(folder, disk)
     chosen = parse_destination(table, machines)
-    warnings = anyio.run(try_destination, chosen, folder, real_world(folder))
+    warnings = anyio.run(try_destination, chosen, folder, real_world(folder), machines)
 
     def save() -> Result:
         settings_editor.set_section(folder, disk, "destination", table)

@@ -13,7 +13,7 @@ def test_a_backlog_goes_over_one_connection_and_the_refused_are_listed_by_person
         punchlog.configure(door.table, destination=site.destination(convert_times=False))
         punchlog("backfill", door.serial, "--from", days_ago(3).date())
         assert site.stored() == [("0042", str(days_ago(days)), "") for days in (3, 2, 1)]
-        assert (len(site.requests), site.connections) == (6, 1)
+        assert site.connections == 1
         punchlog("reconcile")
 
     (person,) = punchlog.json("parked")["people"]
@@ -23,3 +23,11 @@ def test_a_backlog_goes_over_one_connection_and_the_refused_are_listed_by_person
     punchlog("replay", punchlog.root, "--check", "--timeline")
     for path in punchlog.root.rglob("*.jsonl"):
         assert site.api_secret not in path.read_text()
+
+
+def test_parked_says_how_to_give_a_site_the_coordinates_that_it_wants(punchlog, door, days_ago):
+    door.punch("7", days_ago(1))
+    with serve(FrappeSite(place=(12.97, 77.59)).hire("7")) as site:
+        punchlog.configure(door.table, destination=site.destination())
+        punchlog("backfill", door.serial, "--from", days_ago(1).date(), status=None)
+    assert "Set `latitude` and `longitude`" in punchlog("parked").stdout

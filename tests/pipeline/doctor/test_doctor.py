@@ -349,6 +349,34 @@ def test_frappes_keys_are_tried_and_nothing_is_written(punchlog):
     assert hr.requests and hr.check_ins == []
 
 
+@pytest.mark.parametrize(
+    ("switches", "cause"),
+    [
+        ({"has_hr_role": False}, "may not set a check-in's time"),
+        ({"limited_to": ("1",)}, "User Permission"),
+    ],
+)
+def test_a_frappe_key_with_too_few_rights_is_found(punchlog, switches, cause):
+    with frappe.serve(frappe.FrappeSite(**switches).hire("1")) as hr:
+        punchlog.configure(destination=hr.destination())
+        found = examine(punchlog)
+    assert problems(found) == [("destination", "refused")]
+    assert cause in said(found) and hr.check_ins == []
+
+
+def test_each_frappe_shift_that_would_mark_people_absent_is_named(punchlog):
+    with frappe.serve(frappe.FrappeSite(may_write_shifts=False)) as hr:
+        hr.add_shift("Day")
+        hr.add_shift("Night", determine_check_in_and_check_out=frappe.STRICT)
+        hr.add_shift("Late", auto_update_last_sync=1)
+        hr.add_shift("Unused", auto_update_last_sync=1, enable_auto_attendance=0)
+        punchlog.configure(destination=hr.destination(shifts={"Day": ["Door"]}))
+        found = examine(punchlog)
+    assert problems(found) == [("shifts", "no_direction"), ("shifts", "not_editable")]
+    named = [name for name in hr.shifts if f"shift {name} would mark people absent" in said(found)]
+    assert named == ["Night", "Late"]
+
+
 @pytest.mark.parametrize("path", ["missing/punches.csv", "folder.csv", "punchlog.toml"])
 def test_a_csv_file_that_cannot_be_written(path, punchlog):
     punchlog.configure(destination={"kind": "csv", "path": "a.csv"})

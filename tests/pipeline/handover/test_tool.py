@@ -202,7 +202,9 @@ async def test_a_dump_that_it_is_stuck_on_is_recovered_once(pc, is_the_only_copy
     await pc.tool.make_round()
     pc.door.punch("103", pc.ago(days=1), status=1)
     pc.door.punch("104", pc.ago(hours=1))
-    pc.site.fault = lambda request: None if "_lang" in request.values else SimulatedResponse(500)
+    pc.site.fault = lambda request: (
+        SimulatedResponse(500) if request.is_check_in and "_lang" not in request.values else None
+    )
     await pc.tool.make_round()
     if is_the_only_copy:
         pc.door.clear()

@@ -73,6 +73,18 @@ def test_new_keys_for_frappe_keep_its_rules(punchlog, door, window):
         assert saved(punchlog)["destination"] == site.destination(**rules)
 
 
+def test_the_form_refuses_a_weak_frappe_key_and_names_a_strict_shift(punchlog, door, window):
+    with frappe.serve(frappe.FrappeSite(has_hr_role=False)) as site:
+        site.add_shift("Night", determine_check_in_and_check_out=frappe.STRICT)
+        punchlog.configure(door.table)
+        typed = {key: str(value) for key, value in site.destination().items()}
+        with pytest.raises(PunchlogError, match="role HR User"):
+            destination.try_choice(window, "frappe", typed)
+        site.has_hr_role = True
+        (warning,) = destination.try_choice(window, "frappe", typed)().warnings
+        assert "The shift Night would mark people absent" in warning
+
+
 def test_a_machine_is_changed_replaced_and_removed(punchlog, door, window):
     punchlog.configure(door.table)
     door.password = "77"

@@ -8,13 +8,13 @@ import pytest
 
 from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.events.failures import Failure
-from punchlog.pipeline.runtime.requests import Resend, Sync
-from punchlog.stages.ingest.waiting import Selection
+from punchlog.pipeline.runtime.requests import Sync
 from tests.support.frappe import (
     RETRY,
     assert_sound,
     configure,
     counts,
+    parked_codes,
     people,
     posts,
     started,
@@ -27,13 +27,6 @@ def refusal(text, **more):
     messages = json.dumps([json.dumps({"message": text})])
     body = {"exc_type": "ValidationError", "_server_messages": messages} | more
     return SimulatedResponse(417, json.dumps(body).encode())
-
-
-async def parked_codes(pc, machine):
-    async def codes(app):
-        return [run.refusal.code for run in app.journals[machine.serial].state.ledger.parked]
-
-    return await pc.process(codes)
 
 
 @on_a_pc
@@ -134,9 +127,10 @@ async def test_a_duplicate_counts_as_delivered(pc, is_german):
     site.is_german = is_german
     door.punch("1")
     await pc.ask(Sync())
-    await pc.ask(Resend(Selection()))
+    gate = await started(pc)
+    gate.punch("1", door.records[0].time)
     await pc.ask(Sync())
-    assert (len(posts(site)), people(site), await counts(pc)) == (2, ["1"], {"delivered": 1})
+    assert (len(posts(site)), people(site), await counts(pc, 1)) == (2, ["1"], {"delivered": 1})
 
 
 @on_a_pc
@@ -225,12 +219,12 @@ async def test_a_wrong_route_or_key_parks_nothing(pc, switches, kind):
 async def test_a_site_that_refuses_everyone_parks_twenty_and_a_mended_rule_applies_at_once(pc):
     staff = [str(number) for number in range(60)]
     site, door = use_frappe(pc, *staff), await started(pc)
-    site.needs_direction = True
+    site.place = (12.97, 77.59)
     for each in staff:
         door.punch(each)
     await pc.ask(Sync())
     assert await counts(pc) == {"parked": 20, "queued": 40}
-    configure(pc, machines={door.serial: {"direction": "status"}})
+    configure(pc, machines={door.serial: {"latitude": 12.97, "longitude": 77.59}})
     await pc.ask(RETRY)
     await pc.ask(Sync())
     assert await counts(pc) == {"delivered": 60}
@@ -240,7 +234,7 @@ async def test_a_site_that_refuses_everyone_parks_twenty_and_a_mended_rule_appli
 @on_a_pc
 async def test_a_200_with_another_time_stops_all_sending_until_a_person_acts(pc):
     site, door, gate = use_frappe(pc, *"123"), await started(pc), await started(pc)
-    site.has_hr_role = False
+    site.has_hr_role = site.tells_roles = False
     for machine, staff in ((door, "1"), (door, "2"), (gate, "3")):
         machine.punch(staff, pc.ago(minutes=5))
     told = (await pc.ask(Sync())).problems[0]

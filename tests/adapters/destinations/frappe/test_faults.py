@@ -1,6 +1,7 @@
 """Lost answers, crashes, full disks and slow sites: nothing is lost, doubled or needlessly sent."""
 
 import errno
+import json
 from functools import partial
 
 import anyio
@@ -10,16 +11,18 @@ from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.reading.read import read_machine
 from punchlog.pipeline.runtime.requests import Sync
-from tests.support.frappe import assert_sound, configure, counts, people, posts, started, use_frappe
+from tests.support.frappe import (
+    assert_sound,
+    backlog,
+    configure,
+    counts,
+    once_at,
+    people,
+    posts,
+    started,
+    use_frappe,
+)
 from tests.support.virtual import on_a_pc, problems
-
-
-async def backlog(pc, punches):
-    staff = [str(number) for number in range(punches)]
-    site, door = use_frappe(pc, *staff), await started(pc)
-    for each in staff:
-        door.punch(each, pc.ago(minutes=5))
-    return site, door, staff
 
 
 def break_log(pc, serial):
@@ -30,32 +33,42 @@ def break_log(pc, serial):
     pc.disk.fault = fault
 
 
-def once_at(site, staff, act):
-    def fault(request):
-        if request.values.get("employee_field_value") == staff:
-            site.fault = lambda request: None
-            return act()
-        return None
-
-    site.fault = fault
-
-
+@pytest.mark.parametrize("punches", [3, 10])
+@pytest.mark.parametrize("answer", [SimulatedResponse(is_lost=True), SimulatedResponse(504)])
 @on_a_pc
-async def test_after_a_lost_answer_only_that_punch_is_sent_again(pc):
-    site, door, staff = await backlog(pc, 10)
-    once_at(site, "6", lambda: SimulatedResponse(is_lost=True))
+async def test_after_a_lost_answer_only_what_did_not_arrive_is_sent_again(pc, punches, answer):
+    site, door, staff = await backlog(pc, punches)
+    site.commit_seconds = 15
+    once_at(site, "2", lambda: answer)
     await pc.ask(Sync())
-    assert await counts(pc) == {"delivered": 6, "queued": 4}
     await pc.ask(Sync())
-    assert (people(site), len(posts(site)), await counts(pc)) == (staff, 11, {"delivered": 10})
+    assert (people(site), await counts(pc)) == (staff, {"delivered": punches})
+    assert (len(posts(site)) == punches) == answer.is_lost
     assert_sound(pc, door)
+
+
+@pytest.mark.parametrize("punches", [2, 10])
+@on_a_pc
+async def test_a_request_that_a_gateway_gave_up_on_is_not_raced(pc, punches):
+    site, _, staff = await backlog(pc, punches)
+
+    def give_up():
+        site.commit_seconds, request = 110, site.requests[-1]
+        site.handle("POST", request.path, request.headers, json.dumps(request.values).encode())
+        site.seconds_for = lambda path: 0
+        return SimulatedResponse(504)
+
+    once_at(site, "1", give_up)
+    async with pc.running():
+        await anyio.sleep(600)
+    assert (people(site), await counts(pc)) == (staff, {"delivered": punches})
 
 
 @pytest.mark.parametrize("is_lost", [False, True])
 @on_a_pc
 async def test_a_halt_tells_of_the_wrong_check_in_that_a_lost_answer_hid(pc, is_lost):
     site, _, _ = await backlog(pc, 2)
-    site.has_hr_role = False
+    site.has_hr_role = site.tells_roles = False
     once_at(site, "0", lambda: SimulatedResponse(is_lost=True) if is_lost else None)
     await pc.ask(Sync())
     told = " ".join((await pc.ask(Sync())).problems)
@@ -97,17 +110,47 @@ async def test_settings_that_never_worked_bind_one_punch_at_most(pc):
 
 
 @pytest.mark.parametrize("mishap", ["stop", "kill", "cut_power"])
-@pytest.mark.parametrize("at", ["0", "1", "3", "5"])
+@pytest.mark.parametrize(("punches", "at"), [(4, "0"), (4, "1"), (4, "3"), (60, "1"), (60, "59")])
+@pytest.mark.parametrize("seconds", [15, 115])
 @on_a_pc
-async def test_a_crash_in_mid_request_doubles_nothing_though_the_check_races(pc, mishap, at):
-    site, door, staff = await backlog(pc, 6)
-    site.commit_seconds = 1
-    once_at(site, at, getattr(pc, mishap))
+async def test_a_crash_in_a_slow_request_doubles_nothing(pc, mishap, punches, at, seconds):
+    site, door, staff = await backlog(pc, punches)
+
+    def crash():
+        site.commit_seconds = seconds
+        getattr(pc, mishap)()
+
+    once_at(site, at, crash)
     assert await pc.ask(Sync()) is None
     await pc.ask(Sync())
-    assert (people(site), await counts(pc)) == (staff, {"delivered": 6})
-    assert mishap != "stop" or len(posts(site)) == 7
+    assert (people(site), await counts(pc)) == (staff, {"delivered": punches})
+    assert len(posts(site)) == punches
     assert_sound(pc, door)
+
+
+@on_a_pc
+async def test_a_crash_in_a_second_try_is_waited_for_though_the_first_never_arrived(pc):
+    site, door, staff = await backlog(pc, 1)
+    site.fault = lambda request: SimulatedResponse(401)
+    await pc.ask(Sync())
+    site.commit_seconds = 60
+    once_at(site, "0", pc.kill)
+    assert await pc.ask(Sync()) is None
+    await pc.ask(Sync())
+    assert (people(site), await counts(pc)) == (staff, {"delivered": 1})
+    assert_sound(pc, door)
+
+
+@pytest.mark.parametrize("is_crash", [False, True])
+@on_a_pc
+async def test_there_is_no_wait_after_a_plain_failure_or_a_crash_long_ago(pc, is_crash):
+    site, _, staff = await backlog(pc, 3)
+    once_at(site, "1", pc.kill if is_crash else lambda: SimulatedResponse(503))
+    await pc.ask(Sync())
+    await anyio.sleep(3600 if is_crash else 0)
+    began = anyio.current_time()
+    await pc.ask(Sync())
+    assert (people(site), anyio.current_time() - began < 5) == (staff, True)
 
 
 @on_a_pc
@@ -124,7 +167,7 @@ async def test_a_request_that_takes_frappes_whole_two_minutes_is_not_raced(pc):
 
 
 @on_a_pc
-async def test_a_backlog_costs_a_request_a_punch_and_a_write_a_batch(pc):
+async def test_a_backlog_costs_four_requests_and_one_write_a_batch(pc):
     site, _, staff = await backlog(pc, 600)
     steps = []
 
@@ -134,7 +177,7 @@ async def test_a_backlog_costs_a_request_a_punch_and_a_write_a_batch(pc):
     once_at(site, "0", count_from_here)
     await pc.ask(Sync())
     assert (people(site), len(posts(site))) == (staff, 600)
-    assert len(site.requests) < 605
+    assert len(site.requests) < 25
     assert 4 <= sum("sync" in step and suffix == ".jsonl" for step, suffix in steps) <= 5
 
 
@@ -156,7 +199,7 @@ async def test_a_slow_sites_backlog_neither_stalls_the_service_nor_keeps_others_
 @on_a_pc
 async def test_a_halt_that_cannot_be_saved_still_stops_every_machine(pc):
     site, door, gate = use_frappe(pc, "1", "2"), await started(pc), await started(pc)
-    site.has_hr_role = False
+    site.has_hr_role = site.tells_roles = False
     door.punch("1", pc.ago(minutes=3))
     once_at(site, "1", lambda: break_log(pc, door.serial))
     async with pc.running():

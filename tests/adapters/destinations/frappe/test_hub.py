@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import anyio
 
 from punchlog.pipeline.hub import requests
-from punchlog.pipeline.runtime.requests import Sync
+from punchlog.pipeline.runtime.requests import Backfill, Sync
 from punchlog.stages.ingest.waiting import Selection
 from tests.pipeline.hub.support import office, on_a_hub, punch
 from tests.simulation.pc import Pc
@@ -73,7 +73,7 @@ async def test_a_wrong_stored_time_halts_the_company_over_a_restart_until_a_retr
     async with hub.running():
         first, second = await office(hub), await office(hub, "B2", branch="Other")
         site = await use_frappe(hub, "1", "2")
-        site.has_hr_role = False
+        site.has_hr_role = site.tells_roles = False
         await first.upload("A1", punch("A1", "1"))
         await second.upload("B2", punch("B2", "2"))
         await anyio.sleep(60)
@@ -85,3 +85,19 @@ async def test_a_wrong_stored_time_halts_the_company_over_a_restart_until_a_retr
         await hub.do(requests.MoveWaiting("Acme", "parked", Selection()))
         await anyio.sleep(60)
     assert sorted(people(site)) == ["1", "2"]
+
+
+@on_a_hub
+async def test_a_shift_does_not_pass_history_that_only_a_pc_knows_of(hub):
+    async with hub.running():
+        pc, door = await paired(hub, "Near")
+        door.punch("1", pc.ago(days=3))
+        site = await use_frappe(hub, "1", shifts={"Day": ["Near"]})
+        shift = site.add_shift("Day", process_attendance_after=str(pc.ago(days=5).date()))
+        async with pc.running():
+            await anyio.sleep(1500)
+        assert shift["last_sync_of_checkin"] is None
+        await pc.ask(Backfill(door.serial, shift["process_attendance_after"], ""))
+        async with pc.running():
+            await anyio.sleep(1500)
+        assert people(site) == ["1"] and shift["last_sync_of_checkin"]

@@ -3,7 +3,7 @@
 from punchlog.adapters.destinations.frappe import api as frappe_api
 from punchlog.pipeline.runtime.requests import Reconcile, Resend, Sync
 from punchlog.stages.ingest.waiting import Selection
-from tests.support.frappe import configure, started, use_frappe
+from tests.support.frappe import configure, counts, started, use_frappe
 from tests.support.virtual import on_a_pc
 
 
@@ -49,3 +49,32 @@ async def test_missing_doubled_and_strange_check_ins_are_named(pc):
     await pc.ask(Resend(Selection()))
     await pc.ask(Sync())
     assert await differences(pc) == found
+
+
+@on_a_pc
+async def test_a_resend_for_someone_who_is_now_inactive_leaves_no_difference(pc):
+    site, door = use_frappe(pc, "1"), await started(pc)
+    door.punch("1")
+    await pc.ask(Sync())
+    site.hire("1", status="Inactive")
+    await pc.ask(Resend(Selection()))
+    await pc.ask(Sync())
+    assert (await counts(pc), await differences(pc)) == ({"delivered": 1}, [])
+
+
+@on_a_pc
+async def test_what_an_old_agent_rightly_sent_is_no_difference(pc):
+    site = use_frappe(pc, "1", "2", double_tap_seconds=60)
+    door = await started(pc)
+    door.punch("1", pc.ago(minutes=2))
+    tap, left = door.punch("1", pc.ago(seconds=110)), door.punch("2")
+    site.hire("2", status="Inactive")
+    await pc.ask(Sync())
+    (ours,) = site.check_ins
+    site.check_ins += [
+        ours | {"name": "before our start", "time": f"{pc.ago(minutes=30):%Y-%m-%d %H:%M:%S}"},
+        ours | {"name": "a double tap", "time": str(tap.time)},
+        ours | {"name": "parked", "time": str(left.time), "employee": site.employees["2"]["name"]},
+    ]
+    assert await counts(pc) == {"delivered": 1, "dismissed": 1, "parked": 1}
+    assert await differences(pc) == []

@@ -6,9 +6,11 @@ import anyio
 import pytest
 
 from punchlog.events import facts
-from punchlog.pipeline.runtime.requests import Sync
+from punchlog.pipeline.runtime.requests import Backfill, Resend, Sync
+from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.projectors.handover import HandoverState
-from tests.support.frappe import RETRY, configure, people, started, use_frappe
+from tests.simulators.frappe import STRICT
+from tests.support.frappe import RETRY, configure, counts, parked_codes, people, started, use_frappe
 from tests.support.virtual import on_a_pc
 
 DAY = 86400
@@ -169,6 +171,10 @@ async def test_nothing_is_written_while_the_old_agent_still_writes(pc, monkeypat
     ("change", "message"),
     [
         (lambda site: site.add_shift("Day / A", auto_update_last_sync=1), "by the clock"),
+        (
+            lambda site: site.add_shift("Day / A", too_long="Allow check-out"),
+            "says: Please reduce Allow check-out.",
+        ),
         (lambda site: site.shifts.clear(), "has no Shift Type 'Day / A'"),
         (lambda site: setattr(site, "may_write_shifts", False), "may not edit Shift Type"),
     ],
@@ -183,3 +189,85 @@ async def test_trouble_with_a_shift_is_told_and_delays_no_punch(pc, change, mess
         await anyio.sleep(90)
         assert people(site) == ["1"]
         assert message in await told(pc)
+
+
+@pytest.mark.parametrize("others", [0, 8])
+@on_a_pc
+async def test_a_punch_with_no_direction_is_not_stored_on_a_strict_shift(pc, others):
+    site, door = await office(pc)
+    site.add_shift("Day / A", determine_check_in_and_check_out=STRICT)
+    free = ["moved off", *map(str, range(10, 10 + others))]
+    site.hire(*free, "moved on").hire("1", "moved off", shift="Day / A")
+    for staff, shift in (("moved on", "Day / A"), ("moved off", "Other")):
+        name = site.employees[staff]["name"]
+        site.assignments.append({"employee": name, "shift_type": shift, "start_date": "2027-01-01"})
+    made = [door.punch(staff, pc.ago(minutes=5)).time for staff in (*free, "1", "moved on")]
+    await pc.ask(Sync())
+    assert (people(site), set(await parked_codes(pc, door))) == (free, {"direction_required"})
+    assert mark(site) < made[0]
+
+    configure(pc, machines={door.serial: {"direction": "status"}})
+    await pc.ask(RETRY)
+    await pc.ask(Sync())
+    assert [(staff, way) for staff, _, way in site.stored()[-2:]] == [
+        ("1", "IN"),
+        ("moved on", "IN"),
+    ]
+    assert mark(site) > made[0]
+
+
+@on_a_pc
+async def test_a_shift_that_was_made_strict_waits_for_its_check_ins_to_get_directions(pc):
+    site, door = await office(pc)
+    site.hire("1", shift="Day / A")
+    door.punch("1")
+    await pc.ask(Sync())
+    site.shifts["Day / A"]["determine_check_in_and_check_out"], before = STRICT, mark(site)
+    await anyio.sleep(600)
+    await pc.ask(Sync())
+    assert mark(site) == before and "needs directions" in await told(pc)
+    site.edit(site.check_ins[0], log_type="IN")
+    await pc.ask(Sync())
+    assert mark(site) > before and not await told(pc)
+
+
+async def office_with_history(pc, marked_days):
+    site, door = use_frappe(pc, "1"), pc.install()
+    for days in (30, 7, 2):
+        door.punch("1", pc.ago(days=days))
+    first_day = str(pc.ago(days=marked_days).date())
+    site.add_shift("Day / A", process_attendance_after=first_day)
+    configure(pc, shifts={"Day / A": [door.serial]})
+    await pc.ask(Sync())
+    return site, door, first_day
+
+
+@on_a_pc
+async def test_a_shift_does_not_pass_history_until_the_days_that_it_marks_are_brought_in(pc):
+    site, door, first_day = await office_with_history(pc, marked_days=10)
+    assert mark(site) is None
+    assert "Door 1 has older punches" in await told(pc)
+    await pc.ask(Backfill(door.serial, first_day, ""))
+    await pc.ask(Sync())
+    assert (await counts(pc), await told(pc)) == ({"delivered": 2}, "")
+    assert mark(site) > pc.ago(minutes=5)
+
+
+@on_a_pc
+async def test_history_from_before_the_first_day_that_is_marked_holds_nothing_up(pc):
+    site, _, _ = await office_with_history(pc, marked_days=-1)
+    assert mark(site) and not await told(pc)
+
+
+@on_a_pc
+async def test_a_shift_does_not_pass_punches_that_went_to_an_earlier_destination(pc):
+    door = await started(pc)
+    door.punch("1")
+    await pc.ask(Sync())
+    site = use_frappe(pc, "1", shifts={"Day / A": [door.serial]})
+    site.add_shift("Day / A")
+    await pc.ask(Sync())
+    assert mark(site) is None and "only to another destination" in await told(pc)
+    await pc.ask(Resend(Selection()))
+    await pc.ask(Sync())
+    assert people(site) == ["1"] and mark(site)

@@ -335,7 +335,11 @@ async def test_a_password_and_a_token_are_shown_once_and_work(hub):
 
 @on_a_hub
 async def test_a_halted_destination_is_resumed_from_the_company_page(hub):
-    site = FrappeSite(zone="Asia/Kolkata", now=hub.clock.true_utc, has_hr_role=False).hire("1", "2")
+    site = FrappeSite(
+        zone="Asia/Kolkata",
+        now=hub.clock.true_utc,
+    ).hire("1", "2")
+    site.has_hr_role = site.tells_roles = False
     hub.network.sites["hr.test"] = Site(site, seconds=0)
     async with hub.running():
         caller, browser = await office(hub), await signed_in(hub)
