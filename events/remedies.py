@@ -84,6 +84,7 @@ REMEDIES = {
     "see_gaps": "See `punchlog gaps`.",
     "accept_gaps": "When nothing more can be done: `punchlog gaps --accept`.",
     "mend_destination_or_see_held": "Mend the destination, or see `punchlog held`.",
+    "resume_sending": "`punchlog parked --retry` does that.",
     "retry_parked": "run `punchlog parked --retry`.",
     "retry_expired": "Once the cause is mended, `punchlog parked --retry` sends them.",
     "restore_dismissed": "`punchlog dismissed --restore` puts it back.",

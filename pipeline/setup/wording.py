@@ -95,6 +95,7 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "see_parked": ("", "waiting"),
     "see_gaps": ("", "gaps"),
     "accept_gaps": ("", "gaps"),
+    "resume_sending": ("“Try them again” does that.", "retry"),
     "retry_parked": ("choose “Try them again”.", "retry"),
     "retry_expired": ("Once the cause is mended, “Try them again” sends them.", "retry"),
     "give_true_time": ("Look at them again.",),
@@ -165,7 +166,6 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     ),
     # The stored text of these two names the file or the check-in, which the person needs.
     "sending_file_busy": (None, "destination"),
-    "sending_missing_role": (None, "retry"),
 }
 _WORDING = {code: text for code, (text, *_) in REMEDIES.items() if text is not None}
 # In place of the note from the doctor, whose summary names a command.

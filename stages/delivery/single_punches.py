@@ -22,6 +22,7 @@ from punchlog.events.delivery import Refusal
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.machine_rules import SupportsMachineRules
+from punchlog.events.problems import advise
 from punchlog.events.punch import Punch
 from punchlog.events.settings import BATCH_PUNCHES
 from punchlog.events.spans import Spans, extend, has, numbers_in, spans_of
@@ -204,14 +205,19 @@ class CheckInAnswers:
         self.events.append(
             replace(send.failure_event(self.batch_id, failure, self._to), halts=halts)
         )
-        return failure
+        return _halted(failure.kind, str(failure)) if halts else failure
+
+
+def _halted(kind: Kind, message: str) -> Failure:
+    # The log keeps the message without this advice, which each front end words in its own way.
+    return Failure(kind, advise(message, "resume_sending"))
 
 
 def check_halt(state: State, unsaved: Sequence[Event], to: str) -> None:
     """Raises the `Failure` that halted the sending, as each new try would store a wrong time."""
     last = unsaved[-1] if unsaved else state.uploads.failure
     if isinstance(last, facts.BatchFailed) and last.halts == to:
-        raise Failure(last.kind, last.message)
+        raise _halted(last.kind, last.message)
 
 
 def resume(by: str, state: State) -> list[Event]:

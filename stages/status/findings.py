@@ -154,6 +154,8 @@ def _sending_findings(office: Office, serial: str, name: str, state: State) -> I
     if queued and uploads.failure:
         kind, summary = uploads.failure.kind, f"{waiting} to the destination"
         advice = stored_failure("sending", kind, uploads.failure.message)
+        if uploads.failure.halts:
+            advice = advise(advice, "resume_sending")
         yield Finding(kind, summary, advice, serial, cause=kind, subject=UPLOADS)
     elif queued and uploads.pause:
         is_machine = uploads.pause.reason == "machine_refused"

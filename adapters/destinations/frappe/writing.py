@@ -31,7 +31,6 @@ from punchlog.adapters.destinations.frappe.shift_types import ShiftTypes
 from punchlog.adapters.network.http_client import HttpAnswer
 from punchlog.events.delivery import Batch, Refusal
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.problems import advise
 
 # This outlasts Frappe's own two-minute limit on a request.
 REQUEST_SECONDS = 130
@@ -338,6 +337,6 @@ class CheckInWriter:
         cause = (
             f"Sending is stopped: {self._api.where} was sent {sent.time}, and stored "
             f"{sanitised(row.second) or 'no time'}. Give the API key's user the role HR User, "
-            f"delete the {which}, and then"
+            f"delete the {which}, and then resume the sending."
         )
-        raise Failure(Kind.MISSING_ROLE, advise(cause, "retry_parked"))
+        raise Failure(Kind.MISSING_ROLE, cause)
