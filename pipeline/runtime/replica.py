@@ -168,7 +168,7 @@ class Replica:
         rows, bare = self.look_up(find), without_zeros(staff)
         return [row for row in rows if without_zeros(row[1].staff) == bare] if staff else rows
 
-    def day_rows(self, days: list[str]) -> Iterator[tuple[str, list[Row]]]:
+    def day_rows(self, days: list[str]) -> Iterator[tuple[str, Iterator[Row]]]:
         """Yields each of these days that has punches, with its rows in no order of time."""
         for _, same_month in groupby(days, lambda day: day[:7]):
             found = self.look_up(partial(HistoryIndex.entries, days=list(same_month)))

@@ -1,6 +1,7 @@
 """Lists recorded punches: with their states, by why they wait, or as a daily sheet."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from operator import itemgetter
 
 from msgspec import Struct, to_builtins
@@ -60,16 +61,19 @@ class PunchStates:
         """Returns the punches with their states, by time. A shifted one is on its new day."""
         return sorted(self.unsorted_rows(entries), key=lambda row: row[1].time)
 
-    def unsorted_rows(self, entries: Iterable[object]) -> list[Row]:
-        state = self._undelivered.get
-        ledger = self._ledger
-        rows = [
-            (n, punch, state(n, "delivered"))
-            for n, punch in effective_punches(entries, ledger.shifted)
-        ]
-        if ledger.earlier_zones:
-            rows = [(n, ledger.as_dated(n, punch), its_state) for n, punch, its_state in rows]
-        return rows
+    def unsorted_rows(self, entries: Iterable[object]) -> Iterator[Row]:
+        return chain.from_iterable(map(self._rows_of, entries))
+
+    def _rows_of(self, entry: object) -> Iterable[Row]:
+        ledger, state = self._ledger, self._undelivered.get
+        if isinstance(entry, facts.PunchesRecorded) and not (entry.hold or ledger.earlier_zones):
+            # This is nearly every punch, and needs no step of Python for each.
+            numbers = range(entry.first, entry.first + len(entry.punches))
+            return zip(
+                numbers, entry.punches, map(state, numbers, repeat("delivered")), strict=True
+            )
+        punches = effective_punches([entry], ledger.shifted)
+        return [(n, ledger.as_dated(n, punch), state(n, "delivered")) for n, punch in punches]
 
 
 def waiting_rows(serial: str, state: State, name: str, chosen: Selection) -> list[Json]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -82,23 +83,34 @@ class _Builder:
             self._unread[each.serial].append(each)
         # Anybody may have punched on a machine that lists no users.
         self._unlisted = {serial for serial in self._unread if not given.staff.has_users_on(serial)}
-        self._sheet = Timesheet(given.first_day, given.last_day)
 
     def build(self) -> Timesheet:
         given = self._given
         gatherer = Gatherer(given.machines, self._staff, self._rules.zone, given.is_wanted)
-        found = gatherer.gather(self._days, self._finder)
         corrections = self._corrections_by_person()
-        everyone = self._staff.everyone.values() if given.rules else ()
-        for person in (*everyone, *(each[0][0] for each in corrections.values())):
-            if person.id not in found and given.is_wanted(person):
-                found[person.id] = PersonPunches(person)
-        for each in sorted(found.values(), key=lambda each: name_order(each.person)):
-            self._add(each, [listed for _, listed in corrections.get(each.person.id, ())])
-        return self._sheet
+        others = dict(self._staff.everyone) if given.rules else {}
+        others |= {key: its[0][0] for key, its in corrections.items()}
+        parts = []
 
-    def _add(self, found: PersonPunches, corrections: list[ListedCorrection]) -> None:
-        """Adds one person's rows and totals to the sheet."""
+        def add(found: PersonPunches) -> None:
+            its = [listed for _, listed in corrections.get(found.person.id, ())]
+            parts.append((name_order(found.person), self._sheet_of(found, its)))
+
+        for found in gatherer.gather(self._days, self._finder):
+            others.pop(found.person.id, None)
+            add(found)
+        for person in filter(given.is_wanted, others.values()):
+            add(PersonPunches(person))
+        sheet = Timesheet(given.first_day, given.last_day)
+        for _, part in sorted(parts, key=itemgetter(0)):
+            sheet.days += part.days
+            sheet.people += part.people
+            sheet.corrections += part.corrections
+            sheet.explained += part.explained
+        return sheet
+
+    def _sheet_of(self, found: PersonPunches, corrections: list[ListedCorrection]) -> Timesheet:
+        """Returns one person's part of the timesheet."""
         person, judge = found.person, self._judge
         who = PersonMonth(person, self._roster(person), self._marks(person), self._unread_of(found))
         by_day: defaultdict[int, list[Period]] = defaultdict(list)
@@ -116,10 +128,11 @@ class _Builder:
                 row.notes += () if person.is_employed(row.day) else ("not_employed",)
         if self._given.is_of_branch:
             rows = self._of_branch(found, by_day, rows)
-        self._add_details(found, who, by_day, rows, corrections)
-        if days := list(rows.values()):
-            self._sheet.days += days
-            self._sheet.people.append(totals_of(days, person.department))
+        days = list(rows.values())
+        totals = [totals_of(days, person.department)] if days else []
+        sheet = Timesheet(self._given.first_day, self._given.last_day, days, totals)
+        self._add_details(sheet, found, who, by_day, corrections)
+        return sheet
 
     def _employed(self, found: PersonPunches, by_day: dict[int, list[Period]]) -> range:
         """Returns the days that get a row even if they have no punch."""
@@ -194,10 +207,10 @@ class _Builder:
 
     def _add_details(
         self,
+        sheet: Timesheet,
         found: PersonPunches,
         who: PersonMonth,
         by_day: dict[int, list[Period]],
-        rows: dict[int, TimesheetDay],
         corrections: list[ListedCorrection],
     ) -> None:
         """Adds what needs each punch to be looked at: double taps, states and corrections."""
@@ -205,6 +218,7 @@ class _Builder:
         has_undelivered = {each.state for each in found.punches} - {"delivered"}
         if not (has_taps or has_undelivered or corrections or self._given.explains):
             return
+        rows = {day_number(row.day): row for row in sheet.days}
         punches = _punches_by_day(found.punches, by_day)
         for day, its in punches.items():
             if row := rows.get(day):
@@ -214,7 +228,7 @@ class _Builder:
         for each in corrections:
             each.day = day_text(day := _day_of(each.time, by_day))
             if day in self._days and (day in rows or not self._given.is_of_branch):
-                self._sheet.corrections.append(each)
+                sheet.corrections.append(each)
                 if day in rows and each.kind not in rows[day].notes:
                     rows[day].notes += (each.kind,)
         for day, row in rows.items() if self._given.explains else ():
@@ -222,7 +236,7 @@ class _Builder:
             its_corrections = [each for each in corrections if each.day == row.day]
             shown = self._explained(punches.get(day, []), periods, its_corrections)
             steps = list(steps_of(self._judge, who, day, periods, row))
-            self._sheet.explained.append(
+            sheet.explained.append(
                 ExplainedDay(row.person, row.day, sorted(shown, key=lambda e: e.time), steps)
             )
 

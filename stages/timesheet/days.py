@@ -7,7 +7,7 @@ from msgspec import Struct
 from punchlog.events.people import DaysMarked, Person
 from punchlog.events.settings import Attendance
 from punchlog.events.timesheet import Status, TimesheetDay
-from punchlog.stages.timesheet.hours import Hours, measure, overtime_of
+from punchlog.stages.timesheet.hours import Hours, added_up, measure, overtime_of
 from punchlog.stages.timesheet.periods import Period, PersonRoster, joined
 from punchlog.stages.timesheet.times import (
     DAY,
@@ -21,6 +21,7 @@ from punchlog.stages.timesheet.times import (
 
 # A day's last punch may come this long after its shift has ended.
 _LAST_PUNCH_AFTER = 2 * HOUR
+_HALF_MINUTE = MINUTE // 2
 _HALF_LEAVE = ("leave_first_half", "leave_second_half")
 # A status and a code, for a day with no punches and for one with some.
 _DAYS_OFF: dict[str, tuple[Status, str, str]] = {
@@ -60,6 +61,7 @@ class DayJudge:
         """`now` is a wall time."""
         self.rules, self._period_max = rules, period_max
         self._is_paired = rules.hours == "paired"
+        self._whole_day_minutes = max(rules.half_day_under_minutes, rules.absent_under_minutes)
         self._only_shift = shifts[0] if len(shifts) == 1 else None
         self._day_ends = max([DAY - 1, *(each.end + _LAST_PUNCH_AFTER for each in shifts)])
         self._now, self._not_over = now, Unread(now, now, "The day is not over yet.")
@@ -120,57 +122,44 @@ class DayJudge:
 
     def hours_of(self, who: PersonMonth, day: int, periods: list[Period]) -> list[Hours]:
         if len(periods) == 1 and day not in who.marks:
-            return [measure(periods[0], periods[0].shift, is_paired=self._is_paired)]
+            return [measure(periods[0], periods[0].shift, self._is_paired)]
         mark, found = who.marks[day].mark if day in who.marks else None, []
         for period in joined(periods):
             shift = period.shift
             if shift and mark in _HALF_LEAVE:
                 shift = shift.half(is_first=mark == "leave_second_half")
-            found.append(measure(period, shift, is_paired=self._is_paired))
+            found.append(measure(period, shift, self._is_paired))
         return found
 
     def with_punches(self, who: PersonMonth, day: int, periods: list[Period]) -> TimesheetDay:
-        hours, person = self.hours_of(who, day, periods), who.person
-        worked = late = early = punches = 0
-        notes: tuple[str, ...] = ()
-        lacking = None
-        for each in hours:
-            worked += each.present - each.unpaid
-            late, early = late + each.late, early + each.early
-            punches += len(each.period.punches)
-            if each.lacks:
-                lacking = each
-            elif len(each.period.punches) % 2:
-                notes += ("odd_punches",)
-            if each.present > self._period_max:
-                notes += ("long_day",)
-            if each.is_outside_shift:
-                notes += ("outside_shift",)
-        shift = hours[0].shift
-        if len(hours) > 1 and all(each.shift == shift for each in hours):
-            # A second visit, such as a call-out at night, is not a late arrival.
-            late, early = hours[0].late, hours[-1].early
+        hours, person, clock = self.hours_of(who, day, periods), who.person, self._clock
+        whole = hours[0] if len(hours) == 1 else added_up(hours)
+        worked, shift = whole.present - whole.unpaid, whole.shift
         row = TimesheetDay(
             person.name,
             person.number,
             self._texts[day],
-            self._clock[periods[0].punches[0].wall % DAY],
-            self._clock[periods[-1].punches[-1].wall % DAY] if worked or len(hours) > 1 else "",
-            punches,
-            _shift_names(hours) if len(hours) > 1 else shift.name if shift else "",
+            clock[whole.period.punches[0].wall % DAY],
+            "" if whole.period.lacks else clock[whole.period.punches[-1].wall % DAY],
+            len(whole.period.punches),
+            shift.name if shift else "",
             "present",
-            (worked + MINUTE // 2) // MINUTE,
-            late // MINUTE,
-            early // MINUTE,
-            (overtime_of(hours, worked, self.rules) + MINUTE // 2) // MINUTE if shift else 0,
+            (worked + _HALF_MINUTE) // MINUTE,
+            whole.late // MINUTE,
+            whole.early // MINUTE,
+            (overtime_of(whole, self.rules) + _HALF_MINUTE) // MINUTE,
             "P",
             person.id,
-            notes,
         )
-        is_usual = not (lacking or who.unread or day in self._days_off or day in who.marks)
-        thresholds = self.rules.half_day_under_minutes, self.rules.absent_under_minutes
-        if not is_usual or day in who.roster or row.worked_minutes < max(thresholds):
-            self._set_status(row, who, day, periods, lacking)
+        if whole.is_odd:
+            row.notes += ("odd_punches",)
+        if whole.present > self._period_max:
+            row.notes += ("long_day",)
+        if whole.is_outside_shift:
+            row.notes += ("outside_shift",)
+        is_special = whole.lacks or who.unread or day in self._days_off or day in who.marks
+        if is_special or day in who.roster or row.worked_minutes < self._whole_day_minutes:
+            self._set_status(row, who, day, periods, whole if whole.lacks else None)
         return row
 
     def _set_status(
@@ -207,7 +196,3 @@ class DayJudge:
         elif lacking and row.code == "MP":
             row.notes = (f"missing_{lacking.lacks}", *row.notes)
             row.expected = time_text(lacking.period.expected) if lacking.period.expected else ""
-
-
-def _shift_names(hours: list[Hours]) -> str:
-    return " + ".join(dict.fromkeys(each.shift.name for each in hours if each.shift))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from punchlog.events.people import MARKS
 from punchlog.events.timesheet import TimesheetDay, hours_text
 from punchlog.stages.timesheet.days import DayJudge, PersonMonth
-from punchlog.stages.timesheet.hours import Hours, scheduled_of
+from punchlog.stages.timesheet.hours import Hours, added_up
 from punchlog.stages.timesheet.periods import Period
 from punchlog.stages.timesheet.times import DAY, MINUTE, TimedPunch
 
@@ -43,9 +43,13 @@ def steps_of(
         early = "" if rules.overtime_before_shift else ", not counting time before the shift"
         yield (
             f"Overtime is {hours_text(row.overtime_minutes)}: the time worked beyond "
-            f"{_length(scheduled_of(hours))}{early}."
+            f"{_length(added_up(hours).scheduled)}{early}."
         )
-    elif hours[0].shift and row.code == "P" and row.worked_minutes * MINUTE > scheduled_of(hours):
+    elif (
+        hours[0].shift
+        and row.code == "P"
+        and row.worked_minutes * MINUTE > added_up(hours).scheduled
+    ):
         yield f"There is no overtime, which counts from {rules.overtime_min_minutes} minutes."
     if row.code == "A" and hours:
         yield f"A day of under {hours_text(rules.absent_under_minutes)} is absent."

@@ -1,6 +1,7 @@
 """Measures a work period against its shift: the time worked, the break, lateness and overtime."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from punchlog.events.settings import Attendance
 from punchlog.stages.timesheet.periods import Period, overlaps
@@ -29,9 +30,11 @@ class Hours(Struct, gc=False):
     early: int = 0
     before_shift: int = 0
     is_outside_shift: bool = False
+    # It is taken as whole, though it has an odd number of punches.
+    is_odd: bool = False
 
 
-def measure(period: Period, shift: ShiftTimes | None, *, is_paired: bool) -> Hours:
+def measure(period: Period, shift: ShiftTimes | None, is_paired: bool) -> Hours:
     punches = period.punches
     first, last = punches[0], punches[-1]
     hours, span = Hours(period, shift, period.lacks), last.instant - first.instant
@@ -43,6 +46,7 @@ def measure(period: Period, shift: ShiftTimes | None, *, is_paired: bool) -> Hou
         if len(punches) % 2:
             whole = (shift.end - shift.start) * _WHOLE_SHARE if shift else _WHOLE_DAY
             hours.lacks = "punch" if is_paired or span < whole else ""
+            hours.is_odd = not hours.lacks
     if shift is None:
         return hours
     midnight = period.day * DAY
@@ -74,20 +78,38 @@ def _unpaid(hours: Hours, shift: ShiftTimes, midnight: int, is_paired: bool) -> 
         return sum(max(min(end.wall, ends) - max(start.wall, begins), 0) for start, end in pairs)
     first, last = punches[0], punches[-1]
     punched_out = last.instant - first.instant - hours.present
+    if first.wall <= begins and ends <= last.wall and not punched_out:
+        return ends - begins
     return max(min(last.wall, ends) - max(first.wall, begins) - punched_out, 0)
 
 
-def scheduled_of(day: list[Hours]) -> int:
-    """Returns the seconds that a day's shifts ask for, beyond which work is overtime."""
-    if len(day) == 1:
-        return day[0].scheduled
-    by_shift = {each.shift: each.scheduled for each in day}.values()
-    return max(*by_shift, min(sum(by_shift), USUAL_DAY))
+def added_up(day: list[Hours]) -> Hours:
+    """Returns the figures of a day that has several periods, as if they were one."""
+    first, last = day[0], day[-1]
+    lacking = next((each for each in day if each.lacks), first)
+    punches = [punch for each in day for punch in each.period.punches]
+    by_shift = {each.shift: each.scheduled for each in day}
+    names = " + ".join(shift.name for shift in by_shift if shift)
+    # A second visit in one shift, such as a call-out at night, is not a late arrival.
+    is_one_shift = len(by_shift) == 1
+    return Hours(
+        Period(punches, first.period.day, None, "", lacking.period.expected),
+        first.shift and replace(first.shift, name=names),
+        lacking.lacks,
+        present=sum(each.present for each in day),
+        unpaid=sum(each.unpaid for each in day),
+        scheduled=max(*by_shift.values(), min(sum(by_shift.values()), USUAL_DAY)),
+        late=first.late if is_one_shift else sum(each.late for each in day),
+        early=last.early if is_one_shift else sum(each.early for each in day),
+        before_shift=first.before_shift,
+        is_outside_shift=any(each.is_outside_shift for each in day),
+        is_odd=any(each.is_odd for each in day),
+    )
 
 
-def overtime_of(day: list[Hours], worked: int, rules: Attendance) -> int:
-    """Returns a day's overtime in seconds, given the seconds worked."""
-    extra = worked - scheduled_of(day)
+def overtime_of(day: Hours, rules: Attendance) -> int:
+    """Returns the seconds of a day's overtime."""
+    extra = day.present - day.unpaid - day.scheduled
     if not rules.overtime_before_shift:
-        extra -= day[0].before_shift
-    return extra if day[0].shift and extra >= rules.overtime_min_minutes * MINUTE else 0
+        extra -= day.before_shift
+    return extra if day.shift and extra >= rules.overtime_min_minutes * MINUTE else 0

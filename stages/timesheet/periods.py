@@ -11,7 +11,9 @@ A chain is cut without regard to any other, so the days that a report asks for c
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, count, pairwise
 from math import inf
+from operator import attrgetter, sub
 
 from msgspec import Struct
 
@@ -32,6 +34,7 @@ SMALL_HOURS_END = 4 * HOUR
 REST_MIN = 6 * HOUR
 # A lone punch is judged by the person's whole periods that are at most this far away.
 NEIGHBOUR_MAX = 2 * DAY
+_INSTANT = attrgetter("instant")
 _ENTRIES, _EXITS = (0, 4), (1, 5)
 
 # The costs. A lone punch's is the unit, and the others are set against it.
@@ -69,6 +72,12 @@ def without_double_taps(punches: list[TimedPunch]) -> list[TimedPunch]:
     return kept
 
 
+def _gaps(punches: list[TimedPunch]) -> list[int]:
+    """Returns the seconds from each punch to the next."""
+    instants = list(map(_INSTANT, punches))
+    return list(map(sub, instants[1:], instants))
+
+
 class PeriodFinder:
     """Finds work periods under one set of shifts."""
 
@@ -82,44 +91,66 @@ class PeriodFinder:
         self._fits: dict[tuple[int, int], _Fit] = {}
 
     def chains(self, punches: list[TimedPunch]) -> list[list[TimedPunch]]:
-        """Divides punches wherever two in a row cannot be of one period."""
-        chain = punches[:1]
-        chains, before, longest = [chain], punches[0], self.period_max
-        for punch in punches[1:]:
-            if punch.instant - before.instant <= longest or _may_be_long(before, punch):
-                chain.append(punch)
+        """Sorts punches, and divides those that count wherever two are not of one period."""
+        punches.sort(key=_INSTANT)
+        if (shortest := min(gaps := _gaps(punches), default=DAY)) <= DOUBLE_TAP:
+            if not shortest:
+                # Which of two punches of one second counts must not depend on their arrival.
+                punches.sort()
+            gaps = _gaps(punches := without_double_taps(punches))
+        starts = [0, *compress(count(1), map(self.period_max.__lt__, gaps)), len(punches)]
+        groups = [punches[start:end] for start, end in pairwise(starts)]
+        chains = groups[:1]
+        for before, group in pairwise(groups):
+            # A long gap is a rest, unless one of its sides needs the other to be whole.
+            if may_be_long(before[-1], group[0]) and not (
+                self._is_whole(before) and self._is_whole(group)
+            ):
+                chains[-1] = chains[-1] + group
             else:
-                chain = [punch]
-                chains.append(chain)
-            before = punch
+                chains.append(group)
         return chains
+
+    def _is_whole(self, punches: list[TimedPunch]) -> bool:
+        first, last = punches[0], punches[-1]
+        is_usual = PERIOD_MIN <= last.instant - first.instant <= self.period_max
+        return is_usual and not len(punches) % 2 and first.status not in _EXITS
 
     def periods(self, chains: list[list[TimedPunch]], roster: PersonRoster) -> list[Period]:
         periods: list[Period] = []
         has_lone = False
         for chain in chains:
-            first, last = chain[0], chain[-1]
-            # This is most days of most people, and no cut could cost less.
-            is_plain = (
-                first.wall // DAY == last.wall // DAY
-                and last.instant - first.instant <= self.period_max
-                and (len(chain) <= 3 or len(self._shifts) <= 1)
-            )
-            for punches in (chain,) if is_plain else self._cut(chain, roster):
+            if period := self._as_one_period(chain, roster):
+                periods.append(period)
+                continue
+            for punches in self._cut(chain, roster):
                 start, end = punches[0].wall, punches[-1].wall
                 if punches[-1].instant - punches[0].instant < PERIOD_MIN:
                     periods.append(Period(punches, start // DAY, None, "exit"))
                     has_lone = True
-                elif self._shifts:
-                    _, day, shift = self._fit(start, end, roster)
-                    periods.append(Period(punches, day, shift))
                 else:
-                    periods.append(Period(punches, start // DAY, None))
+                    periods.append(Period(punches, *self._fit(start, end, roster)[1:]))
         if has_lone:
             for at, period in enumerate(periods):
                 if period.lacks:
                     self._place_lone(period, _neighbours(periods, at), roster)
         return periods
+
+    def _as_one_period(self, chain: list[TimedPunch], roster: PersonRoster) -> Period | None:
+        """Returns the period that a chain plainly is, as most are. The rest need `_cut`."""
+        first, last = chain[0], chain[-1]
+        if not PERIOD_MIN <= last.instant - first.instant <= self.period_max:
+            return None
+        misfit, day, shift = self._fit(first.wall, last.wall, roster)
+        if misfit < _PERIOD and not len(chain) % 2 and first.status not in _EXITS:
+            return Period(chain, day, shift)
+        is_one_date = first.wall // DAY == last.wall // DAY
+        # Only two shifts of one day can make two periods of such punches.
+        return (
+            Period(chain, day, shift)
+            if is_one_date and (len(chain) < 4 or len(self._shifts) < 2)
+            else None
+        )
 
     def _cut(self, chain: list[TimedPunch], roster: PersonRoster) -> list[list[TimedPunch]]:
         """Returns the cheapest way to cut a chain into periods."""
@@ -129,7 +160,7 @@ class PeriodFinder:
             best, best_start = inf, end
             for start in range(end, -1, -1):
                 first = chain[start]
-                if last.instant - first.instant > self.period_max and not _may_be_long(first, last):
+                if last.instant - first.instant > self.period_max and not may_be_long(first, last):
                     if last.instant - first.instant > DAY:
                         break
                     continue
@@ -171,6 +202,8 @@ class PeriodFinder:
     def _fit(self, start: int, end: int, roster: PersonRoster) -> _Fit:
         """Returns the day and the shift that best fit a period between two wall times."""
         day = start // DAY
+        if not self._shifts:
+            return 0, day, None
         if roster and (day in roster or day - 1 in roster or day + 1 in roster):
             return self._best_fit(start, end, roster)
         minutes = start % DAY // MINUTE, (end - day * DAY) // MINUTE
@@ -231,7 +264,7 @@ def overlaps(first: TimedPunch, last: TimedPunch, day: int, shift: ShiftTimes | 
     return bool(shift and first.wall < midnight + shift.end and last.wall > midnight + shift.start)
 
 
-def _may_be_long(first: TimedPunch, last: TimedPunch) -> bool:
+def may_be_long(first: TimedPunch, last: TimedPunch) -> bool:
     """Whether two punches that are further apart than usual can still be of one period."""
     if first.wall // DAY == last.wall // DAY:
         return True

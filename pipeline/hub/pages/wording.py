@@ -31,7 +31,7 @@ WORDING = {
     "see_held": _SEE_WAITING,
     "list_episodes": _SEE_WAITING,
     "mend_destination_or_see_held": "Mend the destination, or see “Parked and held”.",
-    "resume_sending": "“Resume sending” on the company’s page does that.",
+    "resume_sending": "“Resume sending” does that.",
     "retry_parked": "try them again under “Parked and held”.",
     "doctor": "Press “Run doctor” on the PC's page.",
     "sync": "Press “Sync now” on the PC's page.",
