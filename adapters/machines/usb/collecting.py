@@ -18,7 +18,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
-from punchlog.adapters.machines.usb.times import Order, date_readings
+from punchlog.adapters.tables.times import Order, date_readings
 from punchlog.events.clock import DAY
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import RAW_BYTES_MAX, Punch, RawRecord

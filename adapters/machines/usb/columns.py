@@ -25,23 +25,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from punchlog.adapters.machines.usb import times
-from punchlog.adapters.machines.usb.cells import (
-    are_same_numbers,
-    cell_at,
-    direction_of,
-    number,
-    staff_number,
-)
+from punchlog.adapters.machines.usb.codes import direction_of
 from punchlog.adapters.machines.usb.exclusions import excluding_columns
-from punchlog.adapters.machines.usb.layout import (
-    ACCEPTED,
-    ZKTECO,
-    Choices,
-    Layout,
-    UnclearColumns,
-    column_question,
-)
+from punchlog.adapters.machines.usb.layout import ACCEPTED, ZKTECO, Choices, Layout
 from punchlog.adapters.machines.usb.numbering import (
     has_many_names,
     has_people,
@@ -50,8 +36,11 @@ from punchlog.adapters.machines.usb.numbering import (
 )
 from punchlog.adapters.machines.usb.result_codes import ALL_ROWS, check_no_result_codes, code_of
 from punchlog.adapters.machines.usb.sample import TableSample, is_listing
-from punchlog.adapters.machines.usb.vocabulary import HALVES_OF_DAY, Heading, plain
+from punchlog.adapters.tables import times
+from punchlog.adapters.tables.cells import are_same_numbers, cell_at, number, staff_number
+from punchlog.adapters.tables.questions import UnclearColumns, column_question, named_column
 from punchlog.adapters.tables.sheet import Row
+from punchlog.adapters.tables.vocabulary import HALVES_OF_DAY, Heading, plain
 
 # The number of rows that `find_layout` looks at.
 HEAD_ROWS = 2300
@@ -164,17 +153,8 @@ def _half_of_day_column(table: TableSample, after_time: int) -> int | None:
 
 def _named_columns(table: TableSample, role: str, text: str) -> tuple[int, ...]:
     """Returns the columns that a person means. Only the time may have several, joined by +."""
-    found = []
-    for part in text.split("+") if role == "time" else [text]:
-        same = [at for at, label in enumerate(table.labels) if plain(label) == plain(part)]
-        if not same and 0 < (number(part) or 0) <= table.width:
-            same = [(number(part) or 0) - 1]
-        if len(same) != 1:
-            how = "several columns" if same else "no column"
-            choices = ", ".join(f"{at + 1} ({label})" for at, label in enumerate(table.labels))
-            raise UnclearColumns(f"{table.name} has {how} {part!r}. Give one of {choices}.")
-        found += same
-    return tuple(found)
+    parts = text.split("+") if role == "time" else [text]
+    return tuple(named_column(table.name, table.labels, part) for part in parts)
 
 
 def _accepted_codes(table: TableSample, answer: str) -> dict[int, frozenset[str]]:

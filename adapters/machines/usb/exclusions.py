@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from punchlog.adapters.machines.usb.cells import TOTAL_ROW
 from punchlog.adapters.machines.usb.sample import TableSample
-from punchlog.adapters.machines.usb.vocabulary import (
+from punchlog.adapters.tables.cells import TOTAL_ROW
+from punchlog.adapters.tables.vocabulary import (
     ADMISSIONS,
     BARE_FAILURES,
     FAILURES,

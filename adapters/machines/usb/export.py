@@ -7,15 +7,16 @@ from io import SEEK_END, BytesIO
 from itertools import islice
 from typing import BinaryIO
 
-from punchlog.adapters.machines.usb import swapped_dates, times
+from punchlog.adapters.machines.usb import swapped_dates
 from punchlog.adapters.machines.usb.collecting import USE_ORIGINAL, Collector
 from punchlog.adapters.machines.usb.columns import HEAD_ROWS, find_layout
-from punchlog.adapters.machines.usb.layout import ROLES, Choices, Layout, UnclearColumns
+from punchlog.adapters.machines.usb.layout import ROLES, Choices, Layout
 from punchlog.adapters.machines.usb.reports import REPORT, Report
 from punchlog.adapters.machines.usb.rows import RowParser
-from punchlog.adapters.machines.usb.vocabulary import count_headings, plain
-from punchlog.adapters.tables import read_sheets
+from punchlog.adapters.tables import read_sheets, times
+from punchlog.adapters.tables.questions import UnclearColumns
 from punchlog.adapters.tables.sheet import Row, Sheet, ShownOrder
+from punchlog.adapters.tables.vocabulary import count_headings, plain
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import without_zeros
 from punchlog.events.settings import IMPORT_BYTES_MAX

@@ -2,50 +2,24 @@
 
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from itertools import islice
 
 from msgspec import Struct
 
-from punchlog.adapters.machines.usb.vocabulary import Heading
 from punchlog.adapters.tables.sheet import Row
-from punchlog.events.failures import UsageError
-from punchlog.events.problems import Problem, advise
+from punchlog.adapters.tables.vocabulary import Heading
 
 ZKTECO = "zkteco"
 ACCEPTED = "accepted"
 # What a person can name with --columns.
 ROLES = ("staff", "time", "date", "direction", "name", "sheet", ACCEPTED)
-_ROLE_WORDS = {"staff": "staff number", "time": "time of a punch", "date": "date of a punch"}
 
 # A role -> the column that a person named for it, by its heading or by its number from 1.
 Choices = Mapping[str, str]
 
 
-class UnclearColumns(UsageError):
-    """A person must say which columns to read, or has named one that the table lacks."""
-
-
 def shape_of(columns: Iterable[str]) -> str:
     """Returns the key under which a person's choices are remembered for such columns."""
     return sha256(" ".join(columns).strip().encode()).hexdigest()[:16]
-
-
-def column_question(
-    name: str, role: str, columns: Mapping[int, tuple[str, Iterable[str]]], why: str = ""
-) -> UnclearColumns:
-    """Returns the error that asks which column has a role, given each one's label and values."""
-    options = {}
-    for at, (label, values) in columns.items():
-        samples = islice(dict.fromkeys(values), 3)
-        shown = ", ".join("".join(filter(str.isprintable, each[:30])) for each in samples)
-        heading = f" ({label})" if label != f"column {at + 1}" else ""
-        options[str(at + 1)] = f"Column {at + 1}{heading} has {shown}"
-    doubt = "which column has" if len(columns) > 1 else "whether this column has"
-    cause = f"In {name}, nothing shows {doubt} the {_ROLE_WORDS[role]}."
-    parts = (cause, *(f"{text}." for text in options.values()), *filter(None, [why]))
-    problem = Problem(parts, "unclear_column", values={"role": role, **options})
-    code = "name_time_columns" if role == "time" and len(columns) > 1 else "name_column"
-    return UnclearColumns(advise(problem, code, role=role))
 
 
 class Layout(Struct, frozen=True, kw_only=True):

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
 
-from punchlog.adapters.machines.usb import times
-from punchlog.adapters.machines.usb.cells import cell_at, direction_of, number
+from punchlog.adapters.machines.usb.codes import direction_of
 from punchlog.adapters.machines.usb.sample import TableSample
-from punchlog.adapters.machines.usb.vocabulary import Heading, plain
+from punchlog.adapters.tables import times
+from punchlog.adapters.tables.cells import cell_at, number
+from punchlog.adapters.tables.vocabulary import Heading, plain
 
 # Fewer people than this may well punch in the order of their numbers.
 _COUNTED_ROWS_MIN = 5

@@ -16,12 +16,13 @@ import re
 from collections.abc import Mapping
 from datetime import date
 
-from punchlog.adapters.machines.usb import times
-from punchlog.adapters.machines.usb.cells import are_same_numbers, cell_at, number, staff_number
 from punchlog.adapters.machines.usb.collecting import Collector, seconds_of
-from punchlog.adapters.machines.usb.layout import Choices, column_question, shape_of
-from punchlog.adapters.machines.usb.vocabulary import STAFF_HEADINGS, Heading, heading_of, plain
+from punchlog.adapters.machines.usb.layout import Choices, shape_of
+from punchlog.adapters.tables import times
+from punchlog.adapters.tables.cells import are_same_numbers, cell_at, number, staff_number
+from punchlog.adapters.tables.questions import column_question
 from punchlog.adapters.tables.sheet import Row, Sheet
+from punchlog.adapters.tables.vocabulary import STAFF_HEADINGS, Heading, heading_of, plain
 from punchlog.events.clock import DAY
 from punchlog.events.failures import UsageError
 from punchlog.events.problems import advise

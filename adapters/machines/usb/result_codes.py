@@ -8,16 +8,12 @@ import re
 from collections import Counter
 from itertools import combinations
 
-from punchlog.adapters.machines.usb.cells import direction_of, number
-from punchlog.adapters.machines.usb.layout import ACCEPTED, UnclearColumns
+from punchlog.adapters.machines.usb.codes import direction_of
+from punchlog.adapters.machines.usb.layout import ACCEPTED
 from punchlog.adapters.machines.usb.sample import TableSample
-from punchlog.adapters.machines.usb.vocabulary import (
-    DOORS,
-    RESULT_WORDS,
-    STATUS_HEADINGS,
-    Heading,
-    plain,
-)
+from punchlog.adapters.tables.cells import number
+from punchlog.adapters.tables.questions import UnclearColumns
+from punchlog.adapters.tables.vocabulary import DOORS, RESULT_WORDS, STATUS_HEADINGS, Heading, plain
 from punchlog.events.problems import Problem, advise
 
 ALL_ROWS = "all"

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from punchlog.adapters.machines.usb import cells, times
-from punchlog.adapters.machines.usb.cells import cell_at
+from punchlog.adapters.machines.usb.codes import labelled_codes, zkteco_codes
 from punchlog.adapters.machines.usb.collecting import Codes, Collector
 from punchlog.adapters.machines.usb.exclusions import REFUSED, exclusion_reason
 from punchlog.adapters.machines.usb.layout import ZKTECO, Layout
 from punchlog.adapters.machines.usb.result_codes import code_of
-from punchlog.adapters.machines.usb.times import BAD_TIME
-from punchlog.adapters.machines.usb.vocabulary import STAFF_HEADINGS, Heading, heading_of, plain
+from punchlog.adapters.tables import cells, times
+from punchlog.adapters.tables.cells import cell_at
 from punchlog.adapters.tables.sheet import Row, Sheet
+from punchlog.adapters.tables.times import BAD_TIME
+from punchlog.adapters.tables.vocabulary import STAFF_HEADINGS, Heading, heading_of, plain
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import STATUS_NONE, STATUSES, VERIFY_UNKNOWN
 
@@ -167,7 +168,7 @@ class RowParser:
         filled = [at for at in self._layout.times if re.search(r"\d", cell_at(row, at))]
         found = [self._time(row, at) for at in filled]
         for day, clock in (each for each in found if all(each)):
-            punch = self._person(row) | collector.codes(cells.labelled_codes("", ""))
+            punch = self._person(row) | collector.codes(labelled_codes("", ""))
             collector.by_date[day].append(punch | collector.second(clock))
         if not all(clock for _, clock in found):
             raise ValueError(BAD_TIME)
@@ -183,7 +184,7 @@ class RowParser:
         if listed:
             if not self._collector.is_date(day := times.date_part(cell_at(row, layout.date))):
                 raise ValueError(BAD_TIME)
-            meaning = partial(cells.labelled_codes, verify_cell="")
+            meaning = partial(labelled_codes, verify_cell="")
             self._collector.add_day(day, self._person(row), listed, meaning)
             if has_zero:
                 raise ValueError("00:00 was left out, as it may mean that there was no punch")
@@ -228,8 +229,8 @@ class RowParser:
         """Returns the status, verify method and code that these two cells stand for."""
         if self._layout.name == ZKTECO:
             known_method = str(VERIFY_UNKNOWN) if self._layout.method is None else method
-            return cells.zkteco_codes(direction, known_method)
-        status, verify, code = cells.labelled_codes(direction, method)
+            return zkteco_codes(direction, known_method)
+        status, verify, code = labelled_codes(direction, method)
         is_break = self._layout.out_is_break and plain(direction) == "out"
         return _BREAK_OUT if is_break else status, verify, code
 

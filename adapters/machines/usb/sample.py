@@ -7,11 +7,12 @@ from itertools import islice
 from statistics import median_low
 from typing import Literal
 
-from punchlog.adapters.machines.usb import times
-from punchlog.adapters.machines.usb.cells import cell_at, without_split_name
-from punchlog.adapters.machines.usb.layout import UnclearColumns, shape_of
-from punchlog.adapters.machines.usb.vocabulary import Heading, heading_of, plain
+from punchlog.adapters.machines.usb.layout import shape_of
+from punchlog.adapters.tables import times
+from punchlog.adapters.tables.cells import cell_at, without_split_name
+from punchlog.adapters.tables.questions import UnclearColumns
 from punchlog.adapters.tables.sheet import Row
+from punchlog.adapters.tables.vocabulary import Heading, heading_of, plain
 
 _SAMPLE_ROWS = 300
 _COLUMNS_MAX = 100

@@ -15,8 +15,8 @@ import re
 from collections.abc import Collection
 from datetime import date
 
-from punchlog.adapters.machines.usb.times import Order, date_readings, span_of
 from punchlog.adapters.tables.sheet import ShownOrder
+from punchlog.adapters.tables.times import Order, date_readings, span_of
 from punchlog.events.failures import UsageError
 from punchlog.events.problems import advise
 

@@ -7,8 +7,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
-from punchlog.adapters.machines.usb import vocabulary
-from punchlog.adapters.tables import workbook
+from punchlog.adapters.tables import vocabulary, workbook
 from punchlog.events.failures import UsageError
 from tests.adapters.machines.files import biff2, ods, ods_of, read, xls, xlsx
 

@@ -1,12 +1,12 @@
-"""Parses the cells of a punch other than its time: staff number, direction and verify method."""
+"""Parses cells that hold whole numbers and staff numbers, however a spreadsheet formatted them."""
 
 import re
 from collections.abc import Iterable
 
-from punchlog.adapters.machines.usb.times import in_ascii_digits, is_stamp
-from punchlog.adapters.machines.usb.vocabulary import DIRECTIONS, METHODS, MONTHS, TOTALS, plain
 from punchlog.adapters.tables.sheet import Row
-from punchlog.events.punch import STATUS_NONE, VERIFY_UNKNOWN, is_staff_number
+from punchlog.adapters.tables.times import in_ascii_digits, is_stamp
+from punchlog.adapters.tables.vocabulary import MONTHS, TOTALS, plain
+from punchlog.events.punch import is_staff_number
 
 # What a spreadsheet's number formats make of a whole number: 1042.00, 1,042, and 1.23457E+11.
 _FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[,.'\u2019\s]\d{3})+)(?:[.,]00?)?")
@@ -30,7 +30,7 @@ def without_split_name(row: Row, name: int) -> Row:
 
 def number(cell: str) -> int | None:
     """Returns the cell's whole number, however a spreadsheet formatted it, or None."""
-    digits = _unformatted(cell.strip())
+    digits = unformatted(cell.strip())
     if re.fullmatch(r"\d(\.\d+)?E\+?0?[0-2]", digits, re.IGNORECASE) and float(digits).is_integer():
         return int(float(digits))
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) <= 10 else None
@@ -39,7 +39,7 @@ def number(cell: str) -> int | None:
 def staff_number(cell: str, *, is_unicode: bool = True) -> str:
     """Returns the cell's staff number, with any leading zeros, or raises ValueError saying why."""
     # Both ='0042' and ="0042" are ways to make a spreadsheet keep the zeros.
-    staff = _unformatted(cell.strip(" \t\n\xa0\ufeff").lstrip("='").strip('" '))
+    staff = unformatted(cell.strip(" \t\n\xa0\ufeff").lstrip("='").strip('" '))
     if not staff.isdigit() and not TOTALS.isdisjoint(map(plain, [staff, *staff.split()])):
         raise ValueError(TOTAL_ROW)
     is_garbled = "\ufffd" in staff or not (is_unicode or staff.isascii())
@@ -63,31 +63,7 @@ def are_same_numbers(cells: Iterable[str], others: Iterable[str]) -> bool:
     return ours == theirs
 
 
-def zkteco_codes(status_cell: str, verify_cell: str) -> tuple[int, int, str]:
-    """Returns a ZKTeco row's status, verify method and code, or raises ValueError saying why."""
-    status, verify = number(status_cell), number(verify_cell)
-    if status is None or status > STATUS_NONE or verify is None:
-        raise ValueError("damaged status or verify")
-    return status, verify, ""
-
-
-def direction_of(cell: str) -> int | None:
-    """Returns the status that a word stands for. SmartPSS puts a number of its own beside it."""
-    return DIRECTIONS.get(plain(cell).strip("0123456789"))
-
-
-def labelled_codes(status_cell: str, verify_cell: str) -> tuple[int, int, str]:
-    """Returns another maker's status, verify method and code, which is the direction's label."""
-    code = "" if plain(status_cell) in ("", "none") else _unformatted(status_cell.strip())[:32]
-    status, verify = direction_of(status_cell), number(verify_cell)
-    return (
-        STATUS_NONE if status is None else status,
-        METHODS.get(plain(verify_cell), VERIFY_UNKNOWN) if verify is None else verify,
-        code if code.isprintable() else "",
-    )
-
-
-def _unformatted(text: str) -> str:
+def unformatted(text: str) -> str:
     """Removes the separators and decimals that a spreadsheet added to a whole number."""
     text = in_ascii_digits(text)
     match = _FORMATTED.fullmatch(text)

@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 from unicodedata import decimal
 
-from punchlog.adapters.machines.usb.vocabulary import HALVES_OF_DAY, MONTHS, plain
+from punchlog.adapters.tables.vocabulary import HALVES_OF_DAY, MONTHS, plain
 from punchlog.events.failures import UsageError
 from punchlog.events.problems import advise, combine, remedy
 
