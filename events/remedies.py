@@ -66,6 +66,7 @@ REMEDIES = {
     "name_sheet": "To import one, add --columns sheet=NAME.",
     "import_again": "Take those back first with --undo, and import them again afterwards.",
     "give_date_order": "Add --day-first or --month-first.",
+    "give_month": "Give the month with --month YYYY-MM.",
     "swap_date_order": "so --{given}-first cannot be right. Use --{right}-first.",
     "skip_doubles": "If it is from {machine}, add --skip-doubles to record only the rest.",
     "list_all_rows": "  and {number} more; --json lists them all",

@@ -193,16 +193,16 @@ def plain(word: str) -> str:
     return "".join(filter(str.isalnum, letters))
 
 
-def _by_word(table: dict[T, str]) -> dict[str, T]:
+def by_word(table: dict[T, str]) -> dict[str, T]:
     return {plain(word): meaning for meaning, words in table.items() for word in words.split(",")}
 
 
-HEADINGS = _by_word(_HEADINGS)
-DIRECTIONS = _by_word(_DIRECTIONS)
-METHODS = _by_word(_METHODS)
-MONTHS = _by_word(_MONTHS)
+HEADINGS = by_word(_HEADINGS)
+DIRECTIONS = by_word(_DIRECTIONS)
+METHODS = by_word(_METHODS)
+MONTHS = by_word(_MONTHS)
 # The hours that each adds to a time on a 12-hour clock.
-HALVES_OF_DAY = _by_word(_HALVES_OF_DAY)
+HALVES_OF_DAY = by_word(_HALVES_OF_DAY)
 REFUSALS, FAILURES, BARE_FAILURES, ADMISSIONS, TOTALS = (
     frozenset(map(plain, words.split(",")))
     for words in (_REFUSALS, _FAILURES, _BARE_FAILURES, _ADMISSIONS, _TOTALS)

@@ -1,5 +1,6 @@
 """What all commands share: the data folder, and the options that several of them take."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -84,3 +85,11 @@ def day_options(*, required: bool = False) -> Callable[[F], F]:
 
 # The options that choose punches by machine and by day.
 selection_options = option_group(machine_option(), day_options())
+
+
+def parse_columns(context: object, option: object, typed: str | None) -> dict[str, str]:
+    # A heading may have a comma in it, so only one before a role divides them.
+    pairs = [each.partition("=") for each in re.split(r",(?=\s*\w+\s*=)", typed)] if typed else []
+    if not all(role.strip() and column.strip() for role, _, column in pairs):
+        raise click.BadParameter("Write it as staff=No.,time=Date/Time, or as staff=3.")
+    return {role.strip().lower(): column.strip() for role, _, column in pairs}

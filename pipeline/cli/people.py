@@ -2,13 +2,22 @@
 
 import re
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 import click
 from msgspec import to_builtins
 
 from punchlog.events.people import MachineNumber, Mark
-from punchlog.pipeline.cli.common import day_options, json_option, option_group, parse_day
+from punchlog.events.staff_sheets import check_size
+from punchlog.pipeline.cli.common import (
+    EXISTING_FILE,
+    day_options,
+    json_option,
+    option_group,
+    parse_columns,
+    parse_day,
+)
 from punchlog.pipeline.cli.submitting import print_result
 from punchlog.pipeline.cli.workplace import submit_change, workplace_store
 from punchlog.pipeline.console import say, say_json, table, warn
@@ -122,6 +131,43 @@ def _as_cells(listed: ListedPerson, machines: dict[str, str]) -> tuple[str, ...]
     )
     name = person.name + " (not staff)" * person.is_not_staff
     return person.number, name, person.department, person.joined, person.left, places, person.id
+
+
+def _spreadsheet_options(roles: str) -> Any:
+    return option_group(
+        click.argument("file", type=EXISTING_FILE),
+        click.option("--dry-run", is_flag=True, help="Show what would change, and save nothing."),
+        click.option("--day-first/--month-first", default=None, help="How to read 03/04/2026."),
+        click.option(
+            "--columns",
+            callback=parse_columns,
+            metavar="ROLE=NAME,...",
+            help="Name the columns where the file leaves doubt, by heading or by number from 1, or "
+            f"as none. The roles are {roles} and sheet.",
+        ),
+        json_option,
+    )
+
+
+def _name_and_data(file: Path) -> tuple[str, bytes]:
+    name = click.format_filename(file.name)
+    check_size(name, file.stat().st_size)
+    return name, file.read_bytes()
+
+
+@people.command("import")
+@_spreadsheet_options("number, machine_number, name, department, joined, left, status")
+def import_(file: Path, as_json: bool, **how: Any) -> None:
+    """Add and change people from HR's spreadsheet. Nobody is removed."""
+    print_result(submit_change(requests.ImportPeople(*_name_and_data(file), **how)), as_json)
+
+
+@people.command()
+@_spreadsheet_options("number, name, date, from, to, shift")
+@click.option("--month", default="", metavar="YYYY-MM", help="The month of the first day.")
+def roster(file: Path, as_json: bool, **how: Any) -> None:
+    """Set shifts, days off and leave from a spreadsheet of people by days."""
+    print_result(submit_change(requests.ImportRoster(*_name_and_data(file), **how)), as_json)
 
 
 @people.command()

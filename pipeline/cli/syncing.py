@@ -1,6 +1,5 @@
 """Commands that bring punches in, send them, and reconcile them."""
 
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -25,6 +24,7 @@ from punchlog.pipeline.cli.common import (
     json_option,
     machine_argument,
     machine_option,
+    parse_columns,
 )
 from punchlog.pipeline.cli.store import read_only_store, selection
 from punchlog.pipeline.cli.submitting import print_result, remind_to_send, submit_request
@@ -55,14 +55,6 @@ def backfill(machine: str, first_day: str, last_day: str | None, as_json: bool) 
     today unless given. It is safe to interrupt and to repeat.
     """
     print_result(submit_request(Backfill(machine, first_day, last_day or "")), as_json)
-
-
-def _parse_columns(context: object, option: object, typed: str | None) -> dict[str, str]:
-    # A heading may have a comma in it, so only one before a role divides them.
-    pairs = [each.partition("=") for each in re.split(r",(?=\s*\w+\s*=)", typed)] if typed else []
-    if not all(role.strip() and column.strip() for role, _, column in pairs):
-        raise click.BadParameter("Write it as staff=No.,time=Date/Time, or as staff=3.")
-    return {role.strip().lower(): column.strip() for role, _, column in pairs}
 
 
 @contextmanager
@@ -98,7 +90,7 @@ def _private_copy(file: Path) -> Iterator[Path]:
 )
 @click.option(
     "--columns",
-    callback=_parse_columns,
+    callback=parse_columns,
     metavar="ROLE=NAME,...",
     help="Name the columns where the file leaves doubt, by heading or by number from 1. The roles "
     "are staff, time, date, direction, name and sheet. With accepted=NAME:VALUE, only rows with "

@@ -59,6 +59,9 @@ class ImportRoster(ActionRequest, frozen=True):
     dry_run: bool = False
     # As YYYY-MM, for a file whose headings are only days of the month.
     month: str = ""
+    # These two are as in `ImportPeople`.
+    day_first: bool | None = None
+    columns: dict[str, str] = {}
 
 
 class SetRoster(ActionRequest, frozen=True):

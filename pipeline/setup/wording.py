@@ -87,6 +87,7 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
         "waiting",
     ),
     "give_date_order": ("Choose the order of its dates.",),
+    "give_month": ("Choose its month.",),
     "swap_date_order": ("so the {given} cannot come first. Choose the other order.",),
     "skip_doubles": ("If it is from {machine}, choose to record only the rest.",),
     "list_all_rows": ("  and {number} more",),
