@@ -26,6 +26,7 @@ from punchlog.events.staff_sheets import RosterCell, RosterRow, cell_name, check
 ROLES = ("number", "name", "date", "from", "to", "shift", "sheet")
 RANGE_DAYS_MAX = 366
 DAYS_MAX = 3_000_000
+_TITLE_ROWS = 30
 # A person's row can have a few numbers in order, where shifts are called 1, 2 and 3.
 _DAYS_WITHOUT_HEADING_MIN = 6
 
@@ -56,10 +57,10 @@ def read_roster(data: bytes, options: RosterOptions) -> RosterSheet:
     grids: list[Table] = []
     lists: list[Table] = []
     for sheet, rows in sheets.items():
-        if found := tables_in(name, sheet, rows, _has_days):
-            grids += found
+        if any(map(_heads_list, rows[:_TITLE_ROWS])) or not any(map(_has_days, rows)):
+            lists += filter(partial(_take_list, options), tables_in(name, sheet, rows))
         else:
-            lists += filter(partial(_take_list, options), tables_in(name, sheet, rows, is_header))
+            grids += tables_in(name, sheet, rows, _has_days)
     cells = [t.header[at] for t in grids for at in roster_days.dated_columns(t.header)]
     cells += (t.cell(row, role) for t in lists for _, row in t.rows for role in ("from", "to"))
     dates = read_dates(cells, options.day_first, name, options.today)
@@ -83,6 +84,11 @@ def read_roster(data: bytes, options: RosterOptions) -> RosterSheet:
         )
     read = {table.sheet for table in grids + lists}
     return RosterSheet(people, [s for s, r in sheets.items() if s not in read and any(map(any, r))])
+
+
+def _heads_list(row: Row) -> bool:
+    roles = set(map(role_of, row)) if is_header(row) and not _has_days(row) else set()
+    return "shift" in roles and not roles.isdisjoint(("from", "date", "joined"))
 
 
 def _has_days(row: Row) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from punchlog.adapters.staff_sheets.dates import read_dates
 from punchlog.adapters.staff_sheets.table import Table, check_roles, number_in, sheets_of, tables_in
 from punchlog.adapters.staff_sheets.vocabulary import (
@@ -48,9 +50,14 @@ def read_staff_sheet(
     dates = read_dates(cells, day_first, name, today)
     mistakes: list[str] = []
     read = dict.fromkeys(table.sheet for table in tables)
+    by_sheet = len(read) > 1 and _are_departments(tables)
     for table in tables:
         found.columns.setdefault(table.sheet, table.described())
-        found.rows += _people(table, len(read) > 1, dates, found, mistakes)
+        people = _people(table, by_sheet, dates, found, mistakes)
+        if "department" in choices and "department" not in table.columns:
+            people = iter([replace(each, department="") for each in people])
+            found.columns[table.sheet].pop("department", None)
+        found.rows += people
     check_no_mistakes(name, mistakes)
     if not found.rows:
         raise UsageError(
@@ -99,16 +106,27 @@ def _without_known_headings(name: str, sheet: str, rows: list[Row]) -> Table:
     return Table(name, sheet, [], [], body[top:])
 
 
+def _are_departments(tables: list[Table]) -> bool:
+    """Whether each sheet has other people, as opposed to other facts about the same people."""
+    named = [table for table in tables if _may_be_department(table.sheet)]
+    numbers = [
+        number for table in named for number in set(table.values(table.columns["number"][0]))
+    ]
+    numbers = [each for each in numbers if any(map(str.isdigit, each))]
+    has_column = any("department" in table.columns for table in tables)
+    return not has_column and len(set(numbers)) == len(numbers)
+
+
 def _people(
     table: Table,
-    has_other_sheets: bool,
+    has_sheet_per_department: bool,
     dates: Mapping[str, str | None],
     found: StaffSheet,
     mistakes: list[str],
 ) -> Iterator[StaffRow]:
     is_of_leavers = sheet_has_left = _says_left(table.sheet)
     department, source = "", ""
-    if has_other_sheets and _may_be_department(table.sheet):
+    if has_sheet_per_department and _may_be_department(table.sheet):
         department, source = table.sheet, "the sheet's name"
     # A bare word is taken for a department only where the table begins with one.
     has_sections = bool(table.rows) and bool(_lone_text(table.rows[0][1]))
@@ -171,6 +189,10 @@ def _person(
         if name and (is_counted or any(others)):
             raise ValueError(f"{place} has {name[:40]}, but no staff number.")
         return None
+    is_worded = " " in values["number"] or values["number"].endswith(":")
+    if is_worded and not any(map(str.isdigit, values["number"])):
+        # A footer, such as "Prepared by", has its words in the column of numbers.
+        return None
     for role in _DATED:
         if (day := dates[table.cell(row, role)]) is None:
             raise mistake(role, ", which is no date, or is not in the order of the others")
@@ -202,7 +224,7 @@ def _says_left(text: str) -> bool:
 
 def _may_be_department(sheet: str) -> bool:
     words = [word for word in words_of(sheet) if not word.isdigit()]
-    return bool(words) and _NOT_DEPARTMENTS.isdisjoint(words)
+    return bool(words) and _NOT_DEPARTMENTS.isdisjoint(words) and not role_of(sheet)
 
 
 def _lone_text(row: Row) -> str:

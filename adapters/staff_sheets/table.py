@@ -56,9 +56,11 @@ def is_header(row: Row) -> bool:
     if any(cell[-1].isdigit() for cell in filled[:2]):
         return False
     roles = {role for cell in filled if not cell.endswith(":") and (role := role_of(cell))}
-    # In a row of a person, a cell may well say "Active", "Left" or "Staff".
+    # A person's row may well say "Active", "Staff" or "Bank", but it also has a number.
     telling = roles - {"status", "left", "section"}
-    return len(telling) > 1 and not roles.isdisjoint(_PERSON_ROLES)
+    has_number = any(_DIGIT.search(cell) and " " not in cell for cell in filled)
+    needed = 3 if has_number and not all(map(role_of, filled[:2])) else 2
+    return len(telling) >= needed and not roles.isdisjoint(_PERSON_ROLES)
 
 
 def said(cell: str) -> str:
@@ -221,10 +223,16 @@ def tables_in(
     for start, end in zip(starts, [*starts[1:], len(rows)], strict=False):
         last = end
         # The few words above the next headings are that table's title.
-        while end < len(rows) and last > start + 1 and len(set(rows[last - 1]) - {""}) < 2:
+        while end < len(rows) and last > start + 1 and _is_title(rows[last - 1]):
             last -= 1
         body = [(at + 1, rows[at]) for at in range(start + 1, last) if any(rows[at])]
         titles = [row for row in rows[top:start] if any(row)]
         tables.append(Table(file, sheet, rows[start], titles, body))
         top = last
     return tables
+
+
+def _is_title(row: Row) -> bool:
+    """Whether a row has at most one cell, or a label such as "Department:" and its value."""
+    filled = [cell for cell in row if cell]
+    return len(filled) < 2 or filled[0].endswith(":")

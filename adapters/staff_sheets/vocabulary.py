@@ -109,7 +109,8 @@ NOTHING = _words(", N/A, Nil, None, Null, NaN, NaT, TBD")
 # A sheet with one of these in its name is not named after a department.
 GENERAL_WORDS = _words("""
     Sheet, Hoja, Feuil, Tabelle, Planilha, Foglio, Sayfa, Лист, 工作表, Page, Table, Data, List, Master,
-    All, Staff, Employee, Employees, People, New, Old, Joiners, Copy, Final""")
+    All, Staff, Employee, Employees, People, New, Old, Joiners, Copy, Final, Permanent, Temporary,
+    Contract""")
 CODES = by_word({
     "off": """
         Off, O, WO, W/Off, Week Off, Weekly Off, Day Off, Off Day, R, RD, Rest, Rest Day, CO, C/Off,

@@ -1,6 +1,7 @@
 """The `people` commands, which keep the staff list."""
 
 import re
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -133,7 +134,7 @@ def _as_cells(listed: ListedPerson, machines: dict[str, str]) -> tuple[str, ...]
     return person.number, name, person.department, person.joined, person.left, places, person.id
 
 
-def _spreadsheet_options(roles: str) -> Any:
+def _spreadsheet_options(roles: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return option_group(
         click.argument("file", type=EXISTING_FILE),
         click.option("--dry-run", is_flag=True, help="Show what would change, and save nothing."),
