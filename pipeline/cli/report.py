@@ -23,6 +23,7 @@ from punchlog.pipeline.cli.workplace import chosen_company
 from punchlog.pipeline.console import say, say_bytes, table, warn
 from punchlog.pipeline.hub.missing import folder_timesheet
 from punchlog.pipeline.queries import listing
+from punchlog.pipeline.queries.timesheet_files import PARTS, as_csv, as_workbook
 from punchlog.pipeline.queries.timesheets import TimesheetSource
 from punchlog.stages.status.missing import as_warning, for_json
 from punchlog.stages.timesheet.query import TimesheetQuery
@@ -35,6 +36,9 @@ from punchlog.stages.timesheet.query import TimesheetQuery
 @click.option("--department", default="", help="Only this one's people.")
 @click.option("--explain", is_flag=True, help="With --staff: the punches and rules of each day.")
 @click.option("--out", type=common.NEW_FILE, metavar="FILE", help="Write it to .xlsx or .csv.")
+@click.option(
+    "--part", type=click.Choice(list(PARTS)), help="What a .csv file is to have. Default: days."
+)
 @json_option
 def report(
     month: str | None,
@@ -45,12 +49,15 @@ def report(
     department: str,
     explain: bool,
     out: Path | None,
+    part: str | None,
     as_json: bool,
     branch: str = "",
 ) -> None:
     """Show the timesheet: each person's days, hours and totals."""
     if out and out.suffix.lower() not in (".xlsx", ".csv"):
         raise click.BadParameter("the name must end in .xlsx or .csv.", param_hint="--out")
+    if part and not (out and out.suffix.lower() == ".csv"):
+        raise click.UsageError("--part needs --out FILE.csv. A workbook has every part.")
     if explain and not staff:
         raise click.UsageError("--explain needs --staff.")
     month, days = _chosen_days(month, first_day, last_day)
@@ -64,12 +71,15 @@ def report(
     )
     source = _source(query, branch)
     sheet, title = source.read(), month or " to ".join(days)
-    if out:
-        out.write_bytes(listing.as_workbook(title, sheet.days, source.missing))
+    if out and out.suffix.lower() == ".csv":
+        out.write_bytes(as_csv(sheet, part or "days"))
+    elif out:
+        chosen = ", ".join(filter(None, ("Timesheet", branch, department, staff, machine)))
+        out.write_bytes(as_workbook(sheet, chosen, [each.message for each in source.missing]))
     if as_json:
         say_bytes([_as_json(month, sheet, source), b"\n"])
     elif out:
-        say(f"Wrote {count(len(sheet.days), 'row')} for {title} to {out}.")
+        say(f"Wrote {count(_row_count(sheet, part), 'row')} for {title} to {out}.")
     elif sheet.days:
         say("\n\n".join(_explanations(sheet) if explain else _tables(sheet)))
     else:
@@ -101,6 +111,12 @@ def _source(query: TimesheetQuery, branch: str) -> TimesheetSource:
 
     described = submit_hub_request(DescribeTimesheet(company, branch, query))
     return convert(described.data, TimesheetSource)
+
+
+def _row_count(sheet: Timesheet, part: str | None) -> int:
+    if part == "exceptions":
+        return sum(day.is_exception for day in sheet.days)
+    return len(sheet.people if part in ("totals", "muster") else sheet.days)
 
 
 def _as_json(month: str | None, sheet: Timesheet, source: TimesheetSource) -> bytes:

@@ -1,4 +1,4 @@
-"""Lists recorded punches as CSV, JSON or a month's sheet, and finds which may be missing."""
+"""Lists recorded punches as CSV or JSON, and finds which may be missing."""
 
 from calendar import monthrange
 from collections import Counter
@@ -8,12 +8,10 @@ from datetime import date, datetime
 from operator import attrgetter
 
 import msgspec
-from msgspec.structs import astuple
 
 from punchlog.adapters.destinations.csv_layout import COLUMNS, cells, csv_text
 from punchlog.events.failures import PunchlogError
 from punchlog.events.problems import remedy
-from punchlog.events.timesheet import TimesheetDay
 from punchlog.pipeline.queries.store import ReadOnlyStore
 from punchlog.pipeline.runtime.replica import Replica
 from punchlog.stages.delivery.listing import ListedPunch, Row, listed
@@ -89,13 +87,6 @@ def parse_month(text: str) -> str:
 def days_of_month(month: str) -> tuple[str, str]:
     """Returns the first and the last day of a month."""
     return f"{month}-01", f"{month}-{monthrange(*map(int, month.split('-')))[1]}"
-
-
-def as_workbook(month: str, sheet: list[TimesheetDay], missing: list[MissingReason]) -> bytes:
-    # This is imported late, as it loads xlsxwriter, which a sheet on the screen does not need.
-    from punchlog.adapters.evidence.workbook import workbook
-
-    return workbook(month, (astuple(day)[:6] for day in sheet), [each.message for each in missing])
 
 
 def missing_on_pc(store: ReadOnlyStore, chosen: Selection) -> list[MissingReason]:

@@ -1,13 +1,10 @@
 """Which days a machine's log is said to lack."""
 
 from datetime import UTC, date, datetime, timedelta
-from io import BytesIO
 
-import openpyxl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from punchlog.adapters.evidence.workbook import workbook
 from punchlog.events.facts import covers
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.projectors.gaps import Gap
@@ -56,13 +53,3 @@ def test_a_heartbeat_joins_the_oldest_gaps_and_drops_none():
     spans = spans_to_report("M1", state, "")
     assert len(spans) == REPORTED_GAPS_MAX + 1
     assert all(any(s.first <= at.isoformat()[:19] <= s.last for s in spans) for at in times)
-
-
-def test_a_workbook_has_every_reason_as_text_and_its_rows_under_them():
-    reasons = [f"=Door {number} was not read." for number in range(5)]
-    row = ("Ada", "007", "2027-03-01", "09:00:00", "", 1)
-    book = openpyxl.load_workbook(BytesIO(workbook("2027-03", [row], reasons)))
-    assert "and 2 more" in book.active["A1"].value and reasons[2] in book.active["A1"].value
-    assert [book.active[cell].value for cell in ("A2", "B3")] == ["Name", "007"]
-    assert (book.active.freeze_panes, book.active.auto_filter.ref) == ("A3", "A2:G3")
-    assert [(c.value, c.data_type) for c in book["Missing"]["A"]] == [(r, "s") for r in reasons]

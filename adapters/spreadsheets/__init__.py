@@ -1,0 +1,1 @@
+"""Writes tables as an Excel workbook that is ready to print."""
