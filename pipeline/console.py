@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, tzinfo
-from itertools import repeat
 from typing import NoReturn
 
 import click
@@ -89,18 +88,28 @@ def sections(lines_by_title: dict[str, list[str]]) -> list[str]:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Formats rows as a text table, with counts aligned to the right and text to the left."""
-    columns = []
-    for title, *cells in zip(header, *rows, strict=True):
-        is_count = bool(cells) and isinstance(cells[0], int)
-        texts = [title, *(_cells_of_counts(cells) if is_count else map(str, cells))]
-        width = max(map(len, texts))
-        columns.append(map(str.rjust if is_count else str.ljust, texts, repeat(width)))
-    return "\n".join(
-        line.replace("\n", " ").rstrip() for line in map("  ".join, zip(*columns, strict=True))
-    )
+    columns = list(zip(*rows, strict=True))
+    return table_of_columns(header, columns or [()] * len(header))
 
 
-def _cells_of_counts(cells: list[object]) -> list[str]:
+def table_of_columns(header: Sequence[str], columns: Sequence[Sequence[object]]) -> str:
+    """Formats columns as `table` does rows. It is quicker for a long table."""
+    padded = [_padded(title, cells) for title, cells in zip(header, columns, strict=True)]
+    return "\n".join(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
+
+
+def _padded(title: str, cells: Sequence[object]) -> list[str]:
+    """Returns a column's title and cells, as texts of one width."""
+    is_count = bool(cells) and isinstance(cells[0], int)
+    texts = [title, *(_cells_of_counts(cells) if is_count else map(str, cells))]
+    # Most texts of a long column recur, so each is padded only once.
+    distinct, pad = set(texts), str.rjust if is_count else str.ljust
+    width = max(map(len, distinct))
+    padded = {text: pad(text.replace("\n", " "), width) for text in distinct}
+    return list(map(padded.__getitem__, texts))
+
+
+def _cells_of_counts(cells: Sequence[object]) -> list[str]:
     return [f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in cells]
 
 

@@ -34,16 +34,23 @@ _NUMBERS: dict[Kind, Callable[[Any], float]] = {
 
 
 def with_rows(
-    worksheet: str, table: Table, first_row: int, link_targets: Sequence[str]
+    worksheet: str,
+    table: Table,
+    first_row: int,
+    link_targets: Sequence[str],
+    heights: dict[int, int],
 ) -> Iterator[str]:
     """Yields the worksheet's XML in pieces, with the table's rows from `first_row` (1 is the top).
 
     Each cell takes its column's format. `link_targets` has a cell's address for each row.
+    `heights` has the points of each row that is taller than usual, by its index.
     """
     before, end_tag, after = worksheet.partition("</sheetData>")
     last_cell = xl_rowcol_to_cell(first_row + table.row_count - 2, len(table.columns) - 1)
     yield re.sub('<dimension ref="[^"]*"', f'<dimension ref="A1:{last_cell}"', before, count=1)
     starts = [f'<row r="{number}">' for number in range(first_row, first_row + table.row_count)]
+    for row, points in heights.items():
+        starts[row] = f'<row r="{first_row + row}" ht="{points}" customHeight="1">'
     cells = [
         converted(column.values, partial(_cell, column.kind, style))
         for column, style in zip(table.columns, _column_styles(before), strict=True)

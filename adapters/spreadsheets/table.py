@@ -31,6 +31,8 @@ class Table(Struct, frozen=True, kw_only=True):
     colours: dict[str, str] = {}
     # For each row, the index of the row in the first table that its first cell links to.
     links: Sequence[int] = ()
+    # Whether the headings have buttons that sort and filter, which hide a narrow one.
+    has_filter: bool = True
     # What is printed if there are no rows.
     if_empty: str = ""
 

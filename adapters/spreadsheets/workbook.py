@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from io import BytesIO
 from itertools import accumulate
 from math import ceil
+from textwrap import wrap
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -14,29 +15,34 @@ from xlsxwriter import Workbook
 from xlsxwriter.utility import quote_sheetname, xl_range
 
 from punchlog.adapters.spreadsheets.rows import with_rows
-from punchlog.adapters.spreadsheets.table import Column, Kind, Table
+from punchlog.adapters.spreadsheets.table import Column, Kind, Table, converted
 
 # Excel's limit, less the rows above a table.
 ROWS_MAX = 1_048_576 - 3
 _A4 = 9
 _LINE_POINTS = 15
+_ROW_POINTS_MAX = 409
 # Widths are in characters. Longer text wraps, and a wider table is printed across the paper.
-_TEXT_WIDTH_MAX = 32
+_TEXT_WIDTH_MAX = 30
 _UPRIGHT_WIDTH_MAX = 100
-_WIDTHS = {"code": 4.6, "count": 6, "duration": 8, "day": 15, "time": 9, "moment": 17}
+_FILTER_BUTTON_WIDTH = 2
+_TEXT_MARGIN = 3
+# Capitals are wider than the digits in which widths are measured.
+_LETTER_WIDTH = 1.1
+_WIDTHS = {"code": 4.6, "count": 6, "duration": 8.5, "day": 16, "time": 11, "moment": 17}
 # Excel allows 255 characters in a page's header, with its codes.
 _HEADER_TITLE_MAX = 180
-# The third part of a number's format is empty, so that zeros are not shown.
+# In a number's format, _) leaves a space, and the empty third part hides zeros.
 _STYLES: dict[Kind, dict[str, Any]] = {
     "text": {"num_format": "@", "align": "left", "indent": 1},
     "code": {"num_format": "@", "align": "center", "font_size": 10},
-    "count": {"num_format": "0;-0;", "align": "right", "indent": 1},
-    "duration": {"num_format": "[h]:mm;;", "align": "right", "indent": 1},
-    "day": {"num_format": "ddd yyyy-mm-dd", "align": "right", "indent": 1},
+    "count": {"num_format": "0_);;", "align": "right"},
+    "duration": {"num_format": "[h]:mm_);;", "align": "right"},
+    "day": {"num_format": "ddd yyyy-mm-dd_)", "align": "right"},
     "time": {"num_format": "hh:mm:ss", "align": "center"},
     "moment": {"num_format": "yyyy-mm-dd hh:mm", "align": "center"},
 }
-_HEADING = {"bold": True, "bg_color": "#E7E6E6", "bottom": 1, "text_wrap": True, "valign": "top"}
+_HEADING = {"bold": True, "bg_color": "#E7E6E6", "bottom": 1, "text_wrap": True, "num_format": "@"}
 _NOTICE = {"bg_color": "#FFC7CE", "font_color": "#9C0006"}
 _LINK = {"font_color": "#0B4F9E", "underline": 1}
 
@@ -61,8 +67,8 @@ def workbook(tables: Sequence[Table], title: str, period: str, notice: str = "")
             with target.open(name, "w") as file:
                 if sheet := filled.get(name):
                     links = [sheets[0].address_of(row) for row in sheet.table.links]
-                    xml = source.read(name).decode()
-                    for piece in with_rows(xml, sheet.table, sheet.first_row, links):
+                    xml, table = source.read(name).decode(), sheet.table
+                    for piece in with_rows(xml, table, sheet.first_row, links, sheet.heights):
                         file.write(piece.encode())
                 else:
                     file.write(source.read(name))
@@ -77,13 +83,15 @@ class _Sheet:
         self._last_column = len(table.columns) - 1
         # The number of the next row to be written, where 1 is the top.
         self.first_row = 1
+        # The index of each row whose text wraps -> its height.
+        self.heights: dict[int, int] = {}
         self._widths: list[float] = []
         for column in table.columns:
             self._add_column(column)
         if notice:
             self._add_line(notice, _NOTICE)
         if table.legend:
-            self._add_line(table.legend, {"font_size": 10})
+            self._add_line(table.legend, {})
         self._add_headings()
         self._set_up_printing(header)
         if table.row_count:
@@ -96,40 +104,50 @@ class _Sheet:
         return f"{quote_sheetname(self.table.name)}!A{self.first_row + row}"
 
     def _add_column(self, column: Column) -> None:
-        index, style = len(self._widths), _STYLES[column.kind] | {"valign": "top"}
+        index, style = len(self._widths), _STYLES[column.kind] | {"valign": "vcenter"}
         if column.kind == "text":
-            # Capitals are wider than the digits in which widths are measured.
-            needed = 1.1 * max(map(len, set(column.values)), default=0) + 3
+            needed = _LETTER_WIDTH * max(map(len, set(column.values)), default=0) + _TEXT_MARGIN
             width = min(needed, _TEXT_WIDTH_MAX if self._last_column else _UPRIGHT_WIDTH_MAX)
-            style["text_wrap"] = needed > width
+            if needed > width:
+                style["text_wrap"] = True
+                self._heighten_rows(column, width)
         else:
-            width = _WIDTHS[column.kind] + style.get("indent", 0)
+            width = _WIDTHS[column.kind]
         if column.kind != "code":
-            width = max(width, max(map(len, (column.short_heading or column.heading).split())) + 3)
+            button = _FILTER_BUTTON_WIDTH if self.table.has_filter else 0
+            width = max(width, max(map(len, column.heading.split())) + 1 + button)
         if index == 0 and self.table.links:
             style |= _LINK
         self._widths.append(width)
         self._sheet.set_column(index, index, width, self._book.add_format(style))
 
+    def _heighten_rows(self, column: Column, width: float) -> None:
+        """Makes room for a column's wrapped text, as LibreOffice would print it over other rows."""
+        letters = int((width - _TEXT_MARGIN) / _LETTER_WIDTH)
+        for row, lines in enumerate(converted(column.values, lambda t: len(wrap(t, letters)))):
+            if lines > 1:
+                self.heights[row] = max(self.heights.get(row, 0), _height(lines))
+
     def _add_line(self, text: str, style: dict[str, Any]) -> None:
         """Adds a row with one cell that is as wide as the table."""
-        row, look = self.first_row - 1, self._book.add_format(style | {"text_wrap": True})
-        look.set_align("top")
+        row = self.first_row - 1
+        look = self._book.add_format(_STYLES["text"] | style | {"text_wrap": True, "valign": "top"})
         if self._last_column:
             self._sheet.merge_range(row, 0, row, self._last_column, "", look)
         self._sheet.write_string(row, 0, text, look)
         # A spreadsheet does not fit a row's height to merged cells.
         lines = sum(ceil(len(line) / sum(self._widths)) for line in text.splitlines())
-        self._sheet.set_row(row, _LINE_POINTS * lines + 4)
+        self._sheet.set_row(row, _height(lines))
         self.first_row += 1
 
     def _add_headings(self) -> None:
         row = self.first_row - 1
         for index, column in enumerate(self.table.columns):
-            look = self._book.add_format(_STYLES[column.kind] | _HEADING | {"num_format": "@"})
+            style = _STYLES["text"] if column.kind == "text" else {"align": "center"}
+            size = {"font_size": 9} if column.kind == "code" else {}
+            look = self._book.add_format(style | size | _HEADING | {"valign": "vcenter"})
             self._sheet.write_string(row, index, column.short_heading or column.heading, look)
-        # A heading may take two lines, and the filter's button stands below them.
-        self._sheet.set_row(row, 3 * _LINE_POINTS)
+        self._sheet.set_row(row, _height(2))
         self._sheet.freeze_panes(self.first_row, min(2, self._last_column))
         self.first_row += 1
 
@@ -149,7 +167,8 @@ class _Sheet:
     def _set_up_rows(self) -> None:
         first = self.first_row - 1
         last = first + self.table.row_count - 1
-        self._sheet.autofilter(first - 1, 0, last, self._last_column)
+        if self.table.has_filter:
+            self._sheet.autofilter(first - 1, 0, last, self._last_column)
         cells = xl_range(first, 0, last, self._last_column)
         self._sheet.ignore_errors({"number_stored_as_text": cells})
         codes = [index for index, each in enumerate(self.table.columns) if each.kind == "code"]
@@ -157,6 +176,10 @@ class _Sheet:
             look = self._book.add_format({"bg_color": colour})
             rule = {"type": "cell", "criteria": "==", "value": f'"{code}"', "format": look}
             self._sheet.conditional_format(first, codes[0], last, codes[-1], rule)
+
+
+def _height(lines: int) -> int:
+    return min(_LINE_POINTS * lines + 2, _ROW_POINTS_MAX)
 
 
 def _header_text(text: str) -> str:

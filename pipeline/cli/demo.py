@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from punchlog.pipeline.cli.report import days_text
 from punchlog.pipeline.cli.status import status_text
 from punchlog.pipeline.console import say
 from punchlog.pipeline.demo.office import run_demo
@@ -20,4 +21,4 @@ def demo(hub: bool) -> None:
         run_fleet(say)
         return
 
-    sys.exit(0 if run_demo(say, status_text) else 1)
+    sys.exit(0 if run_demo(say, status_text, days_text) else 1)

@@ -7,26 +7,26 @@ import click
 import msgspec
 from msgspec import convert
 
-from punchlog.events.timesheet import (
-    CODES,
-    NOTES,
-    ExplainedDay,
-    Timesheet,
-    TimesheetDay,
-    hours_text,
-)
+from punchlog.adapters.spreadsheets.table import converted
+from punchlog.events.timesheet import CODES, ExplainedDay, Timesheet, TimesheetDay, hours_text
 from punchlog.events.words import count, spaced
 from punchlog.pipeline.cli import common
 from punchlog.pipeline.cli.common import data_folder, json_option, selection_options
 from punchlog.pipeline.cli.store import read_only_store
 from punchlog.pipeline.cli.workplace import chosen_company
-from punchlog.pipeline.console import say, say_bytes, table, warn
+from punchlog.pipeline.console import say, say_bytes, table, table_of_columns, warn
 from punchlog.pipeline.hub.missing import folder_timesheet
 from punchlog.pipeline.queries import listing
 from punchlog.pipeline.queries.timesheet_files import PARTS, as_csv, as_workbook
+from punchlog.pipeline.queries.timesheet_tables import day_columns
 from punchlog.pipeline.queries.timesheets import TimesheetSource
 from punchlog.stages.status.missing import as_warning, for_json
 from punchlog.stages.timesheet.query import TimesheetQuery
+
+_DAY_HEADINGS = (
+    *("Name", "Staff number", "Day", "Shift", "First punch", "Last punch", "Punches", "Status"),
+    *("Worked", "Late", "Early", "Overtime", "Note"),
+)
 
 
 @click.command()
@@ -126,9 +126,19 @@ def _as_json(month: str | None, sheet: Timesheet, source: TimesheetSource) -> by
     return msgspec.json.format(data)
 
 
+def days_text(days: list[TimesheetDay]) -> str:
+    """Formats days as a text table."""
+    columns = {
+        each.heading: converted(each.values, _hours) if each.kind == "duration" else each.values
+        for each in day_columns(days)
+    }
+    # A terminal is narrow, so it has the first word of each heading.
+    headings = [each.split()[0] for each in _DAY_HEADINGS]
+    return table_of_columns(headings, [columns[each] for each in _DAY_HEADINGS])
+
+
 def _tables(sheet: Timesheet) -> Iterator[str]:
-    headings = ("Name", "Staff", "Day", "Shift", "First", "Last", "Punches", "Status")
-    yield table((*headings, "Worked", "Late", "Early", "Overtime", "Note"), map(_cells, sheet.days))
+    yield days_text(sheet.days)
     counted = (
         "Days",
         "Present",
@@ -146,7 +156,8 @@ def _tables(sheet: Timesheet) -> Iterator[str]:
             (
                 *(e.name, e.staff, e.days, e.present, e.half_day, e.absent, e.leave, e.off),
                 *(e.holiday, e.incomplete, e.pending),
-                *_hours(e.worked_minutes, e.late_minutes, e.early_minutes, e.overtime_minutes),
+                *map(_hours, (e.worked_minutes, e.late_minutes, e.early_minutes)),
+                _hours(e.overtime_minutes),
             )
             for e in sheet.people
         ),
@@ -158,25 +169,8 @@ def _tables(sheet: Timesheet) -> Iterator[str]:
         )
 
 
-def _hours(*minutes: int) -> list[str]:
-    return [hours_text(each) if each else "" for each in minutes]
-
-
-def _cells(day: TimesheetDay) -> tuple[object, ...]:
-    return (
-        *(
-            day.name,
-            day.staff,
-            day.day,
-            day.shift,
-            day.first,
-            day.last,
-            day.punches,
-            CODES[day.code],
-        ),
-        *_hours(day.worked_minutes, day.late_minutes, day.early_minutes, day.overtime_minutes),
-        ", ".join([NOTES[note] for note in day.notes]),
-    )
+def _hours(minutes: int) -> str:
+    return hours_text(minutes) if minutes else ""
 
 
 def _explanations(sheet: Timesheet) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from random import Random
 from zoneinfo import ZoneInfo
 
@@ -14,6 +14,7 @@ from punchlog.events.failures import PunchlogError
 from punchlog.events.ports import Clock
 from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.app import App, open_app
+from punchlog.pipeline.demo.people import MadePunch, shift_punches
 from punchlog.pipeline.pairing.loops import HeartbeatReporter
 from punchlog.pipeline.platform_link import open_link
 from punchlog.pipeline.runtime.logs import World
@@ -61,16 +62,17 @@ class SimulatedBranch:
 
 
 def _add_history(machine: SimulatedMachine) -> None:
-    """Gives a machine its history: most people punch in and out on weekdays, fewer at weekends."""
+    """Gives a machine its history: most people work on weekdays, and fewer at weekends."""
     random, now = Random(machine.serial), machine.clock()
-    made: list[tuple[datetime, str, int]] = []
+    today = now.replace(hour=0, minute=0, second=0)
+    made: list[MadePunch] = []
     for back in range(HISTORY_DAYS):
-        day = now.replace(hour=0, minute=0, second=0) - timedelta(days=back)
-        share = {5: 0.55, 6: 0.2}.get(day.weekday(), Random(back).uniform(0.8, 0.98))
-        for staff in (each for each in machine.users if random.random() < share):
-            for status, hour in enumerate((8.7, 17.6)):
-                seconds = round(random.gauss(hour, 0.4) * 3600)
-                made.append((day + timedelta(seconds=seconds), staff, status))
+        weekday = (today - timedelta(days=back)).weekday()
+        share = {5: 0.55, 6: 0.2}.get(weekday, Random(back).uniform(0.8, 0.98))
+        for person, staff in enumerate(machine.users):
+            if random.random() < share:
+                punches = shift_punches(person, today, back, random)
+                made += [(time, staff, status) for time, status in punches]
     for time, staff, status in sorted(made):
         if time < now:
             machine.punch(staff, time, status)
@@ -94,7 +96,7 @@ async def perform_or_fail(app: App, request: ActionRequest) -> Result:
 
 async def bring_in_history(app: App) -> None:
     await perform_or_fail(app, Sync(by="the demo"))
-    first_day = str(app.time.utc().date() - timedelta(days=HISTORY_DAYS))
+    first_day = str(app.time.utc().date() - timedelta(days=HISTORY_DAYS + 1))
     for machine in app.settings.machines:
         await perform_or_fail(app, Backfill(machine.serial, first_day, "", by="the demo"))
 

@@ -1,4 +1,4 @@
-"""The demo: a morning at a simulated office on loopback, with an outage and a kill."""
+"""The demo: a morning at a simulated office, with an outage, a kill and a timesheet."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from secrets import token_bytes
 from tempfile import TemporaryDirectory
@@ -19,11 +20,19 @@ from punchlog.adapters.simulators import receiver
 from punchlog.adapters.simulators.machine import SimulatedMachine, simulator
 from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.events.brands import PUSHING_BRANDS
+from punchlog.events.clock import DAY
 from punchlog.events.failures import PunchlogError
+from punchlog.events.timesheet import TimesheetDay
+from punchlog.events.words import spaced
+from punchlog.pipeline.actions.submit import submit
 from punchlog.pipeline.demo.people import staffed_machine
 from punchlog.pipeline.demo.ports import free_port
+from punchlog.pipeline.hub.missing import folder_timesheet
+from punchlog.pipeline.people.requests import AddPunch
 from punchlog.pipeline.queries.store import ReadOnlyStore
+from punchlog.pipeline.runtime.requests import ActionRequest, Backfill
 from punchlog.stages.status.summary import status
+from punchlog.stages.timesheet.query import TimesheetQuery
 
 MACHINE_NAMES = {
     "zkteco": "Front door",
@@ -33,7 +42,10 @@ MACHINE_NAMES = {
     "sintech": "Gate",
 }
 PEOPLE = 40
-HISTORY_PUNCHES = 80
+# Five days of punches, which are all on the first machine.
+HISTORY_PUNCHES = 5 * 2 * PEOPLE
+# The timesheet is shown for this many people.
+PEOPLE_SHOWN = 5
 WAIT_SECONDS = 60
 LAST_LINES = 10
 # A machine's serial, a staff number and a time.
@@ -47,6 +59,7 @@ class SimulatedOffice:
         self.root = root
         self.payroll = stack.enter_context(receiver.serve(receiver.Receiver()))
         self.made: list[MadePunch] = []
+        self.added: list[MadePunch] = []
         self.machines: list[SimulatedMachine] = []
         self._console = root / "console.txt"
         self._service: subprocess.Popen[bytes] | None = None
@@ -62,7 +75,7 @@ class SimulatedOffice:
         stack.callback(self.kill_service)
 
     def _install(self, stack: ExitStack, brand: str, relay_port: int) -> dict[str, object]:
-        history = 0 if brand in PUSHING_BRANDS else HISTORY_PUNCHES
+        history = 0 if self.machines else HISTORY_PUNCHES
         machine = staffed_machine(brand, people=PEOPLE, punches=history)
         machine.password = "" if brand in PUSHING_BRANDS else "4321"
         self.machines.append(machine)
@@ -102,24 +115,46 @@ class SimulatedOffice:
                 self.made.append((machine.serial, staff, record.time.isoformat()))
         return len(people) * len(self.machines)
 
+    def submit(self, request: ActionRequest) -> None:
+        """Has the service do what a command would ask of it."""
+        result = submit(DataFolder(self.root), request, lambda doing, done, total: None)
+        if problem := result.usage_error or " ".join(result.problems):
+            raise PunchlogError(f"The demo could not go on. {problem}")
+
     def received(self) -> Counter[MadePunch]:
         """Counts how often the simulated payroll has received each punch."""
         return Counter((p["machine"], p["staff"], p["time"][:19]) for p in self.payroll.punches())
 
 
-def run_demo(say: Callable[[str], None], status_text: Callable[[dict[str, Any]], str]) -> bool:
+def run_demo(
+    say: Callable[[str], None],
+    status_text: Callable[[dict[str, Any]], str],
+    days_text: Callable[[list[TimesheetDay]], str],
+) -> bool:
     """Runs the demo, prints its counts, and returns whether each punch arrived exactly once."""
     with TemporaryDirectory(prefix="punchlog-demo-") as root, ExitStack() as stack:
         office = SimulatedOffice(stack, Path(root).resolve())
         _morning(office, say)
+        _timesheet(office, say, days_text)
         say(f"\n{status_text(_status(office))}\n")
-    received = office.received()
-    lost = sum(made not in received for made in office.made)
+    received, sent = office.received(), office.made + office.added
+    lost = sum(each not in received for each in sent)
     doubled = received.total() - len(received)
     say("Counted at the machines, and at the payroll system:")
-    say(f"  punched    {len(office.made)}\n  delivered  {len(received)}")
-    say(f"  lost       {lost}\n  doubled    {doubled}")
-    return sorted(received.elements()) == sorted(office.made)
+    say(f"  punched    {len(office.made)}\n  added      {len(office.added)}")
+    say(f"  delivered  {len(received)}\n  lost       {lost}\n  doubled    {doubled}")
+    return sorted(received.elements()) == sorted(sent)
+
+
+def _total(office: SimulatedOffice, key: str) -> int:
+    return sum(machine[key] for machine in _status(office)["machines"])
+
+
+def _wait_for_deliveries(office: SimulatedOffice) -> None:
+    # If the punches do not all arrive, the counts at the end say so.
+    with suppress(PunchlogError):
+        expected = len(office.made) + len(office.added)
+        office.wait_for("the rest", lambda: _total(office, "delivered") == expected)
 
 
 def _status(office: SimulatedOffice) -> dict[str, Any]:
@@ -129,10 +164,7 @@ def _status(office: SimulatedOffice) -> dict[str, Any]:
 
 def _morning(office: SimulatedOffice, say: Callable[[str], None]) -> None:
     """Plays the demo's story, and tells each step through `say`."""
-
-    def total(key: str) -> int:
-        return sum(machine[key] for machine in _status(office)["machines"])
-
+    total = partial(_total, office)
     brands = ", ".join(MACHINE_NAMES)
     say(f"A simulated office on this PC, with a machine of each brand: {brands}.\n")
     office.start_service()
@@ -157,6 +189,35 @@ def _morning(office: SimulatedOffice, say: Callable[[str], None]) -> None:
     office.payroll.answer = lambda call: SimulatedResponse()
     office.start_service()
     say("5. The service starts again, and payroll comes back.")
-    # If the punches do not all arrive, the counts below say so.
-    with suppress(PunchlogError):
-        office.wait_for("the rest", lambda: total("delivered") == len(office.made))
+
+
+def _timesheet(
+    office: SimulatedOffice,
+    say: Callable[[str], None],
+    days_text: Callable[[list[TimesheetDay]], str],
+) -> None:
+    """Brings in the older punches, shows two days' timesheet, and adds a forgotten punch."""
+    door = office.machines[0]
+    older = door.records[:HISTORY_PUNCHES]
+    office.submit(Backfill(door.serial, str(older[0].time.date()), "", True, by="the demo"))
+    office.made += [(door.serial, each.staff, each.time.isoformat()) for each in older]
+    # These are counted from the latest punch, as midnight may have passed since the demo began.
+    first_day, last_day = (str(older[-1].time.date() - back * DAY) for back in (2, 1))
+    query = TimesheetQuery(first_day=first_day, last_day=last_day, serial=door.serial)
+    shown = list(door.users)[:PEOPLE_SHOWN]
+
+    def days() -> list[TimesheetDay]:
+        _wait_for_deliveries(office)
+        sheet = folder_timesheet(ReadOnlyStore(DataFolder(office.root)), query).read()
+        return [each for each in sheet.days if each.staff in shown]
+
+    before = days()
+    say("6. HR brings in the older punches, and opens their timesheet. One person works nights:")
+    say(f"\n{days_text(before)}\n")
+    forgot = next(each for each in before if not each.last)
+    time = f"{forgot.day}T17:00:00"
+    reason = "Forgot to punch out"
+    office.submit(AddPunch(forgot.person, spaced(time), reason, door.serial, by="the demo"))
+    office.added.append((door.serial, forgot.staff, time))
+    say(f"7. {forgot.name} forgot to punch out. HR adds the punch, and it goes to payroll too:")
+    say("\n" + days_text([each for each in days() if "added" in each.notes]))

@@ -1,9 +1,18 @@
 """A simulated machine with people enrolled on it, and some days of their punches."""
 
-from datetime import timedelta
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import count, islice
 from random import Random
 
 from punchlog.adapters.simulators.machine import SimulatedMachine
+
+SHIFT_SECONDS = 8 * 3600
+# One person in so many works nights, and one shift in so many has no exit punch.
+NIGHT_WORKER_EVERY = 5
+FORGOTTEN_EVERY = 37
+# A punch's time, its staff number and its status.
+MadePunch = tuple[datetime, str, int]
 
 
 def staffed_machine(brand: str, *, people: int, punches: int, seed: int = 0) -> SimulatedMachine:
@@ -11,7 +20,6 @@ def staffed_machine(brand: str, *, people: int, punches: int, seed: int = 0) -> 
 
     Each person comes and goes once a day, or more often if the history is long.
     """
-    random = Random(seed)
     serial = (
         f"02:00:00:00:00:{seed + 1:02X}"
         if brand == "sintech"
@@ -21,19 +29,38 @@ def staffed_machine(brand: str, *, people: int, punches: int, seed: int = 0) -> 
     machine = SimulatedMachine(serial, users=users, capacity=max(punches, 100_000))
     # A long history is packed into more rounds a day, so that it stays within a few years.
     rounds = 2 * (1 + punches // (2 * people * 1000))
-    days = -(-punches // (rounds * people))
-    midnight = machine.clock().replace(hour=0, minute=0, second=0)
-    made = []
-    for day in range(days, 0, -1):
-        for turn in range(rounds):
-            slot = 16 * 3600 // rounds
-            opens = midnight + timedelta(days=-day, hours=8, seconds=turn * slot)
-            times = sorted(random.randrange(min(slot, 5400)) for _ in users)
-            order = random.sample(list(users), people)
-            made += [
-                (s, opens + timedelta(seconds=t), turn % 2)
-                for s, t in zip(order, times, strict=True)
-            ]
-    for staff, time, status in made[len(made) - punches :]:
+    history = _latest_days_first(machine, rounds, Random(seed))
+    for time, staff, status in sorted(islice(history, punches)):
         machine.punch(staff, time, status)
     return machine
+
+
+def _latest_days_first(
+    machine: SimulatedMachine, rounds: int, random: Random
+) -> Iterator[MadePunch]:
+    today = machine.clock().replace(hour=0, minute=0, second=0)
+    for back in count(1):
+        for person, staff in enumerate(machine.users):
+            for time, status in shift_punches(person, today, back, random, rounds):
+                yield time, staff, status
+
+
+def works_nights(person: int) -> bool:
+    """Says whether the person at that place in a machine's list of users works nights."""
+    return person % NIGHT_WORKER_EVERY == NIGHT_WORKER_EVERY - 1
+
+
+def shift_punches(
+    person: int, today: datetime, back: int, random: Random, rounds: int = 2
+) -> list[tuple[datetime, int]]:
+    """Returns the times and statuses of a person's shift that ended `back` days before `today`.
+
+    The day shift is from 09:00 to 17:00, and the night shift from 22:00 to 06:00.
+    """
+    start = today + timedelta(days=-back, hours=-2 if works_nights(person) else 9)
+    step = SHIFT_SECONDS // (rounds - 1)
+    spread = min(step, 1200)
+    seconds = [turn * step + random.randrange(spread) - spread // 2 for turn in range(rounds)]
+    if (person + 12 * back) % FORGOTTEN_EVERY == 0:
+        seconds.pop()
+    return [(start + timedelta(seconds=each), turn % 2) for turn, each in enumerate(seconds)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from punchlog.adapters.spreadsheets.table import Column, Kind, Table, converted
 from punchlog.events.settings import WEEKDAYS
-from punchlog.events.timesheet import CODES, NOTES, PersonTotals, Timesheet, totals_of
+from punchlog.events.timesheet import CODES, NOTES, PersonTotals, Timesheet, TimesheetDay, totals_of
 
 # As many days as fit across a sheet of A4.
 MUSTER_DAYS_MAX = 31
@@ -55,7 +55,9 @@ _TOTALS: tuple[_Definition, ...] = (
     ("Days early", "count", "early_days"),
     ("Early", "duration", "early_minutes"),
 )
-_MUSTER_TOTALS = tuple(e for e in _TOTALS if e[2] in ("present", "absent", "worked_minutes"))
+_MUSTER_TOTALS = tuple(
+    each for each in _TOTALS if each[0] in ("Present", "Half days", "Absent", "Leave", "Worked")
+)
 _CORRECTIONS: tuple[_Definition, ...] = (
     *_PERSON,
     ("Day", "day", "day"),
@@ -75,9 +77,12 @@ _SHOWN: dict[str, Callable[[Any], str]] = {
 }
 
 
+def day_columns(days: list[TimesheetDay]) -> list[Column]:
+    return _columns(_DAYS, days)
+
+
 def days_table(sheet: Timesheet) -> Table:
-    columns = _columns(_DAYS, sheet.days)
-    return Table(name="Days", columns=columns, if_empty="There are no punches on these days.")
+    return Table(name="Days", columns=day_columns(sheet.days))
 
 
 def totals_table(sheet: Timesheet) -> Table:
@@ -131,7 +136,9 @@ def _muster(sheet: Timesheet, dates: list[date], name: str) -> Table:
     # Spaces that do not break keep each code on one line with its meaning.
     legend = "    ".join(f"{c} = {meaning}".replace(" ", "\xa0") for c, meaning in CODES.items())
     columns = [*_columns(_PERSON, people), *across, *_columns(_MUSTER_TOTALS, people)]
-    return Table(name=name, columns=columns, legend=legend, colours=_COLOURS, links=links)
+    return Table(
+        name=name, columns=columns, legend=legend, colours=_COLOURS, links=links, has_filter=False
+    )
 
 
 def _day_heading(day: date) -> str:

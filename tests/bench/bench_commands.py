@@ -119,8 +119,6 @@ def by_the_month(office):
     days = ("--from", f"{month}-01", "--to", f"{month}-28")
     for form in ("table", "csv", "jsonl"):
         yield timed(office, f"punches, four weeks, {form}", "punches", *days, "--format", form)
-    yield timed(office, "report", "report", "--month", month)
-    yield timed(office, "report --out", "report", "--month", month, "--out", out / "month.xlsx")
     day = one_day(office, office.days // 2)
     yield timed(office, "export, a day", "export", "--out", out / "day.zip", *day)
     yield timed(office, "export, four weeks", "export", "--out", out / "weeks.zip", *days)

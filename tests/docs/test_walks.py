@@ -115,9 +115,13 @@ class Walk:
     def report(self, words):
         self.type(words)
         _, *days = openpyxl.load_workbook(self.home / words[-1]).active.values
-        in_sheet = {(staff, f"{day:%Y-%m-%d}") for _, staff, day, *_ in days}
-        in_file = {(row["staff"], row["time"][:10]) for row in self.rows()}
-        assert in_sheet == {each for each in in_file if each[1] >= f"{date.today():%Y-%m}"}
+        in_file = {(row["staff"], row["time"][:19]) for row in self.rows()}
+        firsts = {(staff, f"{day:%Y-%m-%d}T{first}") for _, staff, day, first, *_ in days}
+        assert firsts <= in_file
+        # The morning of the 1st may end a night of the month before.
+        since = f"{date.today():%Y-%m}-01T07"
+        this_month = sum(time >= since for _, time in in_file)
+        assert this_month <= sum(row[5] for row in days) <= len(in_file)
 
 
 class FirstOffice(Walk):
@@ -149,8 +153,11 @@ class Readme(Walk):
         if "--hub" in words:
             self.leave_on(words, r"is at http://127.0.0.1:\d+\S*\n.* password")
             return
-        counts = dict(line.split() for line in self.type(words).splitlines()[-4:])
-        assert counts == {"punched": "150", "delivered": "150", "lost": "0", "doubled": "0"}
+        said = self.type(words)
+        counts = {key: int(n) for key, n in map(str.split, said.splitlines()[-5:])}
+        assert counts == {"punched": 550, "added": 1, "delivered": 551, "lost": 0, "doubled": 0}
+        assert re.search(r" 2[12]:\d\d:\d\d +0[56]:\d\d:\d\d +2 +Present", said)
+        assert re.search(r"Missing punch.*17:00:00 +2 +Present[^\n]*Punch added", said, re.DOTALL)
         assert list(self.home.glob("punchlog-demo-*")) == []
         assert not self.data.exists()
 

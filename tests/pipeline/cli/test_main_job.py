@@ -264,11 +264,11 @@ def test_the_report_has_each_persons_days_on_screen_and_in_a_workbook(punchlog, 
     assert "08:00:00" in punchlog("report", "--month", "2026-03").stdout.splitlines()[1]
     punchlog("report", "--month", "2026-03", "--out", tmp_path / "march.xlsx")
     _, single, whole = openpyxl.load_workbook(tmp_path / "march.xlsx").active.iter_rows()
-    assert [cell.value for cell in whole] == [
-        "Staff 42", "0042", datetime(2026, 3, 2), time(9, 1, 7), time(18, 30), 3, None,
+    assert [cell.value for cell in whole[:6]] == [
+        "Staff 42", "0042", datetime(2026, 3, 2), time(9, 1, 7), time(18, 30), 3,
     ]  # fmt: skip
     assert [(cell.value, cell.data_type) for cell in single[:2]] == [("=cmd()", "s"), ("=1+1", "s")]
-    assert single[6].value == "Single punch"
+    assert single[8].value == "Missing punch"
 
 
 def test_import_previews_records_and_does_not_double_what_the_network_brings(
