@@ -91,6 +91,15 @@ class PayrollNumbers:
         is_watched = without_zeros(staff) in self.watched
         return self._staff.number_at(serial, staff, day) if is_watched else ""
 
+    def person_at(self, serial: str, staff: str, day: str) -> Person | None:
+        """Returns who made a punch if its number is watched. Any other has only one person."""
+        is_watched = without_zeros(staff) in self.watched
+        return self._staff.person_at(serial, staff, day) if is_watched else None
+
+    def holders(self) -> Iterator[tuple[str, Person]]:
+        """Yields each watched number with each person who has had it."""
+        return ((bare, each.person) for bare in self.watched for each in self._staff.holders(bare))
+
     def applied(self, serial: str, punches: list[PublicPunch]) -> list[PublicPunch]:
         """Returns a machine's punches under the numbers that the staff list gives them now."""
         if not self.watched:
@@ -98,8 +107,8 @@ class PayrollNumbers:
         return [as_mapped(p, self.number_at(serial, p.staff, p.time[:10])) for p in punches]
 
     def must_wait(self, serial: str, staff: str, day: str) -> bool:
-        is_watched = self.has_waiting and without_zeros(staff) in self.watched
-        return is_watched and self._staff.person_at(serial, staff, day).id in self._waiting
+        person = self.person_at(serial, staff, day) if self.has_waiting else None
+        return person is not None and person.id in self._waiting
 
     def _shared(self, bare: str) -> Iterator[SharedNumber]:
         people = self._staff.with_number(bare)
@@ -152,6 +161,9 @@ class PayrollNumbers:
         return self._machines[enrolments[0].serial].name or enrolments[0].serial
 
 
+UNMAPPED = PayrollNumbers({}, {}, None)
+
+
 def headline(shared: list[SharedNumber]) -> str:
     """Says how many numbers are shared, and names nobody."""
     numbers = len({without_zeros(each.first.number) for each in shared})
@@ -161,6 +173,11 @@ def headline(shared: list[SharedNumber]) -> str:
 
 def findings(office: Office) -> list[Finding]:
     """Returns the problem of shared numbers, for `status`."""
+    is_paired = isinstance(office.destination_settings, Platform)
+    if is_paired and any(each.numbers for each in office.pc.people.saved.values()):
+        summary = "This PC's staff list maps numbers, and the platform gets the machines' own"
+        advice = "Give the platform's staff list the same numbers."
+        return [Finding("staff_list_unused", summary, advice, needs_person=False)]
     profiles = {serial: state.profile for serial, state in office.machines.items()}
     shared = PayrollNumbers(office.pc.people.saved, profiles, office.destination_settings).shared
     if not shared:
