@@ -25,7 +25,6 @@ _ROW_POINTS_MAX = 409
 # Widths are in characters. Longer text wraps, and a wider table is printed across the paper.
 _TEXT_WIDTH_MAX = 30
 _UPRIGHT_WIDTH_MAX = 100
-_FILTER_BUTTON_WIDTH = 2
 _TEXT_MARGIN = 3
 # Capitals are wider than the digits in which widths are measured.
 _LETTER_WIDTH = 1.1
@@ -114,8 +113,10 @@ class _Sheet:
         else:
             width = _WIDTHS[column.kind]
         if column.kind != "code":
-            button = _FILTER_BUTTON_WIDTH if self.table.has_filter else 0
-            width = max(width, max(map(len, column.heading.split())) + 1 + button)
+            # The indent of a text column's heading takes about as much room as a filter's button.
+            is_crowded = self.table.has_filter or column.kind == "text"
+            word = max(map(len, column.heading.split()))
+            width = max(width, word + (_TEXT_MARGIN if is_crowded else 1))
         if index == 0 and self.table.links:
             style |= _LINK
         self._widths.append(width)

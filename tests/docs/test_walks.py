@@ -128,7 +128,7 @@ class FirstOffice(Walk):
     def simulate(self, words):
         port = str(free_port())
         self.swaps["127.0.0.1:4370"] = f"127.0.0.1:{port}"
-        self.swaps["2026-03-01"] = str(date.today() - timedelta(days=5))
+        self.swaps["2026-03-01"] = str(date.today() - timedelta(days=7))
         self.leave_on([port if word == "4370" else word for word in words], "listens on")
 
     def punches(self, words):
