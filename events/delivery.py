@@ -57,6 +57,9 @@ class Batch(Struct, frozen=True):
     directions: dict[int, str] = {}
     # The punches' numbers in the machine's log.
     spans: Spans = []
+    # The ids of the punches that this destination has acknowledged before, and that were queued
+    # again on purpose. Any other repeat is an accident, such as a lost answer or a restored backup.
+    resent: frozenset[str] = frozenset()
 
 
 class Refusal(Struct, frozen=True):
@@ -99,6 +102,14 @@ class SupportsTime(Protocol):
 
     async def ask_time(self) -> None:
         """Asks for the time, and passes any answer to the `TimeSource`. Never raises."""
+
+
+@runtime_checkable
+class SupportsPublishing(Protocol):
+    """A destination that collects what it is sent, and passes it on later, as in a daily file."""
+
+    async def publish(self, *, is_last_time: bool = False) -> None:
+        """Passes on what is due, or everything if `is_last_time`. Raises `Failure`."""
 
 
 class StoredPunch(Struct, frozen=True, gc=False):

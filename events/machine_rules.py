@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
-from punchlog.events.settings import AnyDestination, DestinationConfig, Section
+from punchlog.events.settings import AnyDestination, Section, WebDestination
 
 Direction = Literal["in", "out", "status", "none"]
 Statuses = Annotated[
@@ -57,7 +57,7 @@ class MachineRule(Section, frozen=True, omit_defaults=True):
         return self.staff_map.get(staff, self.staff_prefix + staff)
 
 
-class SupportsMachineRules(DestinationConfig, frozen=True, omit_defaults=True, kw_only=True):
+class SupportsMachineRules(WebDestination, frozen=True, omit_defaults=True, kw_only=True):
     """The base of the settings of a destination that has rules for machines and shifts.
 
     The settings editor and the hub keep these rules in step when a machine is renamed or replaced.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
@@ -64,6 +65,12 @@ class Disk(Protocol):
 
     def make_folder(self, folder: Path) -> None:
         """Creates a folder and its parents, durably."""
+
+    def make_shared_folder(self, folder: Path) -> None:
+        """Creates a folder in an existing one, durably, for use by whoever may use that one."""
+
+    def locked(self, path: Path) -> AbstractContextManager[None]:
+        """Holds a file's lock against all processes. Raises OSError if another has it."""
 
     def sync_folder(self, folder: Path) -> None: ...
 

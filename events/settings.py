@@ -74,6 +74,9 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
     may_be_shared_with_old_agent: ClassVar[bool] = False
     # What a person must do about doubled or wrong rows, if punchlog cannot remove them itself.
     advice_on_wrong_rows: ClassVar[str] = ""
+    # Whether its reader may delete the rows that it has taken, so that only a person can say that a
+    # missing one is to be sent again.
+    may_consume_rows: ClassVar[bool] = False
 
     @property
     def kind(self) -> str:
@@ -87,9 +90,27 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
         """
         raise NotImplementedError
 
+    @property
+    def place(self) -> str:
+        """Where the punches go, as a page shows it. It holds no secret, and so no URL's path."""
+        url = getattr(self, "url", "")
+        return str(urlsplit(url).netloc if url else getattr(self, "path", ""))
+
+    @property
+    def request_punches(self) -> int | None:
+        """The most that a batch may hold, if the destination limits its requests' size or rate."""
+        return None
+
 
 class DestinationConfig(AnyDestination, frozen=True):
     """The base of the destinations that a person can choose, on a PC or for a hub's company."""
+
+
+class WebDestination(DestinationConfig, frozen=True, kw_only=True):
+    """The base of the settings of a destination whose `url` is a web address."""
+
+    # Permits http:// to a server at a private address, which may have no certificate.
+    allow_http: bool = False
 
 
 class CsvFile(DestinationConfig, frozen=True, tag="csv"):

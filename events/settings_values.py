@@ -8,7 +8,7 @@ from base64 import b64decode
 from collections.abc import Iterable
 from contextlib import suppress
 from difflib import get_close_matches
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
@@ -27,6 +27,16 @@ SHORT_SECRET = f"is too short to be safe, as it holds under {SECRET_BYTES_MIN} b
 HOW_TO_MAKE_SECRET = (
     "Use whsec_ and then 44 random letters and digits, and give the receiver the same secret"
 )
+# Link-local addresses are left out, as a cloud server gives out its own credentials at one.
+_PRIVATE_NETWORKS = tuple(
+    map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"))
+)
+
+
+def is_private(address: str) -> bool:
+    """Whether an IP address is on this computer or a private network. Raises `ValueError`."""
+    parsed = ip_address(address)
+    return parsed.is_loopback or any(parsed in network for network in _PRIVATE_NETWORKS)
 
 
 def is_loopback(host: str) -> bool:
@@ -72,12 +82,12 @@ def read_section(kind: type[S], table: object, where: str) -> S:
     """Converts a TOML table to the settings struct `kind`. Raises `UsageError`."""
     if not isinstance(table, dict):
         raise setting_error(where, "must be a heading in brackets, with its settings under it")
-    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
     check_keys(table, fields, where)
     values = {}
     for key, field in fields.items():
         if key in table:
-            values[key] = read_value(key, table[key], field.type, where)
+            values[field.name] = read_value(key, table[key], field.type, where)
         elif field.required:
             raise missing_key_error(where, key, f"which is {_expected(field.type)}")
     return kind(**values)

@@ -21,4 +21,5 @@ def at_lower_bound(dependency: str) -> str:
 
 if __name__ == "__main__":
     project = tomllib.loads(PYPROJECT.read_text("utf-8"))["project"]
-    print(*map(at_lower_bound, project["dependencies"]), sep="\n")
+    needed = project["dependencies"] + project["optional-dependencies"]["sql"]
+    print(*map(at_lower_bound, needed), sep="\n")

@@ -52,6 +52,11 @@ class DataFolder:
         """The file for rows that a repair took out of the CSV file."""
         return self.root / "csv-set-aside.txt"
 
+    @property
+    def spooled_lines(self) -> Path:
+        """The file for the lines that wait to go in an importer's next file."""
+        return self.root / "files-spool.txt"
+
     def sealed(self, name: str) -> Path:
         """Returns the path of the encrypted file with this name."""
         return self.root / "sealed" / name

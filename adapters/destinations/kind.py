@@ -40,6 +40,12 @@ class SettingField(NamedTuple):
     is_shown_again: bool = False
     # Whether a form offers to make up a Standard Webhooks secret for it.
     can_be_made: bool = False
+    # Whether it may be left empty, though it has no default.
+    is_optional: bool = False
+    # Whether it is true or false, and so a tick box.
+    is_tick: bool = False
+    # Value -> its label, for a setting that is chosen from a list.
+    choices: Mapping[str, str] = {}
 
 
 class DestinationKind(NamedTuple):
@@ -53,6 +59,10 @@ class DestinationKind(NamedTuple):
     parse: Callable[[dict[str, Any], Sequence[Machine]], DestinationConfig]
     # Takes the settings that `parse` returned.
     open: Callable[[Any, DestinationContext], Destination]
+    # If there is one, the form has a box for the settings with no field, with this as its example.
+    more_example: str = ""
+    # Those of them that may hold a secret, which that box does not show again.
+    hidden_keys: tuple[str, ...] = ()
 
 
 def check_rules_name_machines(site: SupportsMachineRules, names: Mapping[str, str]) -> None:

@@ -6,6 +6,7 @@ from importlib import import_module
 import msgspec
 
 from punchlog.adapters.data_folder.layout import DataFolder
+from punchlog.adapters.destinations import plain_http
 from punchlog.adapters.destinations.kind import WHERE, DestinationContext, DestinationKind
 from punchlog.events.delivery import Destination, TimeSource
 from punchlog.events.ports import Disk, Network
@@ -17,6 +18,9 @@ _MODULES = {
     "csv": "csv_file",
     "webhook": "webhook",
     "frappe": "frappe.settings",
+    "sql": "sql.settings",
+    "files": "files.settings",
+    "http": "http.settings",
 }
 
 
@@ -24,7 +28,7 @@ def kind_named(name: str) -> DestinationKind:
     if name not in _MODULES:
         raise setting_error(WHERE, f"must be one of {', '.join(_MODULES)}", "kind")
     kind: DestinationKind = import_module(f"{__package__}.{_MODULES[name]}").KIND
-    return kind
+    return plain_http.extend(kind) if "allow_http" in kind.settings.__struct_fields__ else kind
 
 
 def all_kinds() -> dict[str, DestinationKind]:

@@ -12,11 +12,11 @@ from punchlog.adapters.destinations import kind
 from punchlog.events.clock import utc_text
 from punchlog.events.delivery import Batch, Refusal
 from punchlog.events.failures import Failure, Kind
-from punchlog.events.settings import DestinationConfig, Machine
+from punchlog.events.settings import Machine, WebDestination
 from punchlog.events.settings_values import check_secret, check_url, read_section
 
 
-class Webhook(DestinationConfig, frozen=True, tag="webhook"):
+class Webhook(WebDestination, frozen=True, tag="webhook"):
     """The settings of a webhook destination."""
 
     url: str

@@ -39,7 +39,7 @@ class ReadOnlyDisk(ABC):
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise OSError(errno.EROFS, "it is open only for reading")
 
-    write = make_folder = sync_folder = replace = _refuse
+    write = make_folder = make_shared_folder = locked = sync_folder = replace = _refuse
 
     async def offload(self, work: Callable[[], T]) -> T:
         return work()

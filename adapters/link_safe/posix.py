@@ -47,14 +47,17 @@ class PosixLinkSafeDisk(SystemDisk):
         return None
 
     def replace(self, source: Path, target: Path) -> None:
-        """Renames a file within one folder. A rename follows no link at either name."""
-        with _find(target, follows_last=False) as (folder, name, _):
+        """Renames a file. A rename follows no link at either name."""
+        with (
+            _find(source, follows_last=False) as origin,
+            _find(target, follows_last=False) as (folder, name, _),
+        ):
             # The new file takes the old one's permissions, which someone may have restricted.
             with suppress(OSError), os.fdopen(self._open(source, os.O_RDONLY), "rb") as draft:
                 old = os.stat(name, dir_fd=folder, follow_symlinks=False)
                 if stat.S_ISREG(old.st_mode):
                     os.fchmod(draft.fileno(), old.st_mode & 0o666)
-            os.replace(source.name, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.replace(origin.name, name, src_dir_fd=origin.folder, dst_dir_fd=folder)
 
     def _open(self, path: Path | str, flags: int) -> int:
         # O_NONBLOCK keeps a named pipe in the file's place from blocking the open.
@@ -77,6 +80,17 @@ class PosixLinkSafeDisk(SystemDisk):
             undo.pop_all()
             return descriptor
 
+    def _make_shared_folder(self, folder: Path) -> None:
+        with _find(folder, follows_last=False) as entry:
+            os.mkdir(entry.name, dir_fd=entry.folder)
+            # Another folder that was swapped in meanwhile must not be given away.
+            made = os.open(entry.name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=entry.folder)
+            try:
+                if not os.listdir(made):  # noqa: PTH208
+                    _give_to_folder_owner(made, entry)
+            finally:
+                os.close(made)
+
     def _open_folder(self, folder: Path) -> int:
         with _find(folder / "any", follows_last=False) as entry:
             return os.open(".", os.O_RDONLY, dir_fd=entry.folder)
@@ -88,12 +102,16 @@ def _create(entry: _FolderEntry, flags: int) -> int:
     If root creates it in a user's folder, that user gets it. No existing file changes owner.
     """
     descriptor = os.open(entry.name, flags | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=entry.folder)
+    _give_to_folder_owner(descriptor, entry)
+    return descriptor
+
+
+def _give_to_folder_owner(descriptor: int, entry: _FolderEntry) -> None:
     # A memory stick or a network share may not support owners.
     with suppress(OSError):
         folder = os.fstat(entry.folder)
         if os.geteuid() == 0 and folder.st_uid:
             os.fchown(descriptor, folder.st_uid, folder.st_gid)
-    return descriptor
 
 
 def _check_file(path: Path, found: os.stat_result, entry: _FolderEntry) -> None:

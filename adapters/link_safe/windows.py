@@ -30,6 +30,7 @@ _READ_ATTRIBUTES, _TRAVERSE, _DELETE, _READ, _WRITE = 0x100080, 0x20, 0x10000, 0
 # Without FILE_SHARE_DELETE, a hard link cannot be removed while it is open.
 _SHARE_READ_WRITE = 3
 _OPEN, _OPEN_OR_CREATE, _OPEN_EXISTING = 1, 3, 3
+_CREATE, _ONLY_FOLDER = 2, 1
 _BLOCKING, _NO_FOLDER, _LINK_ITSELF, _ANY_FOLDER = 0x20, 0x40, 0x200000, 0x2000000
 _IGNORE_CASE, _NORMAL_FILE, _RENAME, _TAG, _REMOTE_DRIVE = 0x40, 0x80, 10, 9, 4
 # Junctions and symbolic links have this bit in their tag. OneDrive's files do not.
@@ -88,7 +89,6 @@ class WindowsLinkSafeDisk(SystemDisk):
         return None
 
     def replace(self, source: Path, target: Path) -> None:
-        """Renames a file within one folder."""
         retry_while_busy(lambda: _rename(source, target))
 
     def _open(self, path: Path | str, flags: int) -> int:
@@ -96,12 +96,17 @@ class WindowsLinkSafeDisk(SystemDisk):
         with _find(Path(path)) as folder:
             return _open_file(folder, Path(path), *how)
 
+    def _make_shared_folder(self, folder: Path) -> None:
+        with _find(folder) as parent:
+            made = _open_in(parent, folder.name, _READ_ATTRIBUTES, _CREATE, _ONLY_FOLDER)
+            _kernel.CloseHandle(wintypes.HANDLE(made))
+
 
 def _rename(source: Path, target: Path) -> None:
-    with _find(source) as folder:
+    with _find(source) as folder, _find(target) as target_folder:
         descriptor = _open_file(folder, source, _DELETE, _OPEN)
         try:
-            new = _Rename(True, folder, _size(target.name), target.name)
+            new = _Rename(True, target_folder, _size(target.name), target.name)
             handle = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor))
             arguments = ctypes.byref(new), ctypes.sizeof(new), _RENAME
             _check(_nt.NtSetInformationFile(handle, _io_status_block(), *arguments))

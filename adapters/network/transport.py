@@ -14,7 +14,8 @@ import truststore
 from punchlog.adapters.data_folder.layout import DataFolder
 from punchlog.adapters.network.proxy import Proxy, load_proxy
 from punchlog.adapters.os.disk import SystemDisk
-from punchlog.events.settings_values import is_loopback
+from punchlog.events.failures import Failure, Kind
+from punchlog.events.settings_values import is_loopback, is_private
 
 # A paired PC calls every 30 s, and TLS handshakes are a hub's main cost.
 IDLE_SECONDS = 45
@@ -33,13 +34,16 @@ class ServiceTransport(httpx.AsyncBaseTransport):
 
         The setting is read each time, so that a change needs no restart.
         """
-        # To a proxy, loopback is its own computer. And only loopback is ever sent plain HTTP.
-        if self._folder is None or is_loopback(url.host):
+        # To a proxy, loopback is its own computer. And plain HTTP must stay on the private network,
+        # which only a direct connection can show.
+        if self._folder is None or is_loopback(url.host) or url.scheme == "http":
             return None
         proxy = load_proxy(self._folder, SystemDisk()).proxy
         return None if proxy is None or proxy.is_bypassed_for(url.host) else proxy
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if request.url.scheme == "http":
+            _keep_private(request)
         if not (proxy := self.proxy_for(request.url)):
             return await self._direct.handle_async_request(request)
         earlier = current = self._proxied
@@ -53,6 +57,29 @@ class ServiceTransport(httpx.AsyncBaseTransport):
         await self._direct.aclose()
         if self._proxied:
             await self._proxied[1].aclose()
+
+
+def _keep_private(request: httpx.Request) -> None:
+    """Makes a request raise `Failure`, with nothing sent, if it connects to a public address.
+
+    The connection itself is checked, as a name may lead elsewhere each time it is looked up.
+    """
+    outer_trace = request.extensions.get("trace")
+
+    async def trace(step: str, details: dict[str, Any]) -> None:
+        if step.endswith("connect_tcp.complete"):
+            stream = details["return_value"]
+            if not is_private(address := stream.get_extra_info("server_addr")[0]):
+                await stream.aclose()
+                raise Failure(
+                    Kind.HTTP_BLOCKED,
+                    f"{request.url.host} is at {address}, which is not a private address, so "
+                    "nothing was sent to it over http://. Check the name, or use https://.",
+                )
+        if outer_trace:
+            await outer_trace(step, details)
+
+    request.extensions = {**request.extensions, "trace": trace}
 
 
 class _Connected(Exception):

@@ -4,7 +4,8 @@ import errno
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -76,6 +77,21 @@ class SystemDisk:
             folder.mkdir(mode=0o700, exist_ok=True)
             self.sync_folder(folder.parent)
 
+    def make_shared_folder(self, folder: Path) -> None:
+        with suppress(FileExistsError):
+            self._make_shared_folder(folder)
+            self.sync_folder(folder.parent)
+
+    @contextmanager
+    def locked(self, path: Path) -> Iterator[None]:
+        # filelock would open the path by itself, and so pass by a subclass's checks of links.
+        descriptor = self._open(path, _WRITE_FLAGS)
+        try:
+            _lock(descriptor)
+            yield
+        finally:
+            os.close(descriptor)
+
     def sync_folder(self, folder: Path) -> None:
         # Windows has no way to fsync a folder.
         if sys.platform != "win32":
@@ -102,6 +118,9 @@ class SystemDisk:
     def _open(self, path: Path | str, flags: int) -> int:
         return os.open(path, flags, 0o644)
 
+    def _make_shared_folder(self, folder: Path) -> None:
+        folder.mkdir()
+
     def _open_folder(self, folder: Path) -> int:
         return os.open(folder, os.O_RDONLY)
 
@@ -123,6 +142,23 @@ def save_atomically(disk: Disk, path: Path, data: bytes, *, is_secret: bool = Fa
     disk.write(draft, 0, data, sync=True)
     disk.replace(draft, path)
     disk.sync_folder(path.parent)
+
+
+def _lock(descriptor: int) -> None:
+    """Takes a file's lock, until the file is closed. It waits a second for another holder."""
+    for _ in range(20):
+        with suppress(BlockingIOError, PermissionError):
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        time.sleep(0.05)
+    raise OSError(errno.EBUSY, "another punchlog is writing there")
 
 
 def _sync(descriptor: int) -> None:

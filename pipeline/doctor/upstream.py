@@ -44,8 +44,8 @@ async def check_destination(context: CheckContext, report: ReportCheck, seconds:
     settings = context.settings.destination
     if isinstance(settings, CsvFile):
         return report(await _check_csv_file(context, settings))
-    if not (url := getattr(settings, "url", "")):
-        return report(await _check_destination_without_url(context))
+    if not (url := getattr(settings, "url", "")).lower().startswith("http"):
+        return report(await _check_without_http(context, seconds))
     connection = _ConnectionCheck(context, report, "destination", url, seconds)
     try:
         with anyio.fail_after(seconds):
@@ -158,12 +158,16 @@ def _proxy_hint() -> Message:
     return ""
 
 
-async def _check_destination_without_url(context: CheckContext) -> Check:
-    try:
-        await _sign_in(context)
-    except Failure as failure:
-        return failed("destination", "The destination cannot be used", failure)
-    return ok("destination", "The destination can be used")
+async def _check_without_http(context: CheckContext, seconds: float) -> Check:
+    lead = "The destination cannot be used"
+    with anyio.move_on_after(seconds):
+        try:
+            await _sign_in(context)
+        except Failure as failure:
+            return failed("destination", lead, failure)
+        return ok("destination", "The destination can be used")
+    silence = f"It gave no answer in {seconds:g} s. Check that it is on, and its address."
+    return failed("destination", lead, Failure(Kind.CONNECT_TIMEOUT, silence))
 
 
 async def _check_csv_file(context: CheckContext, settings: CsvFile) -> Check:

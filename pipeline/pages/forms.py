@@ -20,6 +20,7 @@ _FIELD_NAMES = {
     "host": "address",
     "api_key": "API key",
     "api_secret": "API secret",
+    "device_id": "device id",
     "read_every": "time between reads",
     "username": "user name",
     "zone": "time zone",
@@ -34,8 +35,8 @@ _FORM_ERRORS = {
 _FIELDS_OF_FAILURE: dict[str, tuple[str, ...]] = {
     **dict.fromkeys((*NETWORK_KINDS, Kind.WRONG_SERIAL), ("host", "url")),
     Kind.WRONG_PASSWORD: ("password",),
-    Kind.DENIED: ("secret", "api_secret"),
-    Kind.FILE_BUSY: ("path",),
+    Kind.DENIED: ("secret", "api_secret", "api_key", "password"),
+    Kind.FILE_BUSY: ("path", "folder"),
 }
 
 

@@ -166,6 +166,8 @@ async def _record_comparison(
             await journal.decide(partial(readback.accept, to, differing, request.by))
         elif not isinstance(destination, SupportsRepair):
             again = {each.number: each for each in differing if readback.can_resend(each, known)}
+            if sender.settings.may_consume_rows and (request is _DAILY_CHECK or not request.fix):
+                again = {}
             if request.fix:
                 await _send_again(journal, to, again)
                 queued.update(each.punch.id for each in again.values())

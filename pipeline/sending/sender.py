@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from punchlog.adapters.destinations.registry import open_destination
-from punchlog.events.delivery import Destination, SupportsRepair, SupportsTime
+from punchlog.events.delivery import Destination, SupportsPublishing, SupportsRepair, SupportsTime
 from punchlog.events.failures import Failure, StorageError
 from punchlog.events.machine_rules import shifts_of
 from punchlog.events.settings import AnyDestination
@@ -16,6 +16,7 @@ from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.logs import Logs
 from punchlog.pipeline.runtime.tasks import BackoffGate, TasksByKey, guarded, jittered, loop, report
 from punchlog.pipeline.sending.file_repair import keep_whole
+from punchlog.pipeline.sending.paced_turn import PacedTurn
 from punchlog.pipeline.sending.shifts import advance_shifts
 from punchlog.pipeline.sending.turn import OpenDestination, Outbox, SinglePunchTurn, Turn
 from punchlog.stages.delivery.send import retry_after_left
@@ -105,6 +106,8 @@ class Sender:
             with suppress(StorageError):
                 await outbox.save_answer()
         turn = SinglePunchTurn if route.settings.takes_single_punches else Turn
+        if route.settings.request_punches:
+            turn = PacedTurn
         waiting, to = self._waiting(), route.settings.label
         self.failure, has_sent = None, False
         ends = anyio.current_time() + PASS_SECONDS
@@ -121,6 +124,8 @@ class Sender:
                 if anyio.current_time() > ends:
                     self.wake()
                     break
+            if isinstance(route.destination, SupportsPublishing):
+                await route.destination.publish()
         except Failure as failure:
             self.failure, has_sent = failure, False
         return has_sent
@@ -215,8 +220,12 @@ class Sender:
                     await destination.ask_time()
 
     async def close(self) -> None:
-        if self._route:
-            await self._route.destination.close()
+        if route := self._route:
+            is_replaced = route.settings.label != self.settings.label
+            if is_replaced and isinstance(route.destination, SupportsPublishing):
+                with suppress(Failure):
+                    await route.destination.publish(is_last_time=True)
+            await route.destination.close()
 
     async def _open(self) -> OpenDestination:
         """Returns the open destination, and reopens it first if its settings have changed."""

@@ -7,6 +7,7 @@ from itertools import chain, repeat
 
 import click
 
+from punchlog.adapters.destinations.kind import SettingField
 from punchlog.adapters.destinations.registry import all_kinds, kind_named
 from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.events.failures import PunchlogError
@@ -54,9 +55,9 @@ class TerminalSetup:
             return
         defaults = {"path": suggested["path"]}
         typed = {
-            ask.key: _prompt_text(ask.label, defaults.get(ask.key, ""), ask.is_secret)
+            ask.key: _prompt_text(_question(ask), defaults.get(ask.key, ""), ask.is_secret)
             for ask in kind_named(way).asks
-            if not ask.default or ask.key == "path"
+            if (not ask.default or ask.key == "path") and not ask.is_tick
         }
         self._attempt(lambda window: destination.try_choice(window, way, typed)())
 
@@ -133,6 +134,14 @@ class TerminalSetup:
         for line in (*result.warnings, *result.problems):
             warn(line)
         return result
+
+
+def _question(ask: SettingField) -> str:
+    return (
+        f"{ask.label} ({', '.join(filter(None, ask.choices))}, or leave it empty)"
+        if ask.choices
+        else ask.label
+    )
 
 
 def _pick(question: str, choices: dict[str, str]) -> str:

@@ -24,7 +24,7 @@ from punchlog.events.delivery import UNKNOWN_STAFF, Batch, Refusal, public_punch
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.settings import BATCH_PUNCHES
-from punchlog.events.spans import Spans, numbers_in, size, spans_of
+from punchlog.events.spans import Spans, has, numbers_in, size, spans_of, spans_overlap
 from punchlog.events.words import count
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
@@ -152,7 +152,12 @@ def batch_of(state: State, serial: str, started: facts.BatchStarted) -> Batch:
     rows = state.ledger.rows_of(state.ledger.queued.find(started.spans))
     punches, directions = public_punches(serial, started.zone, rows), dict(started.directions)
     name, historical = started.name, started.historical
-    return Batch(started.id, at, serial, name, historical, punches, directions, started.spans)
+    batch = Batch(started.id, at, serial, name, historical, punches, directions, started.spans)
+    if spans_overlap(received := state.ledger.received.get(started.to, []), started.spans):
+        numbered = zip(numbers_in(started.spans), punches, strict=True)
+        resent = frozenset(punch.id for number, punch in numbered if has(received, number))
+        return replace(batch, resent=resent)
+    return batch
 
 
 def settle(

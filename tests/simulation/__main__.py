@@ -9,13 +9,15 @@ from collections import Counter
 from multiprocessing import Pool
 from pathlib import Path
 
-from tests.simulation.office import Office
+from tests.simulation.office import OTHER_KINDS, Office
 
 DAYS_PER_OFFICE = 10
 
 
 def one_office(seed):
-    office = Office(seed, DAYS_PER_OFFICE)
+    # Three offices in ten have one of the other kinds of payroll.
+    kind = dict(zip((2, 4, 6), OTHER_KINDS, strict=True)).get(seed % 10, "")
+    office = Office(seed, DAYS_PER_OFFICE, kind=kind)
     try:
         return office.run().tally, None
     except Exception as error:

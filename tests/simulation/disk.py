@@ -1,6 +1,7 @@
 """A disk in memory that keeps synced and unsynced bytes and names apart, as a real one does."""
 
 import errno
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import takewhile
 from operator import eq
@@ -60,6 +61,8 @@ class FakeDisk:
         self._saved_names: dict[Path, dict[str, File | None]] = {}
         self.fault = lambda step, path: None
         self.seconds = 0
+        # A folder within which, as on NTFS or ext4, a power cut leaves no rename half done.
+        self.journalled: Path | None = None
         self._changes = 0
 
     def names(self, folder):
@@ -118,9 +121,25 @@ class FakeDisk:
             self.folders[folder] = {}
             self.folders[folder.parent][folder.name] = None
 
+    def make_shared_folder(self, folder):
+        if folder.parent not in self.folders:
+            raise FileNotFoundError(errno.ENOENT, "No such file or directory")
+        self.make_folder(folder)
+
+    def locked(self, path):
+        return nullcontext()
+
     def sync_folder(self, folder):
         self.fault("sync_folder", folder)
-        self._saved_names[folder] = dict(self.folders[folder])
+        self.save_names(folder)
+
+    def save_names(self, folder):
+        together = filter(self._is_journalled, self.folders) if self._is_journalled(folder) else ()
+        for each in (folder, *together):
+            self._saved_names[each] = dict(self.folders[each])
+
+    def _is_journalled(self, folder):
+        return self.journalled is not None and folder.is_relative_to(self.journalled)
 
     def replace(self, source, target):
         self.fault("rename", target)
@@ -146,13 +165,17 @@ class FakeDisk:
                 del tree[folder]
 
     def lose_power(self, random, fate=None):
+        if self.journalled and (fate == "kept" or (fate != "dropped" and random.random() < 0.5)):
+            self.save_names(self.journalled)
         for folder, names in self.folders.items():
             saved = self._saved_names.get(folder, {})
             for name in sorted({*names, *saved}):
                 if folder / name in self.folders:
                     continue
                 is_name_kept = fate == "kept" or (fate != "dropped" and random.random() < 0.5)
-                file = (names if is_name_kept else saved).get(name)
+                file = (names if is_name_kept and not self._is_journalled(folder) else saved).get(
+                    name
+                )
                 names.pop(name, None)
                 if file:
                     # A rename that was half saved leaves two names, which must not share a file.

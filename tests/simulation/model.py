@@ -150,11 +150,11 @@ class Model:
         parked = {key_of_punch(punch) for punch, state in rows if state == "parked"}
         require(parked <= self.refused[serial], "a punch was parked unrefused")
 
-    def take_file(self, data):
-        """For an office whose payroll is the CSV file."""
-        for row in csv_rows(data):
+    def take_rows(self, rows):
+        """For an office whose payroll is not the webhook."""
+        for row in rows:
             self.check_sendable(row["machine"], key_of_sent(row), row["time"])
-            require(row["id"] not in self.at_payroll[row["machine"]], "a row is in the file twice")
+            require(row["id"] not in self.at_payroll[row["machine"]], "payroll has a row twice")
             self.at_payroll[row["machine"]][row["id"]] = row
 
     def arrived(self, serial):

@@ -22,19 +22,21 @@ from punchlog.stages.ingest.gaps import gaps_of
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.state import State, fold_into
 from tests.simulation import mishaps
-from tests.simulation.model import Model, key_of_punch
+from tests.simulation.model import Model, csv_rows, key_of_punch, key_of_sent
 from tests.simulation.pc import Pc
 from tests.simulation.provider import Provider, slower_loops
 from tests.simulation.pushing import Pusher
 from tests.simulation.quartz import Quartz
 from tests.simulation.truth import TOLERANCE, Broken, Made, Shown, require
 from tests.simulation.virtual import run_virtually
+from tests.support.payrolls import PAYROLLS
 
 HOUR, DAY = 3600, 86400
 BRANDS = ("zkteco", "zkteco", "zkteco", "hikvision", "dahua", "adms", "adms", "sintech")
 ZONES = ("Asia/Kolkata", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "UTC")
 # Each is a few days before a daylight-saving change somewhere.
 EPOCHS = ((2027, 3, 10), (2027, 3, 25), (2027, 4, 1), (2027, 10, 28), (2027, 11, 4))
+OTHER_KINDS = ("sql", "files", "http")
 STAFF = [str(number) for number in range(101, 131)]
 # Longer than a lock-out, a pause after a 401 and a stalled read, one after another.
 SETTLING_SECONDS = 4 * HOUR
@@ -45,7 +47,10 @@ LASTING = {"held", "parked", "gap", "unknown_machine", "log_full", "wrong_clock"
 class Office:
     """A calm one has only outages, kills, ordinary drift and daylight saving."""
 
-    def __init__(self, seed, days, brands=BRANDS, *, is_calm=None, has_hub=None, troubles=()):
+    def __init__(
+        self, seed, days, brands=BRANDS, *, is_calm=None, has_hub=None, troubles=(), kind=""
+    ):
+        """`kind` is one of `OTHER_KINDS`, for a payroll that is not the webhook or the CSV file."""
         # The only mishaps that it has, if any are given.
         self.troubles = troubles
         self.seed, self.days, self._brands = seed, days, brands
@@ -64,6 +69,7 @@ class Office:
         if has_hub or not self.has_webhook:
             del self.pc.settings["destination"]
         self.model = Model(self.pc.clock)
+        self.other_payroll = self._set_up_payroll(kind) if kind else None
         self.machines = []
         self.pushers = {}
         self.story = []
@@ -86,6 +92,16 @@ class Office:
         self.retired = set()
         self._loaded = set()
 
+    def _set_up_payroll(self, kind):
+        payroll = PAYROLLS[kind](self.provider.hub if self.provider else self.pc)
+        payroll.is_up = lambda: self.payroll.is_up and not self.payroll_answer
+        payroll.loses_answer = lambda: self.random.random() < self.lost_replies
+        payroll.refuses = lambda staff: staff in self.unknown_staff
+        self.has_webhook = False
+        if not self.provider:
+            self.pc.settings["destination"] = payroll.table
+        return payroll
+
     def run(self):
         """Raises `Broken`, whose message begins with the seed."""
         append, load = Journal._append, Journal.load
@@ -105,6 +121,8 @@ class Office:
         with ExitStack() as patches:
             patches.enter_context(patch.multiple(Journal, _append=watched, load=watched_load))
             slower_loops(patches)
+            if self.other_payroll:
+                patches.enter_context(self.other_payroll.connected())
             run_virtually(self._live)
         if self.broken:
             raise Broken(f"seed {self.seed}, {self.days} days: {self.broken}")
@@ -136,6 +154,8 @@ class Office:
                 await mishaps.ask(self, mishaps.requests.Sync())
                 async with anyio.create_task_group() as day_to_day:
                     day_to_day.start_soon(self._people)
+                    if self.other_payroll:
+                        day_to_day.start_soon(self._keep_importing)
                     day_to_day.start_soon(mishaps.keep_happening, self, day_to_day)
                     await anyio.sleep(self.days * DAY)
                     day_to_day.cancel_scope.cancel()
@@ -255,6 +275,12 @@ class Office:
                 self.punch()
                 await anyio.sleep(self.random.uniform(1, 20))
 
+    async def _keep_importing(self):
+        """Payroll takes what has come, which empties a folder of files."""
+        while True:
+            await anyio.sleep(self.random.expovariate(1 / 600))
+            self.other_payroll.take()
+
     async def _keep_service_running(self):
         while True:
             while anyio.current_time() < self.off_until:
@@ -356,8 +382,12 @@ class Office:
         return state
 
     def _settled(self, rows, problems, parked_on_hub):
-        if not self.has_webhook:
-            self.model.take_file(self.pc.disk.read(self.pc.folder.root / "punches.csv"))
+        if payroll := self.other_payroll:
+            self.model.take_rows(payroll.rows())
+            for row in payroll.refused:
+                self.model.refused[row["machine"]].add(key_of_sent(row))
+        elif not self.has_webhook:
+            self.model.take_rows(csv_rows(self.pc.disk.read(self.pc.folder.root / "punches.csv")))
         repeated_hour, causes = 0, set()
         for machine in self.machines:
             serial, state = machine.serial, self._replay(machine.serial)

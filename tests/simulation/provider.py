@@ -53,7 +53,8 @@ class Provider:
         self._office.tasks.start_soon(self._keep_running)
         await anyio.sleep(1)
         branch = await self.hub.add_branch(zone=self.hub.clock.pc_zone)
-        await self.hub.do(requests.SetDestination("Acme", WEBHOOK))
+        other = self._office.other_payroll
+        await self.hub.do(requests.SetDestination("Acme", other.table if other else WEBHOOK))
         await self.hub.join(self._office.pc, branch)
         self._company = self.hub.company().folder
 

@@ -16,7 +16,7 @@ from punchlog.stages.clocks.punch_times import TimeVerdict
 from punchlog.stages.ingest import admit, gaps
 from tests.simulation import mishaps
 from tests.simulation.disk import FakeDisk
-from tests.simulation.office import Office
+from tests.simulation.office import OTHER_KINDS, Office
 from tests.simulation.truth import Broken
 from tests.support.cli import Punchlog
 
@@ -33,6 +33,13 @@ def test_an_office_loses_nothing(seed, is_calm, has_hub):
     tally = Office(seed, days=1, is_calm=is_calm, has_hub=has_hub).run().tally
     assert tally["punches made"] > 30
     assert tally["batch_delivered"] > 5
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_an_office_with_another_payroll_loses_and_doubles_nothing(kind):
+    troubles = (mishaps.power_cut, mishaps.lost_replies, mishaps.pc_restored, mishaps.outage)
+    office = Office(101, 0.5, ("zkteco",), has_hub=False, troubles=troubles, kind=kind).run()
+    assert len(office.other_payroll.rows()) > 15
 
 
 def test_a_seed_gives_the_same_logs_every_time():

@@ -42,7 +42,8 @@ def fetch_parts(parts: Path) -> None:
     shutil.rmtree(parts, ignore_errors=True)
     _fetch_runtime(parts / "runtime", parts / "licences")
     # pyzk asks for `future`, and does not import it.
-    install_wheels(parts / "wheels", "-r", PROJECT / "pyproject.toml", "pywebview", omit="future")
+    wanted = "-r", PROJECT / "pyproject.toml", "--extra", "sql", "pywebview"
+    install_wheels(parts / "wheels", *wanted, omit="future")
     _move_pywin32(parts / "wheels", parts / "runtime/pywin32", parts / "licences")
     remove(parts / "wheels", *_UNUSED_WHEELS)
     for wheel in (*distributions(path=[str(parts / "wheels")]), distribution("distlib")):

@@ -71,7 +71,7 @@ def check(company: str) -> None:
 @click.option("--accept", is_flag=True, help="Keep what was changed at the destination as it is.")
 @json_option
 def reconcile(company: str, accept: bool, as_json: bool) -> None:
-    """Compare a company's CSV file or Frappe site with the logs now, as the hub does each day.
+    """Compare a company's destination with the logs now, as the hub does each day.
 
     Ends with 1 while there are differences.
     """

@@ -7,6 +7,7 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from punchlog.adapters.destinations.files.settings import OWN_FOLDER, Files
 from punchlog.adapters.destinations.kind import check_rules_name_machines
 from punchlog.adapters.destinations.registry import parse_destination, signing_secret
 from punchlog.events.failures import Failure, Kind, UsageError
@@ -161,6 +162,8 @@ def _checked_destination(
             check_rules_name_machines(destination, {row.serial: row.name for row in rows})
     if isinstance(destination, CsvFile):
         _check_file(hub, actor, company, destination.path)
+    if isinstance(destination, Files):
+        _check_folder(hub, actor, company, destination)
     return destination
 
 
@@ -192,3 +195,17 @@ def _check_file(hub: Hub, actor: Actor, company: Company, typed: str) -> None:
             raise UsageError(
                 at_field("path", f"{hub.fleet.companies[key].name} writes to that file already.")
             )
+
+
+def _check_folder(hub: Hub, actor: Actor, company: Company, files: Files) -> None:
+    if not (actor.is_local or files.folder == OWN_FOLDER):
+        rule = (
+            f"From a page, the folder can only be {OWN_FOLDER}, in the company's folder on the hub."
+        )
+        raise UsageError(at_field("folder", combine(rule, remedy("hub_set_destination"))))
+    path = files.path_in(hub.companies[company.id].folder)
+    for key, other in hub.companies.items():
+        theirs = other.sender.settings
+        if key != company.id and isinstance(theirs, Files) and theirs.path_in(other.folder) == path:
+            taken = f"{hub.fleet.companies[key].name} writes to that folder already."
+            raise UsageError(at_field("folder", taken))

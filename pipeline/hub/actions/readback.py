@@ -28,7 +28,8 @@ async def compare_destination(
     company = hub.companies[row.id]
     if not (row.secret and await can_be_read_back(company.sender)):
         raise UsageError(f"{row.name} has no destination that can be read back.")
-    asked = Reconcile(Selection(), fix=True, accept=request.accept, by=actor.name)
+    fix = not company.sender.settings.may_consume_rows
+    asked = Reconcile(Selection(), fix=fix, accept=request.accept, by=actor.name)
     if (comparison := await check(company.sender, asked)) is None:
         return Result(problems=["The destination changed while it was being read. Try again."])
     if request.accept:

@@ -11,6 +11,7 @@ from msgspec import to_builtins
 from starlette.responses import Response
 
 from punchlog.adapters.config.fleet_file import SIZE_MAX
+from punchlog.adapters.destinations.files.settings import OWN_FOLDER
 from punchlog.adapters.destinations.registry import kind_named
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Branch, Company
@@ -145,7 +146,8 @@ async def _destination(visit: HubContext) -> Response:
     row = _company_row(visit)
     settings = visit.hub.companies[row.id].sender.settings
     name = DestinationName.of(settings) if row.destination else None
-    return show_destination(visit, "company_destination", name, to_builtins(settings), row=row)
+    stored, suggested = to_builtins(settings), {"folder": OWN_FOLDER}
+    return show_destination(visit, "company_destination", name, stored, suggested, row=row)
 
 
 async def _set_destination(visit: HubContext) -> str:

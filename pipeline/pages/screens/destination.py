@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 from starlette.responses import Response
@@ -12,6 +11,7 @@ from punchlog.events.failures import UsageError
 from punchlog.events.problems import at_field
 from punchlog.events.settings import AnyDestination
 from punchlog.pipeline.pages.context import PageContext
+from punchlog.pipeline.pages.screens import other_settings
 
 
 class DestinationName(Struct):
@@ -22,9 +22,8 @@ class DestinationName(Struct):
 
     @classmethod
     def of(cls, destination: AnyDestination) -> "DestinationName":
-        kind, url = all_kinds().get(destination.kind), getattr(destination, "url", "")
-        where = urlsplit(url).netloc if url else getattr(destination, "path", "")
-        return cls(kind.title if kind else "The platform", where)
+        kind = all_kinds().get(destination.kind)
+        return cls(kind.title if kind else "The platform", destination.place)
 
 
 def show_destination(
@@ -42,6 +41,10 @@ def show_destination(
     """
     kind = all_kinds().get(visit.asked("kind"))
     is_same_kind = stored.get("kind") == visit.asked("kind")
+    more_text = ""
+    if kind and kind.more_example and is_same_kind:
+        stored = other_settings.chosen_in(kind, stored)
+        more_text = other_settings.as_text(kind, stored)
     values = {
         ask.key: (is_same_kind and stored.get(ask.key)) or suggested.get(ask.key, ask.default)
         for ask in (kind.asks if kind else ())
@@ -54,6 +57,8 @@ def show_destination(
         present=name,
         is_same_kind=is_same_kind,
         values=values,
+        more_text=more_text,
+        saved_keys={key for key, value in stored.items() if value and is_same_kind},
         **more,
     )
 
@@ -64,13 +69,19 @@ def typed_table(kind: str, typed: Mapping[str, str], stored: Mapping[str, Any]) 
     What a form never shows again may be left empty, to keep it. So are kept the settings that have
     no field, such as Frappe's rules.
     """
-    asks = kind_named(kind).asks
+    described = kind_named(kind)
+    asks = described.asks
     kept = dict(stored) if stored.get("kind") == kind else {}
     given: dict[str, Any] = {ask.key: typed.get(ask.key, "").strip() for ask in asks}
     if given.get("url") and "://" not in given["url"]:
         given["url"] = f"https://{given['url']}"
     is_new_address = given.get("url", "") not in ("", kept.get("url"))
+    if described.more_example and other_settings.FIELD in typed:
+        text = typed[other_settings.FIELD]
+        kept = other_settings.replaced(described, kept, text, is_new_address=is_new_address)
     for ask in asks:
+        if ask.is_tick and given[ask.key]:
+            given[ask.key] = True
         if ask.default.isdecimal() and given[ask.key].isdecimal():
             given[ask.key] = int(given[ask.key])
         if given[ask.key] != "":
@@ -82,6 +93,6 @@ def typed_table(kind: str, typed: Mapping[str, str], stored: Mapping[str, Any]) 
         del given[ask.key]
         if ask.is_shown_again:
             kept.pop(ask.key, None)
-        if not (ask.default or ask.key in kept):
+        if not (ask.default or ask.is_optional or ask.key in kept):
             raise UsageError(at_field(ask.key, f"“{ask.label}” is needed."))
     return {"kind": kind} | kept | given

@@ -54,6 +54,8 @@ def try_choice(window: SetupContext, kind: str, typed: Mapping[str, str]) -> Sav
     table = typed_table(kind, typed, chosen_table(folder))
     if kind == "csv":
         table["path"] = _file(table.get("path", ""), folder)
+    if kind == "files":
+        table["folder"] = _importer_folder(table["folder"], folder)
     protect(folder, disk)
     chosen = parse_destination(table, machines)
     warnings = anyio.run(try_destination, chosen, folder, real_world(folder))
@@ -93,5 +95,15 @@ def _file(typed: str, folder: DataFolder) -> str:
             at_field(
                 "path", "That is punchlog's own folder. Choose one of yours, such as Documents."
             )
+        )
+    return str(path)
+
+
+def _importer_folder(typed: str, folder: DataFolder) -> str:
+    """Returns the folder that was typed, with no quotes and no ~, or raises `UsageError`."""
+    path = Path(expanduser(typed.strip('"')))  # noqa: PTH111
+    if path.is_relative_to(folder.root):
+        raise UsageError(
+            at_field("folder", "That is punchlog's own folder. Choose the importer's.")
         )
     return str(path)

@@ -1,0 +1,1 @@
+"""The one way to describe columns, which the `sql`, `files` and `http` destinations share."""

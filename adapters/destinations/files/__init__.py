@@ -1,0 +1,1 @@
+"""The destination that leaves files for an importer to take away."""

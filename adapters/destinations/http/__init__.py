@@ -1,0 +1,1 @@
+"""The destination that posts punches in a payroll's own shape."""

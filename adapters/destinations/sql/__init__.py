@@ -1,0 +1,1 @@
+"""The destination that writes to a table in PostgreSQL, MySQL, MariaDB or SQL Server."""
