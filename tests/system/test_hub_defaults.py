@@ -11,6 +11,7 @@ from tests.system.driving import control, press, sees
 from tests.system.hub_driving import as_upload, box, check, fill, now, sign_in
 from tests.system.hub_driving import hub as hub
 from tests.system.hub_driving import page as page
+from tests.system.other_payrolls import others as others
 
 
 def submit(page, label, values={}):  # noqa: B006
@@ -36,10 +37,13 @@ def add_and_save_each_brand(page, url):
         sees(page, "Nothing changed.")
 
 
-def set_each_destination(page, company):
+def set_each_destination(page, company, others):
     with receiver.serve(receiver.Receiver()) as hook, frappe.serve(frappe.FrappeSite()) as site:
         keys = {"API key": site.api_key, "API secret": site.api_secret}
         needed = {
+            "sql": others["sql"][0],
+            "files": {},
+            "http": others["http"][0],
             "csv": {},
             "webhook": {"Webhook address": hook.url, "Secret": SECRET},
             "frappe": {"Site's address": site.url, **keys},
@@ -71,7 +75,7 @@ def give_each_command(page):
         submit(page, "Send to the PC", {"From": f"{now():%Y-%m-%d}"} if required else {})
 
 
-def test_every_form_with_its_defaults(page, hub, tmp_path):
+def test_every_form_with_its_defaults(page, hub, tmp_path, others):
     # The PC never runs, so it carries out no command and calls no machine.
     pc = Punchlog(tmp_path / "office")
     sign_in(page, hub.url, hub.password)
@@ -112,7 +116,7 @@ def test_every_form_with_its_defaults(page, hub, tmp_path):
     box(page, "File").set_input_files(as_upload("branch,zone", "Yard,UTC"))
     submit(page, "Check the file")
     submit(page, "Import")
-    set_each_destination(page, company)
+    set_each_destination(page, company, others)
 
     submit(page, "Make a token", {"Name of a new token": "Payroll"})
     submit(page, "Revoke")

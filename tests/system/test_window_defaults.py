@@ -14,6 +14,7 @@ from punchlog.pipeline.demo.ports import free_port
 from tests.simulators import frappe
 from tests.support.cli import SECRET, until
 from tests.system.driving import check_page, control, press, sees
+from tests.system.other_payrolls import others as others
 from tests.system.window import (
     CSV,
     box,
@@ -85,7 +86,7 @@ def test_each_brand_is_added_read_saved_and_removed(page, punchlog, brand, tmp_p
         succeeds(page, "Removed")
 
 
-def test_each_destination_is_saved_twice_and_gets_the_punch(page, punchlog, door, payroll):
+def test_each_destination_is_saved_twice_and_gets_the_punch(page, punchlog, door, payroll, others):
     door.office_time = utc_now
     punchlog.configure(door.table | {"zone": "UTC"})
     punchlog("sync")
@@ -96,7 +97,7 @@ def test_each_destination_is_saved_twice_and_gets_the_punch(page, punchlog, door
             "csv": ({}, lambda: window.csv.exists() and ",7," in window.csv.read_text()),
             "webhook": ({"Webhook address": payroll.url, "Secret": SECRET}, payroll.punches),
             "frappe": ({"Site's address": site.url} | keys, site.stored),
-        }
+        } | others
         assert kinds.keys() == all_kinds().keys()
         for kind, (typed, has_it) in kinds.items():
             for boxes in (typed, {}):

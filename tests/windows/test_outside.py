@@ -41,6 +41,19 @@ def test_it_writes_cuts_reads_and_replaces(disk, path):
         disk.write(path.parent / "missing" / "a.csv", 0, b"", sync=False)
 
 
+def test_it_makes_a_subfolder_locks_in_it_and_renames_out_of_it(disk, path):
+    own = path.parent / ".punchlog"
+    for _ in range(2):
+        disk.make_shared_folder(own)
+    with disk.locked(own / "lock"):
+        with pytest.raises(OSError, match="another punchlog"), disk.locked(own / "lock"):
+            pass
+        disk.write(own / "draft", 0, b"new", sync=True)
+        disk.replace(own / "draft", path)
+    with disk.locked(own / "lock"):
+        assert (path.read_bytes(), disk.stat(own / "draft")) == (b"new", None)
+
+
 def test_a_file_that_is_open_elsewhere_is_seen_and_not_replaced(disk, path):
     disk.write(draft := path.with_suffix(".new"), 0, b"new", sync=False)
     with path.open("wb"), pytest.raises(PermissionError):

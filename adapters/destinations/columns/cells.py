@@ -6,6 +6,7 @@ It works a column at a time, so that each column's settings are looked at once f
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from punchlog.adapters.destinations.columns.settings import TIMES, Column, WithColumns
@@ -45,9 +46,9 @@ def raw_cells(settings: WithColumns, column: Column, batch: Batch, written: date
     punches = batch.punches
     match column.value:
         case "id" | "staff" | "status" | "verify":
-            return [getattr(punch, column.value) for punch in punches]
+            return list(map(attrgetter(column.value), punches))
         case "time" | "original_time":
-            texts = (getattr(punch, column.value) for punch in punches)
+            texts = map(attrgetter(column.value), punches)
             return [datetime.fromisoformat(text) if text else None for text in texts]
         case "direction":
             return _directions(settings, column, batch)

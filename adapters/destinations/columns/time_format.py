@@ -5,7 +5,7 @@ The result is the same in every locale, which `strftime` does not promise.
 
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 
 TimeWriter = Callable[[datetime], str]
@@ -27,7 +27,7 @@ _FIELDS: dict[str, TimeWriter] = {
     "ss": lambda time: f"{time.second:02}",
     "SSS": lambda time: f"{time.microsecond // 1000:03}",
     "tt": lambda time: "AM" if time.hour < 12 else "PM",
-    "zzz": lambda time: time.isoformat(timespec="seconds")[19:],
+    "zzz": lambda time: _offset_text(time.utcoffset()),
 }
 # Other documents spell the same fields in these ways.
 _SYNONYMS = {"YYYY": "yyyy", "YY": "yy", "DD": "dd", "fff": "SSS", "a": "tt", "XXX": "zzz"}
@@ -47,6 +47,8 @@ def time_writer(pattern: str) -> TimeWriter:
     if parts.count("MM") > 1:
         raise ValueError("has MM, the month, twice. The minutes are mm")
     writers = list(map(_part_writer, parts))
+    if len(writers) == 1:
+        return writers[0]
     return lambda time: "".join([write(time) for write in writers])
 
 
@@ -58,6 +60,11 @@ def _part_writer(part: str) -> TimeWriter:
         raise ValueError(f"has {part}, which is none of {known}. Put other letters in 'quotes'")
     text = part.strip("'")
     return lambda time: text
+
+
+@lru_cache(maxsize=256)
+def _offset_text(offset: timedelta | None) -> str:
+    return "" if offset is None else datetime.min.replace(tzinfo=timezone(offset)).isoformat()[19:]
 
 
 def dated_name(pattern: str, time: datetime) -> str:

@@ -20,6 +20,8 @@ from punchlog.events.delivery import Batch, Refusal
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.problems import combine, remedy
 
+# How long a file may wait for its name before that is a problem.
+NAME_TAKEN_MAX = timedelta(hours=1)
 _FIXES: dict[int | None, str] = {
     errno.ENOSPC: "Free some space",
     errno.ENOENT: "Create the folder or connect its drive, or choose another",
@@ -59,13 +61,9 @@ class FilesDestination:
         return None
 
     async def publish(self, *, is_last_time: bool = False) -> None:
-        now = self._time.utc()
-
-        def is_due(file: PlannedFile) -> bool:
-            return is_last_time or not file.is_collecting(now)
-
-        if self._planned is None or any(map(is_due, self._planned)):
-            await self._on_disk(partial(self._publish, is_due))
+        now, planned = None if is_last_time else self._time.utc(), self._planned
+        if planned is None or any(_is_due(file, now) for file in planned):
+            await self._on_disk(partial(self._publish, now))
 
     async def check_access(self, serial: str = "", name: str = "") -> None:
         await self._on_disk(self._check_folder)
@@ -91,7 +89,8 @@ class FilesDestination:
     def _file_for(self, now: datetime, planned: set[PlannedFile]) -> PlannedFile:
         """Returns the file that collects lines now, which serves the machines of every zone."""
         for file in sorted(planned, key=lambda file: file.begins):
-            is_open = file.is_collecting(now) or file.begins == file.ends
+            is_unwritten = file.begins == file.ends and file.name == self._settings.name_at(now)
+            is_open = file.is_collecting(now) or is_unwritten
             # A file that was begun under other settings takes no more lines.
             if is_open and file == self._plan(file.begins):
                 return file
@@ -102,14 +101,29 @@ class FilesDestination:
         begins, ends = _period_around(time, settings.period)
         return PlannedFile(settings.name_at(begins), begins, ends, headings, settings.encoding)
 
-    def _publish(self, is_due: Callable[[PlannedFile], bool]) -> None:
-        self._planned, batches = None, self._spool.read()
-        for file in filter(is_due, dict.fromkeys(each.file for each in batches)):
+    def _publish(self, now: datetime | None) -> None:
+        """Writes each file that is due, or every file if `now` is None.
+
+        An importer may look for one name only, so a file whose name is taken gets no other. Its
+        lines wait until that name is free, or go in the next file that is like it.
+        """
+        self._planned, batches, blocked = None, self._spool.read(), list[PlannedFile]()
+        for file in dict.fromkeys(each.file for each in batches if _is_due(each.file, now)):
             self._check_folder()
-            self._folder.publish(file, [each for each in batches if each.file == file])
-            batches = [each for each in batches if each.file != file]
-            self._spool.keep_only(batches)
+            together = [file, *filter(file.is_like, blocked)]
+            if self._folder.publish(file, [each for each in batches if each.file in together]):
+                batches = [each for each in batches if each.file not in together]
+                blocked = [each for each in blocked if each not in together]
+                self._spool.keep_only(batches)
+            else:
+                blocked.append(file)
         self._planned = {each.file for each in batches}
+        if blocked and now and now - blocked[0].ends > NAME_TAKEN_MAX:
+            raise Failure(
+                Kind.FILE_BUSY,
+                f"{self._path / blocked[0].name} has not been taken away, so newer punches wait "
+                "for its name. Check that the importer runs, or put {number} in the files' name.",
+            )
 
     async def _on_disk(self, work: Callable[[], None]) -> None:
         """Runs blocking work on a thread, and turns an `OSError` into a `Failure` with a fix."""
@@ -120,6 +134,10 @@ class FilesDestination:
             fix = _FIXES.get(error.errno, "Check that punchlog may write there")
             summary = f"Cannot write files for {self._path}: {error.strerror}."
             raise Failure(cause, combine(summary, remedy("fix_file", fix=fix))) from error
+
+
+def _is_due(file: PlannedFile, now: datetime | None) -> bool:
+    return now is None or not file.is_collecting(now)
 
 
 def _period_around(now: datetime, period: str) -> tuple[datetime, datetime]:

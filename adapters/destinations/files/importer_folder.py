@@ -49,23 +49,29 @@ class ImporterFolder:
         self._disk.make_shared_folder(self._own)
         self._disk.write(self._own / "check", 0, b"", sync=False)
 
-    def publish(self, file: PlannedFile, batches: list[SpooledBatch]) -> None:
-        """Writes one file, with those of the batches' punches that no file has had."""
+    def publish(self, file: PlannedFile, batches: list[SpooledBatch]) -> bool:
+        """Writes one file, with those of the batches' punches that no file has had.
+
+        Returns False, and writes nothing, while another file has its name.
+        """
         disk = self._disk
         with self._exclusively():
             self._finish_last_file()
             lines, keys = self._unwritten(batches)
             if not lines:
-                return
+                return True
+            number, target = self._next_name(file.name)
+            if disk.stat(target):
+                return False
             disk.write(self._note, 0, b"", sync=True)
             text = file.headings + "".join(lines)
             disk.write(self._draft, 0, text.encode(file.encoding), sync=True)
             # A note that outlived its draft's name would say that the file had been published.
             disk.sync_folder(self._own)
-            number, target = self._free_name(file.name)
             disk.write(self._note, 0, msgspec.json.encode(_Note(number, keys)), sync=True)
             disk.replace(self._draft, target)
             self._finish_last_file()
+            return True
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
@@ -106,18 +112,15 @@ class ImporterFolder:
                     lines.append(line)
         return lines, keys
 
-    def _free_name(self, name: str) -> tuple[int, Path]:
-        """Returns the next file's number, and a path at which it replaces no other file."""
+    def _next_name(self, name: str) -> tuple[int, Path]:
+        """Returns the next file's number and its path. A number that a file has is skipped."""
         found = self._disk.stat(self._numbers)
         latest = self._words_in(self._numbers, max(found.size - 200, 0) if found else 0)
-        last = max((int(word) for word in latest if word.isdigit()), default=0)
-        for attempt in count(1):
-            path = self._path / name.replace(NUMBER, f"{last + attempt:06}")
-            if NUMBER not in name and attempt > 1:
-                path = path.with_stem(f"{path.stem}-{attempt}")
-            if not self._disk.stat(path):
+        for number in count(1 + max((int(word) for word in latest if word.isdigit()), default=0)):
+            path = self._path / name.replace(NUMBER, f"{number:06}")
+            if NUMBER not in name or not self._disk.stat(path):
                 break
-        return last + attempt, path
+        return number, path
 
     def _words_in(self, path: Path, offset: int = 0) -> list[bytes]:
         with suppress(FileNotFoundError):

@@ -25,6 +25,9 @@ class PlannedFile(msgspec.Struct, frozen=True):
     def is_collecting(self, now: datetime) -> bool:
         return self.begins <= now < self.ends
 
+    def is_like(self, other: "PlannedFile") -> bool:
+        return (self.headings, self.encoding) == (other.headings, other.encoding)
+
 
 class SpooledBatch(msgspec.Struct, frozen=True):
     """One batch's lines, and the file that they are for."""

@@ -42,7 +42,9 @@ class Server:
 
     def engine(self, address: Address) -> sa.Engine:
         """Returns an engine, which connects when it is first used. Raises `ImportError`."""
-        engine = sa.create_engine(f"{self.driver}://", pool_pre_ping=True, hide_parameters=True)
+        engine = sa.create_engine(
+            f"{self.driver}://", paramstyle="format", pool_pre_ping=True, hide_parameters=True
+        )
 
         @sa.event.listens_for(engine, "do_connect")
         def fill_in(
@@ -138,6 +140,8 @@ class PostgreSql(Server):
         return getattr(error, "sqlstate", None) or ""
 
     def cause_of(self, error: BaseException) -> Cause:
+        if isinstance(error, OSError | UnicodeError | sa.exc.SQLAlchemyError):
+            return "other"
         if not (code := self.code_of(error)):
             text, words = str(error), self._CONNECT_WORDS
             return next((cause for cause in words if any(w in text for w in words[cause])), "cut")

@@ -30,6 +30,7 @@ class PunchTable:
     def __init__(self, name: str, pairs: list[ColumnPair], settings: Sql, server: Server) -> None:
         self._pairs, self._settings, self._server = pairs, settings, server
         self.table = new_table(name, *(theirs for _, theirs in pairs))
+        self._insert = ""
         self.has_ids = any(column.value == "id" for column, _ in pairs)
         written = [theirs.type for column, theirs in pairs if column.value == "written"]
         # A payroll whose own columns are described may keep its place in whole seconds.
@@ -39,9 +40,14 @@ class PunchTable:
 
     def insert(self, connection: sa.Connection, batch: Batch, written: datetime) -> None:
         """Adds a row for each punch. Raises `Unfit`."""
-        keys = [theirs.key for _, theirs in self._pairs]
-        rows = self._rows(self._pairs, batch, written)
-        connection.execute(self.table.insert(), [dict(zip(keys, r, strict=True)) for r in rows])
+        dialect, found = connection.dialect, []
+        for column, theirs in self._pairs:
+            its_cells = self._cells(column, theirs.type, batch, written)
+            process = theirs.type.dialect_impl(dialect).bind_processor(dialect)
+            found.append(map(process, its_cells) if process else its_cells)
+        self._insert = self._insert or str(self.table.insert().compile(connection))
+        # SQLAlchemy's own handling of each row's parameters would take longer than the insert.
+        connection.exec_driver_sql(self._insert, list(zip(*found, strict=True)))
 
     def copies(self, connection: sa.Connection, batches: list[Batch]) -> Iterator[StoredPunch]:
         """Yields the table's rows for these punches, each as the punch that it now reads as.
@@ -114,7 +120,7 @@ class PunchTable:
             return [each and (each.date() if held is date else each.time()) for each in times]
         found = cells.cells(self._settings, column, batch, written)
         if held in (int, float, Decimal):
-            return list(map(cells.whole_number, found))
+            return [each if type(each) is int else cells.whole_number(each) for each in found]
         if held is bool:
             return list(map(_truth, found))
         if held is not str:

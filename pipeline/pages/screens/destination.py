@@ -76,8 +76,9 @@ def typed_table(kind: str, typed: Mapping[str, str], stored: Mapping[str, Any]) 
     if given.get("url") and "://" not in given["url"]:
         given["url"] = f"https://{given['url']}"
     is_new_address = given.get("url", "") not in ("", kept.get("url"))
-    if described.more_example and other_settings.FIELD in typed:
-        text = typed[other_settings.FIELD]
+    if described.more_example:
+        # The terminal has no such box, which is the same as leaving it untouched.
+        text = typed.get(other_settings.FIELD, other_settings.as_text(described, kept))
         kept = other_settings.replaced(described, kept, text, is_new_address=is_new_address)
     for ask in asks:
         if ask.is_tick and given[ask.key]:

@@ -37,7 +37,8 @@ def chosen_in(kind: DestinationKind, stored: Mapping[str, Any]) -> dict[str, Any
 def as_text(kind: DestinationKind, stored: Mapping[str, Any]) -> str:
     """Returns what the box shows: a line for each setting, and for each of its columns."""
     left_out = {*_keys_with_fields(kind), *kind.hidden_keys}
-    return "".join(f"{key} = {_inline(v)}\n" for key, v in stored.items() if key not in left_out)
+    chosen = chosen_in(kind, stored)
+    return "".join(f"{key} = {_inline(v)}\n" for key, v in chosen.items() if key not in left_out)
 
 
 def replaced(
