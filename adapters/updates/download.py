@@ -20,8 +20,8 @@ from punchlog.events.ports import Network
 from punchlog.events.updates import UpdateManifest, UpdateRefusedError
 
 REDIRECTS_MAX = 5
-# 30 MB at 100 kbit/s.
-DOWNLOAD_SECONDS = 2400
+# 40 MB at 100 kbit/s.
+DOWNLOAD_SECONDS = 3200
 
 
 def is_within(url: str, domain: str) -> bool:

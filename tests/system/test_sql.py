@@ -137,6 +137,22 @@ async def test_a_bad_row_refuses_its_batch_whole_and_nothing_is_cut(server):
         assert [row.staff for row in await read_back(destination, batch)] == ["001"]
 
 
+async def test_columns_of_other_types_are_filled_and_read_back_in_the_repeated_hour(server):
+    instant = "TIMESTAMPTZ" if server.scheme == "postgresql" else "DATETIME"
+    if server.scheme == "postgresql":
+        server.run(f"ALTER DATABASE {server.database} SET timezone = 'Europe/Berlin'")
+    server.create(f"swipes (emp DECIMAL(9), at {instant}, day DATE, clock TIME, is_in BOOLEAN)")
+    columns = [*MAPPED["columns"], *({"name": n, "value": "time"} for n in ("day", "clock"))]
+    columns.append({"name": "is_in", "value": "direction", "in": 1, "out": 0})
+    # It is 02:30 in Berlin, for the second time that night.
+    batch = batch_of("7", time="2026-10-25T07:00:00")
+    async with opened(server.table(table="swipes", columns=columns)) as destination:
+        assert await destination.send(batch) is None
+        assert [row.time for row in await read_back(destination, batch)] == [batch.punches[0].time]
+    [(emp, day, clock, is_in)] = server.run("SELECT emp, day, clock, is_in FROM swipes")
+    assert (emp, str(day), str(clock).zfill(8), is_in) == (7, "2026-10-25", "07:00:00", True)
+
+
 async def test_zohos_download_date_never_repeats_or_goes_back(server, monkeypatch):
     monkeypatch.setattr(sql_destination, "CATCH_UP_SECONDS_MAX", 0)
     quote = '"' if server.scheme == "postgresql" else "`"

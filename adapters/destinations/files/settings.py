@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from os.path import expanduser
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar, Literal
 
 from msgspec.structs import replace
@@ -66,7 +66,9 @@ def _parse(table: dict[str, Any], machines: Sequence[Machine]) -> Files:
     if named := [name for name, sign in _DELIMITERS.items() if table.get("delimiter") == sign]:
         table = table | {"delimiter": named[0]}
     files = read_with_columns(Files, table, machines)
-    if files.folder != OWN_FOLDER and not Path(expanduser(files.folder)).is_absolute():  # noqa: PTH111
+    path = expanduser(files.folder)  # noqa: PTH111
+    # Another system's path passes here, and is reported as missing when it is tried.
+    if not (path == OWN_FOLDER or Path(path).is_absolute() or PureWindowsPath(path).is_absolute()):
         rule = f'must be a whole path, or "{OWN_FOLDER}" for one in the data folder'
         raise setting_error(WHERE, rule, "folder")
     _check_name(files)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
 
@@ -90,14 +90,14 @@ class PunchTable:
         for start in range(0, len(firsts), VALUES_PER_QUERY):
             some = firsts[start : start + VALUES_PER_QUERY]
             for row in connection.execute(query.where(columns[0].in_(some))):
-                yield _unpadded(row)
+                yield _comparable(row)
 
     def _fitting_rows(
         self, pairs: list[ColumnPair], batch: Batch
     ) -> list[tuple[PublicPunch, _Row]]:
         """Returns each punch with its row, leaving out any that the table could not hold."""
         with suppress(Unfit):
-            rows = map(_unpadded, self._rows(pairs, batch, batch.started))
+            rows = map(_comparable, self._rows(pairs, batch, batch.started))
             return list(zip(batch.punches, rows, strict=True))
         singly = [replace(batch, punches=[each]) for each in batch.punches]
         return [r for one in singly for r in self._fitting_rows(pairs, one)] if singly[1:] else []
@@ -149,6 +149,14 @@ def _truth(cell: object) -> bool | None:
     return None if number is None else bool(number)
 
 
-def _unpadded(row: Sequence[Any]) -> _Row:
-    """Returns a row without the spaces with which a CHAR column pads its text."""
-    return tuple(cell.rstrip(" ") if isinstance(cell, str) else cell for cell in row)
+def _comparable(row: Sequence[Any]) -> _Row:
+    """Returns a row in a form that is equal as it was sent and as it is read back."""
+    return tuple(map(_comparable_cell, row))
+
+
+def _comparable_cell(cell: object) -> object:
+    # In the repeated hour of autumn, Python finds no two times of different zones equal.
+    if isinstance(cell, datetime) and cell.tzinfo:
+        return cell.astimezone(UTC)
+    # A CHAR column pads its text with spaces.
+    return cell.rstrip(" ") if isinstance(cell, str) else cell
