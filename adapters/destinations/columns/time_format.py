@@ -10,6 +10,12 @@ from functools import lru_cache
 
 TimeWriter = Callable[[datetime], str]
 
+
+@lru_cache(maxsize=256)
+def _offset_text(offset: timedelta | None) -> str:
+    return "" if offset is None else datetime.min.replace(tzinfo=timezone(offset)).isoformat()[19:]
+
+
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _FIELDS: dict[str, TimeWriter] = {
     "yyyy": lambda time: f"{time.year:04}",
@@ -60,11 +66,6 @@ def _part_writer(part: str) -> TimeWriter:
         raise ValueError(f"has {part}, which is none of {known}. Put other letters in 'quotes'")
     text = part.strip("'")
     return lambda time: text
-
-
-@lru_cache(maxsize=256)
-def _offset_text(offset: timedelta | None) -> str:
-    return "" if offset is None else datetime.min.replace(tzinfo=timezone(offset)).isoformat()[19:]
 
 
 def dated_name(pattern: str, time: datetime) -> str:
