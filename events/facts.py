@@ -21,15 +21,16 @@ from punchlog.events.words import count, duration_text, failure_text, numbers_te
 
 # The most punches in one event. It keeps a line readable, and cutting a batch out of it cheap.
 ROWS_MAX = 1000
-# How punches arrived. "raw" is a kept record that a newer decoder could read, and "upload" is from
-# a PC to the hub.
-PunchSource = Literal["read", "push", "file", "raw", "upload"]
+# How punches arrived. "raw" is a kept record that a newer decoder could read, "upload" is from
+# a PC to the hub, and "person" is a correction.
+PunchSource = Literal["read", "push", "file", "raw", "upload", "person"]
 SOURCE_PHRASES = {
     "read": "read from the machine",
     "push": "pushed by the machine",
     "file": "imported from a file",
     "raw": "decoded from a record that was unreadable at first",
     "upload": "uploaded by the office's PC",
+    "person": "entered by a person",
 }
 # A range of days: the first and the last, both included.
 DayRange = tuple[str, str]
@@ -147,6 +148,8 @@ class UsersListed(Event, frozen=True, tag="users_listed"):
     """New or changed users of the machine, as staff number -> name."""
 
     names: privacy.Names
+    # For names from a file: its first day, from which they hold.
+    since: Kept[str] = ""
 
     def describe(self, name: str) -> str:
         return f"Learnt {count(len(self.names), 'name')}"
@@ -433,10 +436,21 @@ class ArrivalWindow(Struct, frozen=True, omit_defaults=True):
     uptime: int = 0
 
 
+class DoubledImport(Struct, frozen=True, omit_defaults=True):
+    """An import under another machine, which has punches that this machine gave afterwards."""
+
+    serial: str
+    # The number of the file's first punch in that machine's log.
+    first: int
+    # The first few stamps, and the count, of the doubles that were recorded before that showed.
+    missed: tuple[str, ...] = ()
+    missed_count: int = 0
+
+
 class Hold(Struct, frozen=True, omit_defaults=True):
     """Why some punches are held and not sent, and what is known of their true times."""
 
-    reason: Literal["clock", "history", "slot"]
+    reason: Literal["clock", "history", "slot", "moved", "double"]
     # Groups the punches that one correction fits, or those of reused user slots. It is the number
     # of the group's first punch.
     episode: int = 0
@@ -453,6 +467,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     awaits_measure: bool = False
     # The evidence proves the shift, and the next line applies it.
     is_proved: bool = False
+    double_of: DoubledImport | None = None
 
     def withdrawn(self) -> "Hold":
         """Returns this hold without its suggested shift."""
@@ -462,8 +477,12 @@ class Hold(Struct, frozen=True, omit_defaults=True):
         """Returns the reason for the hold, in words that can follow "held, as"."""
         if self.reason == "history":
             return "it is history, which waits until a person asks for it"
+        if self.double_of:
+            return f"a file with the same punch was imported under {self.double_of.serial}"
         if self.reason == "slot":
             return "the user slot had no user at the time"
+        if self.reason == "moved":
+            return "it may have been made after the machine went to another company"
         if not self.shift and self.margin:
             return "its stamp can stand for more than one time"
         if not self.shift:
@@ -480,6 +499,8 @@ class HoldRevised(Event, frozen=True, tag="hold_revised"):
     hold: Kept[Hold]
 
     def describe(self, name: str) -> str:
+        if self.hold.double_of:
+            return f"Now holds {count(size(self.spans))}, as {self.hold.why()}"
         if self.hold.reason == "history":
             return f"Took {count(size(self.spans), 'held punch')} for history from before the start"
         shift = duration_text(self.hold.shift)
@@ -744,6 +765,31 @@ class PunchesResent(WithRows, frozen=True, tag="punches_resent"):
         return f"Queued again, to be resent, {self.rows_text()}"
 
 
+class PunchAdded(Event, frozen=True, tag="punch_added"):
+    """Who entered the punch that the line before recorded, and why."""
+
+    number: Kept[int]
+    reason: privacy.FreeText
+    by: privacy.User
+
+    @property
+    def spans(self) -> Spans:
+        return [(self.number, self.number)]
+
+    def describe(self, name: str) -> str:
+        return f"Added punch #{self.number} as a correction: {self.reason}"
+
+
+class PunchVoided(WithRows, frozen=True, tag="punch_voided"):
+    """A person withdrew this one punch. It is dismissed for good, even if it was delivered."""
+
+    reason: privacy.FreeText
+    by: privacy.User
+
+    def describe(self, name: str) -> str:
+        return f"Voided punch #{self.first} as a correction: {self.reason}"
+
+
 # The events that have `spans`.
 NamesPunches = (
     WithRows
@@ -751,6 +797,7 @@ NamesPunches = (
     | BatchDelivered
     | BatchRefused
     | PunchParked
+    | PunchAdded
     | PunchesRequeued
     | ShiftWithdrawn
     | HoldRevised

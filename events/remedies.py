@@ -59,6 +59,10 @@ REMEDIES = {
     "name_time_columns": (
         "Name it with --columns time=NUMBER, or if each is a punch, with time=NUMBER+NUMBER."
     ),
+    "name_accepted_codes": (
+        "Name the values that mean a punch with --columns accepted={column}:VALUE, joining several "
+        "with +. If every row is a punch, give accepted=all."
+    ),
     "name_sheet": "To import one, add --columns sheet=NAME.",
     "import_again": "Take those back first with --undo, and import them again afterwards.",
     "give_date_order": "Add --day-first or --month-first.",
@@ -66,11 +70,21 @@ REMEDIES = {
     "skip_doubles": "If it is from {machine}, add --skip-doubles to record only the rest.",
     "list_all_rows": "  and {number} more; --json lists them all",
     # Punches that wait for a person.
+    "see_people": (
+        "If they are one person, run `punchlog people merge {other} {one}`. If not, give one of "
+        "them another number with `punchlog people change {other} --number NUMBER`, or a leaving "
+        "date with `punchlog people remove`."
+    ),
+    "add_person": "`punchlog people list` shows the staff, and `punchlog people add` adds one.",
     "see_held": "See `punchlog held`.",
+    "dismiss_doubles": (
+        "Dismiss them with `punchlog held --dismiss --machine {serial} --episode {episode}`."
+    ),
     "see_parked": "See `punchlog parked`.",
     "see_gaps": "See `punchlog gaps`.",
     "accept_gaps": "When nothing more can be done: `punchlog gaps --accept`.",
     "mend_destination_or_see_held": "Mend the destination, or see `punchlog held`.",
+    "resume_sending": "`punchlog parked --retry` does that.",
     "retry_parked": "run `punchlog parked --retry`.",
     "retry_expired": "Once the cause is mended, `punchlog parked --retry` sends them.",
     "restore_dismissed": "`punchlog dismissed --restore` puts it back.",

@@ -99,6 +99,7 @@ class App:
             unsaved=self.logs.unsaved(),
             listed=self.settings.machines,
             destination=self.settings.destination.label,
+            destination_settings=self.settings.destination,
             settings_error=self.settings_error,
             unlisted=self.sender.unlisted,
         )
@@ -159,7 +160,7 @@ async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIt
     try:
         for journal in app.journals.values():
             with suppress(StorageError):
-                await retry_undecoded(journal)
+                await retry_undecoded(app.logs, journal)
         yield app
     finally:
         await app.close()

@@ -147,29 +147,39 @@ async def _fetch(company: HubCompany, wanted: list[tuple[str, Arrival]]) -> Arri
     for index, (serial, _) in enumerate(wanted):
         indexes_of.setdefault(serial, []).append(index)
     fetched: dict[int, list[PublicPunch]] = {}
+    payroll_numbers = company.logs.numbers_to_send(company.sender.settings)
     for serial, indexes in indexes_of.items():
         log, arrivals = company.log_of(serial), {index: wanted[index][1] for index in indexes}
         known = await log.punches_of({arrival.day for arrival in arrivals.values()})
         for index, arrival in arrivals.items():
             # Damage to the log may have destroyed some of the listed punches.
-            rows = [known[n] for n in range(arrival.first, arrival.last + 1) if n in known]
-            fetched[index] = public_punches(serial, log.state.profile.zone, rows)
+            numbers, voided = range(arrival.first, arrival.last + 1), log.state.corrections.voided
+            rows = [known[n] for n in numbers if n in known and n not in voided]
+            public = public_punches(serial, log.state.profile.zone, rows)
+            fetched[index] = payroll_numbers.applied(serial, public)
     return [(wanted[index][0], punch) for index in sorted(fetched) for punch in fetched[index]]
+
+
+def working_token(hub: Hub, given: str) -> Token | None:
+    """Returns the token whose secret text this is, unless its company is archived."""
+    digest = hub.vault.digest(given.strip())
+    for token in hub.fleet.tokens.values():
+        is_given = hmac.compare_digest(hub.vault.get(token.secret), digest)
+        if is_given and not is_shut_out(hub.fleet, token.company):
+            return token
+    return None
 
 
 def _token(hub: Hub, request: Request, *parameters: str) -> Token:
     """Returns the request's valid token, and refuses any query parameter not in `parameters`."""
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    digest = hub.vault.digest(given.strip())
-    for token in hub.fleet.tokens.values() if scheme.lower() == "bearer" else ():
-        is_given = hmac.compare_digest(hub.vault.get(token.secret), digest)
-        if is_given and not is_shut_out(hub.fleet, token.company):
-            # If an unknown filter were ignored, the client would think the answer was filtered.
-            if request.query_params.keys() - set(parameters):
-                known = ", ".join(parameters) or "none"
-                raise HttpRefusal(400, "bad_request", f"The parameters here are: {known}.")
-            return token
-    raise HttpRefusal(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+    if scheme.lower() != "bearer" or not (token := working_token(hub, given)):
+        raise HttpRefusal(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+    # If an unknown filter were ignored, the client would think the answer was filtered.
+    if request.query_params.keys() - set(parameters):
+        known = ", ".join(parameters) or "none"
+        raise HttpRefusal(400, "bad_request", f"The parameters here are: {known}.")
+    return token
 
 
 async def _punches(hub: Hub, request: Request) -> object:

@@ -23,6 +23,7 @@ from punchlog.pipeline.runtime.replica import (
 from punchlog.pipeline.runtime.settings import HUB_MARK, find_serial, load_settings
 from punchlog.stages.features.pairing import unlisted
 from punchlog.stages.office import Office
+from punchlog.stages.people.shared_numbers import PayrollNumbers
 from punchlog.stages.state import State
 
 
@@ -76,6 +77,11 @@ class ReadOnlyStore:
         """Returns the serials of the machines that have a log."""
         return self.folder.serials(self._disk)
 
+    def payroll_numbers(self) -> PayrollNumbers:
+        """Returns the numbers that the staff list maps, or that several people have had."""
+        profiles = {each.serial: each.state.profile for each in self.replicas(None)}
+        return PayrollNumbers(self.replica(None).state.people.saved, profiles, None)
+
     def now(self) -> datetime:
         """Returns the running service's time, which may be trusted time, or else the PC's."""
         service = running_service(self.folder)
@@ -103,6 +109,7 @@ class ReadOnlyStore:
             # A hub's company has no settings file, and its logs say what it has.
             if not self._disk.stat(self.folder.root / HUB_MARK):
                 office.listed, office.destination = settings.machines, settings.destination.label
+                office.destination_settings = settings.destination
                 is_paired = isinstance(settings.destination, Platform)
         except UsageError as error:
             if not service:

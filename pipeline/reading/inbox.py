@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -23,12 +24,12 @@ from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.rate_limiter import RateLimiter
 from punchlog.events.settings import Machine
 from punchlog.events.words import count
+from punchlog.pipeline.reading.doubles import admit_from_machine
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.logs import Logs, MachineSet
 from punchlog.pipeline.runtime.tasks import report
 from punchlog.stages.features.discovery import at_current_address
 from punchlog.stages.ingest import calls, gaps
-from punchlog.stages.ingest.admit import days_needed
 from punchlog.stages.ingest.calls import POLL_SECONDS_MAX, PushTracker
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.ingest.pushes import Push, admit_push
@@ -78,9 +79,15 @@ class _PushQueue:
 class LogInbox:
     """The `Inbox` that records what the relays have decoded in each machine's log."""
 
-    def __init__(self, machines: MachineSet, undelivered_max: int = UNDELIVERED_MAX) -> None:
+    def __init__(
+        self,
+        machines: MachineSet,
+        undelivered_max: int = UNDELIVERED_MAX,
+        divert: Callable[[Machine, Push], Awaitable[Push]] | None = None,
+    ) -> None:
+        """`divert` saves the punches of a push that belong in other logs, and returns the rest."""
         self._machines, self._logs = machines, machines.logs
-        self._undelivered_max = undelivered_max
+        self._undelivered_max, self._divert = undelivered_max, divert
         self._clock = machines.world.clock
         self._started, self._asleep = self._clock.monotonic(), self._clock.asleep()
         self._pushes: defaultdict[str, _PushQueue] = defaultdict(_PushQueue)
@@ -156,10 +163,12 @@ class LogInbox:
 
         subject = f"receiving from {machine.serial}"
         journal = await self._journal_of(machine)
+        if self._divert:
+            push = await self._divert(machine, push)
         if push.punches:
             await self._logs.hear_clock(journal, push.punches[-1].time)
         try:
-            await journal.admit(days_needed(push.punches, push.raws), admission)
+            await admit_from_machine(self._logs, journal, push.punches, push.raws, admission)
         except Failure as failure:
             if failure.kind == Kind.STORE_FULL:
                 await report(self._logs, subject, failure)
@@ -288,10 +297,10 @@ class LogInbox:
         return journal
 
     def _are_users_due(self, machine: Machine) -> bool:
-        now, listed_at = self._clock.monotonic(), self._machines.users_listed_at
-        is_due = machine.serial not in listed_at or now - listed_at[machine.serial] > 86400
+        now, listing = self._clock.monotonic(), self._machines.user_listings[machine.serial]
+        is_due = now - listing.at > 86400
         if is_due:
-            listed_at[machine.serial] = now
+            listing.at = now
         return is_due
 
 

@@ -17,7 +17,7 @@ from punchlog.pipeline.runtime.logs import Logs
 from punchlog.pipeline.runtime.tasks import BackoffGate, TasksByKey, guarded, jittered, loop, report
 from punchlog.pipeline.sending.file_repair import keep_whole
 from punchlog.pipeline.sending.paced_turn import PacedTurn
-from punchlog.pipeline.sending.shifts import advance_shifts
+from punchlog.pipeline.sending.shifts import HistoryOnPcs, advance_shifts
 from punchlog.pipeline.sending.turn import OpenDestination, Outbox, SinglePunchTurn, Turn
 from punchlog.stages.delivery.send import retry_after_left
 from punchlog.stages.delivery.single_punches import check_halt
@@ -40,6 +40,8 @@ class Sender:
         self.settings = settings
         # The machines that a PC's platform does not list. Their punches wait.
         self.unlisted = frozenset[str]()
+        # The hub replaces this, as it knows of a machine's history only from its PCs' reports.
+        self.history_on_pcs: HistoryOnPcs = lambda serial: []
         # A fleet of PCs must limit what each machine sends in a tick, and the hub need not. Nor
         # does the hub dismiss a parked punch because of its age.
         self._is_paced = self._expires_parked = not is_on_hub
@@ -52,6 +54,8 @@ class Sender:
         self.failure: Failure | None = None
         # Held while the destination or the platform is compared with the logs. Sending goes on.
         self.comparing = anyio.Lock()
+        # Held while a person adds a punch.
+        self.correcting = anyio.Lock()
         # How many times a file destination was found changed by something else.
         self.repair_count = 0
         # Whether `keep_sending` runs, so that waking the sender is enough to have it send.
@@ -89,7 +93,7 @@ class Sender:
             is_first = True
             while True:
                 self._renew_quotas()
-                if not await self._pass(is_hurried=True, ignores_pause=is_first):
+                if not await self._pass(is_hurried=True, ignores_pause=is_first, is_drain=True):
                     break
                 is_first = False
                 on_progress()
@@ -97,7 +101,9 @@ class Sender:
         if not self.failure:
             await self.advance_shifts()
 
-    async def _pass(self, *, is_hurried: bool, ignores_pause: bool = False) -> bool:
+    async def _pass(
+        self, *, is_hurried: bool, ignores_pause: bool = False, is_drain: bool = False
+    ) -> bool:
         """Gives one turn to each machine that has a queue. Returns whether anything was sent."""
         route = await self._open()
         if self.remote.seconds_left() or self.is_held_back():
@@ -118,7 +124,9 @@ class Sender:
             for outbox in waiting:
                 with suppress(StorageError):
                     its_turn = turn(self.logs, route, outbox, is_hurried=is_hurried)
-                    has_sent |= await its_turn.take(ignores_pause=ignores_pause)
+                    has_sent |= await its_turn.take(
+                        ignores_pause=ignores_pause, waits_for_names=not is_drain
+                    )
                     if its_turn.is_cut_short:
                         self.wake()
                 if anyio.current_time() > ends:
@@ -159,6 +167,8 @@ class Sender:
             # A platform would refuse a machine that it does not list yet, and so pause it.
             if outbox.journal.state.ledger.queued.count
             and outbox.journal.serial not in self.unlisted
+            # Without the staff list, which is in the system log, a mapping would be dropped.
+            and (self.logs.system_log.is_open or not outbox.journal.state.mapping.is_used)
         )
         # A machine whose batch keeps failing goes last, so that it does not hold up the others.
         return sorted(waiting, key=lambda outbox: outbox.deferred_at)
@@ -210,7 +220,7 @@ class Sender:
                 # The settings may have changed during the wait for an upload.
                 if settings is self.settings:
                     usable = None if self.remote.seconds_left() else destination
-                    await advance_shifts(self.logs, settings, usable)
+                    await advance_shifts(self.logs, settings, usable, self.history_on_pcs)
 
     async def ask_time(self) -> None:
         """Asks the destination for trusted time, if the PC has none and the sender is idle."""

@@ -78,6 +78,7 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "import_file": ("", "import"),
     "name_column": ("Choose it below.",),
     "name_time_columns": ("Choose it below.",),
+    "name_accepted_codes": ("Choose below which rows are punches.",),
     "name_sheet": ("To import one of them, save it as a file of its own.",),
     "import_again": ("Undo those first, and import them again afterwards.",),
     "see_original_times": ("“Find a punch” shows each stamp.", "punches"),
@@ -90,9 +91,11 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "skip_doubles": ("If it is from {machine}, choose to record only the rest.",),
     "list_all_rows": ("  and {number} more",),
     "see_held": ("", "waiting"),
+    "dismiss_doubles": ("Choose “Review”, and dismiss them.", "waiting"),
     "see_parked": ("", "waiting"),
     "see_gaps": ("", "gaps"),
     "accept_gaps": ("", "gaps"),
+    "resume_sending": ("“Try them again” does that.", "retry"),
     "retry_parked": ("choose “Try them again”.", "retry"),
     "retry_expired": ("Once the cause is mended, “Try them again” sends them.", "retry"),
     "give_true_time": ("Look at them again.",),
@@ -163,7 +166,6 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     ),
     # The stored text of these two names the file or the check-in, which the person needs.
     "sending_file_busy": (None, "destination"),
-    "sending_missing_role": (None, "retry"),
 }
 _WORDING = {code: text for code, (text, *_) in REMEDIES.items() if text is not None}
 # In place of the note from the doctor, whose summary names a command.

@@ -131,6 +131,9 @@ _UNDO = StateTransition(
     {QUEUED: DISMISSED, PARKED: DISMISSED, HELD: DISMISSED_HELD}
     | {DISMISSED: DISMISSED, DISMISSED_HELD: DISMISSED_HELD}
 )
+_VOID = StateTransition(
+    dict.fromkeys((QUEUED, DELIVERED, PARKED, HELD, DISMISSED, DISMISSED_HELD), DISMISSED)
+)
 _RESTORE = StateTransition({DISMISSED: QUEUED, DISMISSED_HELD: HELD})
 _RESEND = StateTransition({DELIVERED: QUEUED})
 
@@ -302,6 +305,9 @@ class Invariants:
         else:
             self._move(event.spans, _DISMISS, "only a parked or held punch is dismissed")
 
+    def _on_punch_voided(self, event: facts.PunchVoided, line: Line) -> None:
+        self._move(event.spans, _VOID, "only a recorded punch is voided")
+
     def _on_import_undone(self, event: facts.ImportUndone, line: Line) -> None:
         runs = self._state.ledger.dismissed.find(event.spans)
         forgotten = {hash(key_of(punch)) for run in runs for punch in run.punches}
@@ -321,6 +327,9 @@ class Invariants:
         flight = self._flight if self._is_flight_known else None
         # A large batch that was made for another destination is given up too.
         if flight and flight.to != event.to and size(flight.spans) > BATCH_PUNCHES:
+            flight = None
+        # Where punches are answered singly, each new try of those that are left is a new batch.
+        if flight and event.directions and event.spans == flight.spans:
             flight = None
         # A batch that damage has taken punches from cannot be sent again, so it is given up.
         if flight and flight.id != event.id and self._punches.are_queued(flight.spans):

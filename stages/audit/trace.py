@@ -50,6 +50,10 @@ def trace(
     punches.sort(key=lambda punch: punch["suggested_time"] or punch["time"])
     users = [user for _, state, _ in machines for user in state.profile.names.items()]
     names = {staff: name for staff, name in users if query.is_about(staff)}
+    for staff in names:
+        # A number may have passed to a joiner, or be two people's on two machines.
+        made_by = dict.fromkeys(e["name"] for e in punches if e["staff"] == staff and e["name"])
+        names[staff] = " or ".join(made_by) or names[staff]
     return {
         "staff": query.staff,
         "date": query.day or None,
@@ -77,11 +81,14 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
     [punch] = public_punches(serial, zone, [state.ledger.as_dated(history.number, history.punch)])
     return {
         **to_builtins(punch),
+        "name": state.profile.name_on(punch.staff, punch.time[:10]),
         "machine": serial,
         "machine_name": state.profile.name,
         "number": history.number,
         "state": history.state,
         "why": _state_explanation(serial, state, history) + _wrong_day_note(history),
+        "correction": _correction_json(state, history.number),
+        "sent_as": state.mapping.of(history.number, punch.staff) or None,
         "path": recorded.path if recorded else None,
         "clock_skew": clock.skew if clock else None,
         "suggested_time": history.suggested_time() or None,
@@ -96,6 +103,13 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
             for line in history.lines
         ],
     }
+
+
+def _correction_json(state: State, number: int) -> Json | None:
+    if not (found := state.corrections.of(number)):
+        return None
+    kind, made = found
+    return {"kind": kind, "by": made.by, "at": utc_text(made.at), "reason": made.reason}
 
 
 def _step_text(line: Line, history: PunchHistory, clock: facts.ClockMeasured | None) -> str:
@@ -130,6 +144,8 @@ def _state_explanation(serial: str, state: State, history: PunchHistory) -> str:
         return f"The destination refused it{answer}. Mend that, then {remedy('retry_parked')}"
     if isinstance(last, facts.PunchesDismissed) and last.reason == "import_undone":
         return "Its import was undone. Importing the file again brings it back."
+    if isinstance(last, facts.PunchVoided):
+        return f"It was voided by {last.by}, and does not count."
     if history.state == "dismissed":
         return f"It was given up. {remedy('restore_dismissed')}"
     if history.hold and history.hold.reason == "history":

@@ -17,9 +17,11 @@ from punchlog.stages.features.pairing import waiting_groups
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.losses import loss_text
 from punchlog.stages.hub.overview import HubOverview, PcView
+from punchlog.stages.hub.places import former_rows
 from punchlog.stages.hub.state import HubState
 from punchlog.stages.ingest import gaps
 from punchlog.stages.office import Office
+from punchlog.stages.people.shared_numbers import headline
 from punchlog.stages.state import State
 from punchlog.stages.status.findings import OVERDUE_AFTER, second_caller, second_caller_advice
 
@@ -40,6 +42,7 @@ KINDS = (
     "backlog",
     "parked",
     "held",
+    "shared_number",
     "guessing",
     "unconfirmed",
     "unplaced",
@@ -95,10 +98,16 @@ def attention(view: HubOverview) -> list[AttentionItem]:
     for row in view.fleet.machines.values():
         if row.company in view.logs:
             found += attention_for_machine(view, row)
+    # A company can do nothing about a machine that has left it, but for the punches that wait.
+    for row in former_rows(view.fleet):
+        found += (e for e in attention_for_machine(view, row) if e.kind in ("parked", "held"))
     found += _machines_without_pc(view)
     for company, logs in view.logs.items():
         found += _loss_items(view, company, logs)
         found += _destination_items(view, company, logs)
+        if shared := view.shared_numbers.get(company):
+            text = f"{headline(shared)}. Say who is who in its staff list"
+            found.append(AttentionItem("shared_number", text, company))
     shown = (e for e in found if e.kind in _NEVER_ARCHIVED or not _is_archived(view.fleet, e))
     return sorted(shown, key=lambda each: KINDS.index(each.kind))
 

@@ -19,7 +19,12 @@ WAITING_MAX = 500
 SHOWN_MAX = 10
 _UNNAMED = "a machine"
 
-_HOLD_REASONS = {"clock": "the clock was wrong", "slot": "a user slot has changed hands"}
+_HOLD_REASONS = {
+    "clock": "the clock was wrong",
+    "slot": "a user slot has changed hands",
+    "moved": "the machine was moving to another company",
+    "double": "a file has brought them under another machine",
+}
 _DISMISSALS = {
     "expired": "they were parked too long",
     "double_tap": "double tap",
@@ -143,6 +148,12 @@ class Activity(Struct):
     def on_punches_dismissed(self, event: facts.PunchesDismissed, line: Line) -> None:
         why = _DISMISSALS[event.reason]
         self._note(line, f"Dismissed {count(size(event.spans))} from {self.name}: {why}")
+
+    def on_punch_added(self, event: facts.PunchAdded, line: Line) -> None:
+        self._note(line, f"Added a punch to those of {self.name}, as a correction")
+
+    def on_punch_voided(self, event: facts.PunchVoided, line: Line) -> None:
+        self._note(line, f"Voided a punch from {self.name}, as a correction")
 
     def on_log_damaged(self, event: facts.LogDamaged, line: Line) -> None:
         lines = count(event.last - event.first + 1, "line")

@@ -11,9 +11,11 @@ from punchlog.events.words import count, roughly, spaced
 from punchlog.stages.clocks import findings as clocks
 from punchlog.stages.features import discovery, handover, pairing, readback, shifts, updates
 from punchlog.stages.ingest import gaps
+from punchlog.stages.ingest.doubles import double_findings
 from punchlog.stages.ingest.holds import is_overdue
 from punchlog.stages.ingest.status_swap import swap_findings
 from punchlog.stages.office import UPLOADS, Finding, Office
+from punchlog.stages.people import shared_numbers
 from punchlog.stages.state import State
 
 # A full read of a large log takes a real machine up to ten minutes.
@@ -35,8 +37,11 @@ def findings(office: Office) -> list[Finding]:
         found += _sending_findings(office, serial, name, state)
         found += _waiting_findings(office, serial, name, state)
         found += gaps.gap_findings(serial, name, state, is_active=office.is_active(serial))
-    for area in (pairing, discovery, handover, shifts, updates, readback):
+    for area in (pairing, discovery, handover, shifts, updates, readback, shared_numbers):
         found += area.findings(office)
+    if any(each.kind == "shared_number" for each in found):
+        # That explains why punches wait, and the destination is not at fault.
+        return [each for each in found if each.kind != "not_sent"]
     return found
 
 
@@ -149,6 +154,8 @@ def _sending_findings(office: Office, serial: str, name: str, state: State) -> I
     if queued and uploads.failure:
         kind, summary = uploads.failure.kind, f"{waiting} to the destination"
         advice = stored_failure("sending", kind, uploads.failure.message)
+        if uploads.failure.halts:
+            advice = advise(advice, "resume_sending")
         yield Finding(kind, summary, advice, serial, cause=kind, subject=UPLOADS)
     elif queued and uploads.pause:
         is_machine = uploads.pause.reason == "machine_refused"
@@ -174,6 +181,8 @@ def _waiting_findings(office: Office, serial: str, name: str, state: State) -> I
         summary = f"The destination refused {count(ledger.parked.count)} from {name}"
         yield Finding("parked", summary, remedy("see_parked"), serial)
     history, doubted = ledger.history_count(), ledger.doubted()
+    yield from double_findings(office, serial, name, doubted)
+    doubted = [run for run in doubted if not (run.hold and run.hold.double_of)]
     if overdue := [run for run in doubted if is_overdue(run, office.now)]:
         stamps = [punch.time for run in overdue for punch in run.punches]
         first, last = (spaced(stamp[:16]) for stamp in (min(stamps), max(stamps)))

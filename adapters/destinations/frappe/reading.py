@@ -41,6 +41,8 @@ _CLOCKS_APART = timedelta(minutes=10)
 class Employee(Struct, gc=False):
     name: str
     attendance_device_id: str | None = None
+    status: str | None = None
+    default_shift: str | None = None
 
 
 class FrappeCheckIn(Struct, gc=False):
@@ -227,7 +229,7 @@ class CheckInReader:
             ExpectedCheckIn(
                 machine.serial,
                 punch,
-                rule.person(punch.staff),
+                rule.person_of(punch),
                 site_time(punch.time, self._converted_to),
                 rule.log_type(punch.status),
                 rule.device_id or machine.serial,
