@@ -19,6 +19,10 @@ REFUSAL_FIXES = {
         "Their shift needs IN or OUT. Set `direction` for the machine in the destination's "
         "settings, or have the shift take alternating entries"
     ),
+    "no_direction": (
+        "They are neither in nor out. Set `default_direction`, or `directions` for the machine, in "
+        "the destination's settings"
+    ),
     "coordinates_required": (
         "Payroll tracks where check-ins are made. Set `latitude` and `longitude` for the machine "
         "in the destination's settings"
