@@ -49,8 +49,8 @@ def _machine_number(text: str) -> MachineNumber | None:
 
 
 _person_options = option_group(
-    click.option("--name"),
-    click.option("--department"),
+    click.option("--name", help="As the timesheet is to show it."),
+    click.option("--department", help="A report can be made of one department."),
     click.option(
         "--joined", type=_day_or_none, metavar="DATE", help='The first day. "" clears it.'
     ),
@@ -211,7 +211,7 @@ def merge(person: str, into: str, as_json: bool) -> None:
 @click.argument("person")
 @click.argument("kind", type=click.Choice(list(_MARKS)))
 @day_options(required=True)
-@click.option("--reason", default="")
+@click.option("--reason", default="", help="Kept with the mark.")
 @json_option
 def mark(
     person: str, kind: str, first_day: str, last_day: str | None, reason: str, as_json: bool

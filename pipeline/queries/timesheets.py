@@ -5,7 +5,7 @@ thread, while punches go on arriving.
 """
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from math import inf
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from msgspec import Struct
 from punchlog.adapters.data_folder.layout import DataFolder
 from punchlog.adapters.os.disk import SystemDisk
 from punchlog.events.attendance import parse_attendance
+from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.punch import without_zeros
 from punchlog.events.settings import Attendance
@@ -22,6 +23,7 @@ from punchlog.pipeline.queries.store import ReadOnlyStore
 from punchlog.pipeline.runtime.replica import LookupNeeds, Replica
 from punchlog.pipeline.runtime.settings import HUB_MARK, load_file
 from punchlog.stages.hub.stays import BranchHistory
+from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.people.finding import person_filter
 from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.status.missing import MissingReason
@@ -64,6 +66,7 @@ class TimesheetSource(Struct, frozen=True, kw_only=True):
             people=store.replica(None).state.people,
             rules=read_rules(store),
             unread=[each for reason in self.missing_around for each in _unread(reason)],
+            records_begin=min(map(_records_begin, replicas), default=""),
             is_wanted=person_filter(query.staff, query.department),
             is_of_branch=bool(self.branch),
             is_partial=bool(query.serial),
@@ -100,6 +103,18 @@ def _check_size(replicas: list[Replica], query: TimesheetQuery) -> None:
     if punches > PUNCHES_MAX and not (query.staff or query.department):
         text = f"Those days have over {PUNCHES_MAX:,} punches. Choose fewer days, or a department."
         raise UsageError(text)
+
+
+def _records_begin(replica: Replica) -> str:
+    """Returns the first day on which a lack of punches from a machine means that none were made."""
+    profile, marks = replica.state.profile, replica.state.watermarks
+    added = wall_text(marks.start, profile.zone)[:10] if marks.start else str(date.max)
+    days = [added, *(first for first, _ in marks.older_asked)]
+    # A file, or a PC's backfill, does not say which days it covers. Its months are taken as whole.
+    if not marks.older_asked or profile.imports:
+        counted = replica.counts(Selection(last_day=added))
+        days += [f"{day[:7]}-01" for day in counted if day < added][:1]
+    return min(days)
 
 
 def _unread(reason: MissingReason) -> Iterator[Unread]:

@@ -176,8 +176,8 @@ def findings(office: Office) -> list[Finding]:
     is_paired = isinstance(office.destination_settings, Platform)
     if is_paired and any(each.numbers for each in office.pc.people.saved.values()):
         summary = "This PC's staff list maps numbers, and the platform gets the machines' own"
-        advice = "Give the platform's staff list the same numbers."
-        return [Finding("staff_list_unused", summary, advice, needs_person=False)]
+        fix = "Give the platform's staff list the same numbers."
+        return [Finding("staff_list_unused", summary, fix, needs_person=False)]
     profiles = {serial: state.profile for serial, state in office.machines.items()}
     shared = PayrollNumbers(office.pc.people.saved, profiles, office.destination_settings).shared
     if not shared:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from math import inf
 from operator import itemgetter
 
 from msgspec import Struct
@@ -50,6 +51,8 @@ class TimesheetInput(Struct, kw_only=True):
     # None if there is no [attendance].
     rules: Attendance | None
     unread: list[Unread] = []
+    # Nothing is known of the days before this one.
+    records_begin: str = ""
     is_wanted: Callable[[Person], bool] = lambda person: True
     # Only the days that were worked in one branch are wanted.
     is_of_branch: bool = False
@@ -81,6 +84,12 @@ class _Builder:
         self._unread: defaultdict[str, list[Unread]] = defaultdict(list)
         for each in given.unread:
             self._unread[each.serial].append(each)
+        self._before_records: list[Unread] = []
+        if given.records_begin > given.first_day:
+            ends = min(day_number(given.records_begin), self._days.stop) * DAY - 1
+            self._before_records = [
+                Unread(-inf, ends, "It is from before punchlog has any punches.")
+            ]
         # Anybody may have punched on a machine that lists no users.
         self._unlisted = {serial for serial in self._unread if not given.staff.has_users_on(serial)}
 
@@ -172,11 +181,11 @@ class _Builder:
     def _unread_of(self, found: PersonPunches) -> list[Unread]:
         """Returns the unread times of the machines that a person uses, and their held punches."""
         if not self._unread:
-            return []
+            return self._before_records
         person, enrolments = found.person, self._staff.enrolments_of(found.person)
         serials = {*found.serials, *(each.serial for each in enrolments)} or set(self._unread)
         numbers = {without_zeros(n) for n in (person.number, *(e.staff for e in person.numbers))}
-        return [
+        return self._before_records + [
             each
             for serial in sorted(serials | self._unlisted)
             for each in self._unread.get(serial, ())

@@ -195,4 +195,4 @@ class DayJudge:
             row.status, row.code, row.early_minutes = "pending", "?", 0
         elif lacking and row.code == "MP":
             row.notes = (f"missing_{lacking.lacks}", *row.notes)
-            row.expected = time_text(lacking.period.expected) if lacking.period.expected else ""
+            row.expected = time_text(lacking.expected) if lacking.expected else ""

@@ -73,7 +73,7 @@ def _period_steps(
         yield f"The pairs of punches from {first} to {last} add up to {_length(hours.present)}."
     else:
         yield f"From {first} to {last} is {_length(hours.present)}."
-    if hours.lacks == "punch":
+    if hours.lacks and not hours.period.lacks:
         yield f"There are {len(punches)} punches, so one is missing."
     if punches[-1].wall - punches[0].wall != punches[-1].instant - punches[0].instant:
         yield "The clocks changed in between, and the true time is counted."

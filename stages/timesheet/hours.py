@@ -22,6 +22,8 @@ class Hours(Struct, gc=False):
     shift: ShiftTimes | None
     # "entry" or "exit" if the period lacks that punch, or "punch" if it is not known which.
     lacks: str
+    # The wall time at which that punch is to be expected, or 0.
+    expected: int
     # The time between the punches, and the part of it that is an unpaid break.
     present: int = 0
     unpaid: int = 0
@@ -37,16 +39,14 @@ class Hours(Struct, gc=False):
 def measure(period: Period, shift: ShiftTimes | None, is_paired: bool) -> Hours:
     punches = period.punches
     first, last = punches[0], punches[-1]
-    hours, span = Hours(period, shift, period.lacks), last.instant - first.instant
+    hours, span = Hours(period, shift, period.lacks, period.expected), last.instant - first.instant
     if not period.lacks:
         hours.present = span
         if is_paired:
             pairs = zip(punches[::2], punches[1::2], strict=False)
             hours.present = sum(end.instant - start.instant for start, end in pairs)
         if len(punches) % 2:
-            whole = (shift.end - shift.start) * _WHOLE_SHARE if shift else _WHOLE_DAY
-            hours.lacks = "punch" if is_paired or span < whole else ""
-            hours.is_odd = not hours.lacks
+            _judge_odd(hours, is_paired)
     if shift is None:
         return hours
     midnight = period.day * DAY
@@ -58,15 +58,30 @@ def measure(period: Period, shift: ShiftTimes | None, is_paired: bool) -> Hours:
     if not (period.lacks or overlaps(first, last, period.day, shift)):
         hours.is_outside_shift = True
         return hours
-    if period.lacks != "entry" and start > shift.start + shift.grace:
+    if hours.lacks != "entry" and start > shift.start + shift.grace:
         hours.late = start - shift.start
-    if hours.lacks in ("", "entry") and end < shift.end - shift.grace:
+    if hours.lacks != "exit" and end < shift.end - shift.grace:
         hours.early = shift.end - end
     if start < shift.start:
         hours.before_shift = shift.start - start
     if shift.break_end > shift.break_start and not period.lacks:
         hours.unpaid = _unpaid(hours, shift, midnight, is_paired)
     return hours
+
+
+def _judge_odd(hours: Hours, is_paired: bool) -> None:
+    """Decides whether a period with an odd number of punches lacks one, and which."""
+    shift, midnight = hours.shift, hours.period.day * DAY
+    first, last = hours.period.punches[0], hours.period.punches[-1]
+    whole = (shift.end - shift.start) * _WHOLE_SHARE if shift else _WHOLE_DAY
+    if last.instant - first.instant >= whole:
+        hours.lacks, hours.is_odd = "punch" * is_paired, not is_paired
+    elif not shift:
+        hours.lacks = "punch"
+    elif first.wall - midnight - shift.start > midnight + shift.end - last.wall:
+        hours.lacks, hours.expected = "entry", midnight + shift.start
+    else:
+        hours.lacks, hours.expected = "exit", midnight + shift.end
 
 
 def _unpaid(hours: Hours, shift: ShiftTimes, midnight: int, is_paired: bool) -> int:
@@ -93,9 +108,10 @@ def added_up(day: list[Hours]) -> Hours:
     # A second visit in one shift, such as a call-out at night, is not a late arrival.
     is_one_shift = len(by_shift) == 1
     return Hours(
-        Period(punches, first.period.day, None, "", lacking.period.expected),
+        Period(punches, first.period.day, None),
         first.shift and replace(first.shift, name=names),
         lacking.lacks,
+        lacking.expected,
         present=sum(each.present for each in day),
         unpaid=sum(each.unpaid for each in day),
         scheduled=max(*by_shift.values(), min(sum(by_shift.values()), USUAL_DAY)),

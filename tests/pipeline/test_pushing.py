@@ -104,7 +104,7 @@ async def test_a_machine_that_stops_calling_and_a_stranger_are_reported(pc):
 
 @on_a_pc
 async def test_at_the_ceiling_the_relay_stops_acknowledging_and_nothing_is_lost(pc, monkeypatch):
-    monkeypatch.setattr(LogInbox.__init__, "__defaults__", (3,))
+    monkeypatch.setattr(LogInbox.__init__, "__defaults__", (3, None))
     machine = pc.install("adms")
     device = adms.AdmsDevice(machine)
     pc.payroll.is_up = False

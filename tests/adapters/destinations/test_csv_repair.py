@@ -67,15 +67,13 @@ async def test_after_a_crash_only_rows_after_the_checkpoint_are_compared(pc, mon
     before = pc.disk.read(seal)
     machine.punch("late")
     await pc.ask(Sync())
-    whole, recalled, public = pc.disk.read(path), [], file_repair.public_punches
-    monkeypatch.setattr(
-        file_repair, "public_punches", lambda *a: recalled.append(a[2]) or public(*a)
-    )
+    whole, recalled, public = pc.disk.read(path), [], file_repair.as_sent
+    monkeypatch.setattr(file_repair, "as_sent", lambda *a: recalled.append(a[2]) or public(*a))
     pc.disk.put(seal, before)
     pc.disk.put(path, whole[:-20])
     await pc.ask(Sync())
     assert pc.disk.read(path) == whole
-    assert [[punch.staff for punch in month] for month in recalled] == [["late"]]
+    assert [[punch.staff for _, punch, _ in month] for month in recalled] == [["late"]]
 
 
 @on_a_pc
@@ -117,10 +115,8 @@ async def test_a_resend_in_the_middle_of_a_pass_doubles_nothing(pc, monkeypatch)
 @on_a_pc
 async def test_what_is_saved_while_the_file_is_compared_is_not_cut_off(pc, monkeypatch):
     _, path = await delivering(pc, "1", "2")
-    saved, public = pc.disk.read(path) + b"checked by HR,,,\r\n", file_repair.public_punches
-    monkeypatch.setattr(
-        file_repair, "public_punches", lambda *a: pc.disk.put(path, saved) or public(*a)
-    )
+    saved, public = pc.disk.read(path) + b"checked by HR,,,\r\n", file_repair.as_sent
+    monkeypatch.setattr(file_repair, "as_sent", lambda *a: pc.disk.put(path, saved) or public(*a))
     pc.disk.remove(pc.folder.cache / "csv.seal")
     await pc.ask(Sync())
     assert pc.disk.read(path) == saved

@@ -2,6 +2,7 @@
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from punchlog.events.failures import UsageError
 from punchlog.events.protocol import COMMANDS, Command
@@ -10,8 +11,11 @@ from punchlog.pipeline.cli.hub import pcs
 from punchlog.pipeline.hub import audit_trail, requests
 from punchlog.pipeline.hub.actions.perform import AnyRequest
 from punchlog.pipeline.hub.passwords import PasswordChecker
+from punchlog.pipeline.people.requests import SavePerson
 from punchlog.stages.hub.access import Actor, Forbidden, NotFound
 from punchlog.stages.ingest.waiting import Selection
+from punchlog.stages.people.changes import PersonChange
+from punchlog.stages.timesheet.query import TimesheetQuery
 from tests.pipeline.hub.support import office, on_a_hub, punch
 from tests.simulation.pc import WEBHOOK
 from tests.simulation.virtual import run_virtually
@@ -29,6 +33,7 @@ def about_acme(hub, pc):
     company = next(iter(hub.hub.fleet.companies))
     branch = next(iter(hub.hub.fleet.branches))
     day = Selection(serial="A1", first_day="2027-03-01")
+    timesheet = TimesheetQuery(first_day="2027-03-01", last_day="2027-03-31")
     return [
         requests.SaveCompany("New", company),
         requests.SetDestination(company, WEBHOOK),
@@ -64,6 +69,11 @@ def about_acme(hub, pc):
         requests.IssueToken("new", company),
         requests.RevokeToken("payroll"),
         requests.SetAlertWebhook("https://payroll.test/"),
+        requests.ForCompany(company, SavePerson(PersonChange(number="7"))),
+        requests.FindCompany(company),
+        requests.DescribeTimesheet(company, "", timesheet),
+        requests.DescribeTimesheet("", branch, timesheet),
+        requests.DescribeTimesheet("", "", replace(timesheet, serial="A1")),
         requests.Show("pc", pc.id),
         requests.Show("machines", company),
         requests.ListPunches("", day),
@@ -88,7 +98,7 @@ async def test_an_account_can_do_nothing_outside_its_rights(who):
             hub.hub.fleet_logs.system_log.head,
         )
         if who == "a reader":
-            actor, asked = Actor("guest", is_read_only=True), asked[:-4]
+            actor, asked = Actor("guest", is_read_only=True), asked[:-8]
         for request in asked:
             with pytest.raises(UsageError) as raised:
                 await hub.do(request, actor)

@@ -208,3 +208,17 @@ def test_a_held_punch_makes_only_its_own_persons_day_pending():
         return days("03-02 09:00,03-02 17:00", OFFICE, unread=unread)["03-02"].code
 
     assert (code("1"), code("2")) == ("?", "P")
+
+
+def test_a_forgotten_entry_is_not_lateness_when_a_break_was_punched():
+    row = days("03-02 12:45,03-02 13:15,03-02 17:00", OFFICE)["03-02"]
+    assert (row.notes, row.late_minutes, row.expected) == (
+        ("missing_entry",),
+        0,
+        "2026-03-02T09:00:00",
+    )
+
+
+def test_nobody_is_absent_before_the_first_machine_was_added():
+    rows = days("", OFFICE, span=("03-01", "03-03"), records_begin="2026-03-03")
+    assert [row.code for row in rows.values()] == ["?", "?", "A"]
