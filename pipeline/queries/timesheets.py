@@ -79,8 +79,8 @@ class TimesheetSource(Struct, frozen=True, kw_only=True):
         name, zone = state.profile.name or serial, state.profile.zone
         machine = MachinePunches(serial, name, zone, state.corrections, replica.day_rows)
         if history := self.branch and self.histories.get(serial):
-            machine.is_in_place = history.branches[-1] == self.branch
-            machine.was_in_place = lambda p: history.branch_at(p.time, p.offset) == self.branch
+            machine.is_in_branch = history.branches[-1] == self.branch
+            machine.was_in_branch = lambda time: history.branch_on(time) == self.branch
         return machine
 
 

@@ -61,8 +61,11 @@ class BranchHistory(Struct, frozen=True):
         The time alone cannot tell, as a move to the west makes the clock show some hours twice.
         """
         if offset:
-            return self.branches[bisect_right(self.moves, datetime.fromisoformat(time + offset))]
+            return self.branch_on(datetime.fromisoformat(time + offset))
         return self.branches[bisect_right(self.moves, time, key=self._in_last_zone)]
+
+    def branch_on(self, moment: datetime) -> str:
+        return self.branches[bisect_right(self.moves, moment)]
 
     def _in_last_zone(self, moment: datetime) -> str:
         return wall_text(moment, self.zones[-1])

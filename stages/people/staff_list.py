@@ -99,6 +99,7 @@ class StaffList:
     ) -> None:
         """`only` has the numbers, without zeros, that will be asked about, which saves memory."""
         self.saved, self._machines = saved, machines
+        self._nameless: dict[str, Person] = {}
         self._holders: dict[str, list[Holder]] = {}
         self._enrolments: defaultdict[str, list[Enrolment]] = defaultdict(list)
         self._saved_under: defaultdict[str, list[Person]] = defaultdict(list)
@@ -219,7 +220,9 @@ class StaffList:
         )
 
     def _unnamed(self, staff: str) -> Person:
-        return Person(person_id(staff, "", self.saved), staff)
+        if staff not in self._nameless:
+            self._nameless[staff] = Person(person_id(staff, "", self.saved), staff)
+        return self._nameless[staff]
 
     def _by_name(
         self,

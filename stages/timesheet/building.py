@@ -35,6 +35,7 @@ from punchlog.stages.timesheet.times import (
     day_text,
     placed,
     time_text,
+    utc_of,
     wall_of,
 )
 
@@ -95,7 +96,9 @@ class _Builder:
 
     def build(self) -> Timesheet:
         given = self._given
-        gatherer = Gatherer(given.machines, self._staff, self._rules.zone, given.is_wanted)
+        gatherer = Gatherer(
+            given.machines, self._staff, self._rules.zone, given.is_wanted, needs_ids=given.explains
+        )
         corrections = self._corrections_by_person()
         others = dict(self._staff.everyone) if given.rules else {}
         others |= {key: its[0][0] for key, its in corrections.items()}
@@ -200,19 +203,19 @@ class _Builder:
         if firsts:
             usual = Counter(each.serial for each in firsts.values()).most_common(1)[0][0]
             latest = next(each for each in reversed(firsts.values()) if each.serial == usual)
-            is_home = self._is_in_place(latest)
+            is_home = self._is_in_branch(latest)
         else:
             enrolments = self._staff.enrolments_of(found.person)
             home = next((self._machines.get(e.serial) for e in enrolments if e.is_current), None)
-            is_home = bool(home and home.is_in_place)
+            is_home = bool(home and home.is_in_branch)
         return {
             day: row
             for day, row in rows.items()
-            if (self._is_in_place(firsts[day]) if day in firsts else is_home)
+            if (self._is_in_branch(firsts[day]) if day in firsts else is_home)
         }
 
-    def _is_in_place(self, punch: TimedPunch) -> bool:
-        return self._machines[punch.serial].was_in_place(punch.punch)
+    def _is_in_branch(self, punch: TimedPunch) -> bool:
+        return self._machines[punch.serial].was_in_branch(utc_of(punch.instant))
 
     def _add_details(
         self,
@@ -254,7 +257,7 @@ class _Builder:
     ) -> Iterator[ExplainedPunch]:
         added = {each.id: each for each in corrections if each.kind == "added"}
         for each in punches:
-            [its_id], name = punch_ids(each.serial, [each.punch]), self._machines[each.serial].name
+            its_id, name = each.id, self._machines[each.serial].name
             role = role_of(each, periods, is_paired=self._rules.hours == "paired")
             time = time_text(each.wall)
             yield ExplainedPunch(

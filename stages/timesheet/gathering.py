@@ -1,18 +1,24 @@
 """Gathers machines' punches by person, for some days and as many around them as are needed."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from punchlog.events.people import Person
-from punchlog.events.punch import Punch
+from punchlog.events.punch import Punch, punch_ids
 from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.corrections import Corrections
 from punchlog.stages.timesheet.periods import NEIGHBOUR_MAX, PeriodFinder, may_be_long
 from punchlog.stages.timesheet.times import (
     DAY,
-    ClockSeconds,
+    MINUTES_OF_DAY,
+    SECONDS_OF_MINUTE,
     TimedPunch,
     day_number,
     day_text,
@@ -37,9 +43,24 @@ class MachinePunches(Struct):
     corrections: Corrections
     # Returns the rows of each day in a list.
     read: Callable[[list[str]], Iterable[tuple[str, Rows]]]
-    # Whether the machine was in the place that is reported on: ever, and when a punch was made.
-    is_in_place: bool = True
-    was_in_place: Callable[[Punch], bool] = lambda punch: True
+    # Whether the machine is in the branch that is reported on, and whether it was at some time.
+    is_in_branch: bool = True
+    was_in_branch: Callable[[datetime], bool] = lambda time: True
+
+
+class _Packed(NamedTuple):
+    """Delivered punches of one machine and UTC offset, each as its wall time * 256 + its status.
+
+    As objects, a large office's month would not fit the processor's cache, and take twice as long.
+    """
+
+    serial: str
+    offset: int
+    values: Sequence[int]
+
+    def unpacked(self) -> list[TimedPunch]:
+        serial, offset = self.serial, self.offset
+        return [TimedPunch((wall := n >> 8) - offset, wall, n & 255, serial) for n in self.values]
 
 
 class PersonPunches(Struct):
@@ -47,6 +68,8 @@ class PersonPunches(Struct):
 
     person: Person
     punches: list[TimedPunch] = []
+    # More of them, while they are being read.
+    packed: list[_Packed] = []
     chains: list[list[TimedPunch]] = []
     # The machines on which they were made.
     serials: set[str] = set()
@@ -61,13 +84,15 @@ class Gatherer:
         staff: StaffList,
         shifts_zone: str,
         is_wanted: Callable[[Person], bool],
+        *,
+        needs_ids: bool = False,
     ) -> None:
         self._machines, self._staff, self._shifts_zone = machines, staff, shifts_zone
-        self._is_wanted = is_wanted
-        self._seconds = ClockSeconds()
+        self._is_wanted, self._needs_ids = is_wanted, needs_ids
         # By id: those whose punches are still being read. Only the first reading adds any.
         self._people: dict[str, PersonPunches] = {}
         self._takes_newcomers = True
+        self._unwanted: set[str] = set()
 
     def gather(self, days: range, finder: PeriodFinder) -> Iterator[PersonPunches]:
         """Yields each wanted person who has punches on or near these days, and forgets them."""
@@ -79,6 +104,8 @@ class Gatherer:
             read, self._takes_newcomers = wider, False
             for key in list(self._people):
                 each = self._people[key]
+                while each.packed:
+                    each.punches += each.packed.pop().unpacked()
                 each.chains = finder.chains(each.punches)
                 if margin == MARGINS[-1] or not _is_cut_off(each.chains, read, days):
                     yield self._people.pop(key)
@@ -86,38 +113,65 @@ class Gatherer:
                 return
 
     def _read(self, machine: MachinePunches, days: list[str]) -> None:
-        serial, seconds = machine.serial, self._seconds
-        is_in_own_zone = self._shifts_zone in ("", machine.zone)
-        by_staff: defaultdict[str, list[TimedPunch]] = defaultdict(list)
+        is_plain = self._shifts_zone in ("", machine.zone) and not self._needs_ids
+        by_offset: dict[int, defaultdict[str, array[int]]] = {}
         for day, rows in machine.read(days):
+            offset = steady_offset(day, machine.zone) if is_plain else None
+            packed = by_offset.setdefault(offset or 0, defaultdict(partial(array, "q")))
             midnight = day_number(day) * DAY
-            offset = steady_offset(day, machine.zone) if is_in_own_zone else None
-            for number, punch, state in rows:
-                if state in _NOT_COUNTED:
-                    continue
-                if offset is None or punch.offset:
-                    instant, wall = placed(punch, machine.zone, self._shifts_zone)
-                else:
-                    wall = midnight + seconds[punch.time[11:]]
-                    instant = wall - offset
-                timed = TimedPunch(instant, wall, punch.status, serial, number, punch, state)
-                by_staff[punch.staff].append(timed)
-        for staff, punches in by_staff.items():
-            if person := self._staff.only_person(staff):
-                self._file(person, punches)
-            else:
-                by_day = defaultdict(list)
-                for each in punches:
-                    by_day[each.punch.time[:10]].append(each)
-                for day, its in by_day.items():
-                    self._file(self._staff.person_at(serial, staff, day), its)
+            for _, punch, state in rows:
+                if (
+                    state == "delivered"
+                    and offset is not None
+                    and not punch.offset
+                    and punch.status < 256
+                ):
+                    time = punch.time
+                    wall = midnight + MINUTES_OF_DAY[time[11:16]] + SECONDS_OF_MINUTE[time[17:]]
+                    packed[punch.staff].append(wall << 8 | punch.status)
+                elif state not in _NOT_COUNTED:
+                    self._file_one(machine, punch, state)
+        for offset, packed in by_offset.items():
+            for staff, values in packed.items():
+                self._file_packed(staff, _Packed(machine.serial, offset, values))
 
-    def _file(self, person: Person, punches: list[TimedPunch]) -> None:
-        if self._takes_newcomers and person.id not in self._people and self._is_wanted(person):
-            self._people[person.id] = PersonPunches(person)
-        if known := self._people.get(person.id):
-            known.punches += punches
-            known.serials.add(punches[0].serial)
+    def _file_one(self, machine: MachinePunches, punch: Punch, state: str) -> None:
+        serial, staff = machine.serial, punch.staff
+        person = self._staff.only_person(staff)
+        if known := self._known(person or self._staff.person_at(serial, staff, punch.time[:10])):
+            instant, wall = placed(punch, machine.zone, self._shifts_zone)
+            its_id = punch_ids(serial, [punch])[0] if self._needs_ids else ""
+            known.punches.append(TimedPunch(instant, wall, punch.status, serial, state, its_id))
+            known.serials.add(serial)
+
+    def _file_packed(self, staff: str, packed: _Packed) -> None:
+        if person := self._staff.only_person(staff):
+            parts = [(person, packed)]
+        else:
+            parts = [
+                (
+                    self._staff.person_at(packed.serial, staff, day_text(day)),
+                    packed._replace(values=list(its)),
+                )
+                for day, its in groupby(packed.values, lambda value: (value >> 8) // DAY)
+            ]
+        for person, part in parts:
+            if known := self._known(person):
+                known.packed.append(part)
+                known.serials.add(part.serial)
+
+    def _known(self, person: Person) -> PersonPunches | None:
+        """Returns where a person's punches are collected, or None if they are not wanted."""
+        if (
+            self._takes_newcomers
+            and person.id not in self._people
+            and person.id not in self._unwanted
+        ):
+            if self._is_wanted(person):
+                self._people[person.id] = PersonPunches(person)
+            else:
+                self._unwanted.add(person.id)
+        return self._people.get(person.id)
 
 
 def _is_cut_off(chains: list[list[TimedPunch]], read: range, days: range) -> bool:

@@ -34,6 +34,8 @@ SMALL_HOURS_END = 4 * HOUR
 REST_MIN = 6 * HOUR
 # A lone punch is judged by the person's whole periods that are at most this far away.
 NEIGHBOUR_MAX = 2 * DAY
+# Shifts are fitted to times that are rounded down to this, so that few fits have to be worked out.
+_FIT_STEP = 5 * MINUTE
 _INSTANT = attrgetter("instant")
 _ENTRIES, _EXITS = (0, 4), (1, 5)
 
@@ -87,7 +89,7 @@ class PeriodFinder:
         self._odd_cost = _LONE if is_paired else _ODD
         longest = max((each.end - each.start for each in shifts), default=0)
         self.period_max = max(PERIOD_MAX, longest + OVERRUN_MAX)
-        # By the minutes of a period's start and end. The day in each is counted from the start's.
+        # By the steps of a period's start and end. The day in each is counted from the start's.
         self._fits: dict[tuple[int, int], _Fit] = {}
 
     def chains(self, punches: list[TimedPunch]) -> list[list[TimedPunch]]:
@@ -206,9 +208,9 @@ class PeriodFinder:
             return 0, day, None
         if roster and (day in roster or day - 1 in roster or day + 1 in roster):
             return self._best_fit(start, end, roster)
-        minutes = start % DAY // MINUTE, (end - day * DAY) // MINUTE
-        if (fit := self._fits.get(minutes)) is None:
-            fit = self._fits[minutes] = self._best_fit(minutes[0] * MINUTE, minutes[1] * MINUTE, {})
+        steps = start % DAY // _FIT_STEP, (end - day * DAY) // _FIT_STEP
+        if (fit := self._fits.get(steps)) is None:
+            fit = self._fits[steps] = self._best_fit(steps[0] * _FIT_STEP, steps[1] * _FIT_STEP, {})
         return fit[0], day + fit[1], fit[2]
 
     def _best_fit(self, start: int, end: int, roster: PersonRoster) -> _Fit:

@@ -5,7 +5,7 @@ A *wall* time counts seconds on the local clock, and places a punch in a day and
 its true length. A day is a date's ordinal number.
 """
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -17,6 +17,9 @@ from punchlog.events.punch import Punch
 from punchlog.events.settings import WorkShift
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+# "09:01" and "07" -> their seconds, which is quicker than parsing them.
+MINUTES_OF_DAY = {f"{n // 60:02}:{n % 60:02}": n * MINUTE for n in range(DAY // MINUTE)}
+SECONDS_OF_MINUTE = {f"{n:02}": n for n in range(MINUTE)}
 
 
 class TimedPunch(Struct, order=True, gc=False):
@@ -26,10 +29,10 @@ class TimedPunch(Struct, order=True, gc=False):
     wall: int
     status: int
     serial: str
-    number: int
-    punch: Punch
     # Its state in the ledger.
-    state: str
+    state: str = "delivered"
+    # Only in a timesheet that explains its days.
+    id: str = ""
 
 
 class ShiftTimes(Struct, frozen=True, gc=False):
@@ -76,6 +79,10 @@ def wall_of(time: datetime) -> int:
     return time.toordinal() * DAY + time.hour * HOUR + time.minute * MINUTE + time.second
 
 
+def utc_of(instant: int) -> datetime:
+    return datetime.min.replace(tzinfo=UTC) + timedelta(seconds=instant - DAY)
+
+
 def time_text(wall: int) -> str:
     """Returns a wall time like 2026-03-02T09:01:07."""
     return (datetime.min + timedelta(seconds=wall - DAY)).isoformat()
@@ -89,14 +96,6 @@ class ClockTexts(dict[int, str]):
         return text
 
 
-class ClockSeconds(dict[str, int]):
-    """The reverse of `ClockTexts`."""
-
-    def __missing__(self, text: str) -> int:
-        seconds = self[text] = int(text[:2]) * HOUR + int(text[3:5]) * MINUTE + int(text[6:])
-        return seconds
-
-
 @lru_cache(maxsize=1024)
 def steady_offset(day: str, zone: str) -> int | None:
     """Returns a zone's UTC offset on a day, or None if the offset changes during that day."""
@@ -108,6 +107,9 @@ def steady_offset(day: str, zone: str) -> int | None:
 def placed(punch: Punch, zone: str, shifts_zone: str) -> tuple[int, int]:
     """Returns the instant of any punch, and its wall time, in `shifts_zone` if that is given."""
     time = datetime.fromisoformat(punch.time + punch.offset)
+    offset = None if punch.offset or shifts_zone else steady_offset(punch.time[:10], zone)
+    if offset is not None:
+        return (wall := wall_of(time)) - offset, wall
     time = time if punch.offset else time.replace(tzinfo=ZoneInfo(zone))
     local = time.astimezone(ZoneInfo(shifts_zone)) if shifts_zone else time
     return wall_of(time) - _offset(time), wall_of(local)
