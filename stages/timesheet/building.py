@@ -97,7 +97,11 @@ class _Builder:
     def build(self) -> Timesheet:
         given = self._given
         gatherer = Gatherer(
-            given.machines, self._staff, self._rules.zone, given.is_wanted, needs_ids=given.explains
+            given.machines,
+            self._staff,
+            self._rules.zone,
+            given.is_wanted,
+            keeps_punches=given.explains,
         )
         corrections = self._corrections_by_person()
         others = dict(self._staff.everyone) if given.rules else {}
@@ -257,7 +261,7 @@ class _Builder:
     ) -> Iterator[ExplainedPunch]:
         added = {each.id: each for each in corrections if each.kind == "added"}
         for each in punches:
-            its_id, name = each.id, self._machines[each.serial].name
+            [its_id], name = punch_ids(each.serial, [each.punch]), self._machines[each.serial].name
             role = role_of(each, periods, is_paired=self._rules.hours == "paired")
             time = time_text(each.wall)
             yield ExplainedPunch(

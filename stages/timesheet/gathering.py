@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from punchlog.events.people import Person
-from punchlog.events.punch import Punch, punch_ids
+from punchlog.events.punch import Punch
 from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.corrections import Corrections
 from punchlog.stages.timesheet.periods import NEIGHBOUR_MAX, PeriodFinder, may_be_long
@@ -85,10 +85,10 @@ class Gatherer:
         shifts_zone: str,
         is_wanted: Callable[[Person], bool],
         *,
-        needs_ids: bool = False,
+        keeps_punches: bool = False,
     ) -> None:
         self._machines, self._staff, self._shifts_zone = machines, staff, shifts_zone
-        self._is_wanted, self._needs_ids = is_wanted, needs_ids
+        self._is_wanted, self._keeps_punches = is_wanted, keeps_punches
         # By id: those whose punches are still being read. Only the first reading adds any.
         self._people: dict[str, PersonPunches] = {}
         self._takes_newcomers = True
@@ -113,13 +113,13 @@ class Gatherer:
                 return
 
     def _read(self, machine: MachinePunches, days: list[str]) -> None:
-        is_plain = self._shifts_zone in ("", machine.zone) and not self._needs_ids
+        is_plain = self._shifts_zone in ("", machine.zone) and not self._keeps_punches
         by_offset: dict[int, defaultdict[str, array[int]]] = {}
         for day, rows in machine.read(days):
             offset = steady_offset(day, machine.zone) if is_plain else None
             packed = by_offset.setdefault(offset or 0, defaultdict(partial(array, "q")))
             midnight = day_number(day) * DAY
-            for _, punch, state in rows:
+            for number, punch, state in rows:
                 if (
                     state == "delivered"
                     and offset is not None
@@ -130,18 +130,19 @@ class Gatherer:
                     wall = midnight + MINUTES_OF_DAY[time[11:16]] + SECONDS_OF_MINUTE[time[17:]]
                     packed[punch.staff].append(wall << 8 | punch.status)
                 elif state not in _NOT_COUNTED:
-                    self._file_one(machine, punch, state)
+                    self._file_one(machine, number, punch, state)
         for offset, packed in by_offset.items():
             for staff, values in packed.items():
                 self._file_packed(staff, _Packed(machine.serial, offset, values))
 
-    def _file_one(self, machine: MachinePunches, punch: Punch, state: str) -> None:
+    def _file_one(self, machine: MachinePunches, number: int, punch: Punch, state: str) -> None:
         serial, staff = machine.serial, punch.staff
         person = self._staff.only_person(staff)
         if known := self._known(person or self._staff.person_at(serial, staff, punch.time[:10])):
             instant, wall = placed(punch, machine.zone, self._shifts_zone)
-            its_id = punch_ids(serial, [punch])[0] if self._needs_ids else ""
-            known.punches.append(TimedPunch(instant, wall, punch.status, serial, state, its_id))
+            known.punches.append(
+                TimedPunch(instant, wall, punch.status, serial, state, number, punch)
+            )
             known.serials.add(serial)
 
     def _file_packed(self, staff: str, packed: _Packed) -> None:

@@ -20,6 +20,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 # "09:01" and "07" -> their seconds, which is quicker than parsing them.
 MINUTES_OF_DAY = {f"{n // 60:02}:{n % 60:02}": n * MINUTE for n in range(DAY // MINUTE)}
 SECONDS_OF_MINUTE = {f"{n:02}": n for n in range(MINUTE)}
+_NOT_KEPT = Punch("", "", 0, 0)
 
 
 class TimedPunch(Struct, order=True, gc=False):
@@ -31,8 +32,9 @@ class TimedPunch(Struct, order=True, gc=False):
     serial: str
     # Its state in the ledger.
     state: str = "delivered"
-    # Only in a timesheet that explains its days.
-    id: str = ""
+    # Its number in the machine's log, and the punch itself. These are kept only when asked for.
+    number: int = 0
+    punch: Punch = _NOT_KEPT
 
 
 class ShiftTimes(Struct, frozen=True, gc=False):
