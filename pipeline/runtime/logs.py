@@ -19,6 +19,7 @@ from punchlog.adapters.updates.guard import disk_for_this_version
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event, TimeDisputed
 from punchlog.events.failures import StorageOutage
+from punchlog.events.machine_users import UserStore
 from punchlog.events.ports import Clock, Disk, Network
 from punchlog.events.settings import AnyDestination, Machine
 from punchlog.pipeline.runtime.journal import Journal, JournalLimits
@@ -184,6 +185,8 @@ class MachineSet:
         self.visits: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         # One search or change of address at a time. It is taken before a machine's lock.
         self.lan_lock = anyio.Lock()
+        # By serial: the way to the people on a machine that calls a relay, while that relay runs.
+        self.user_stores: dict[str, UserStore] = {}
         self.fetching_older: set[str] = set()
         self.user_listings: defaultdict[str, UserListing] = defaultdict(UserListing)
 
