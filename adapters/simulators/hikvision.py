@@ -4,11 +4,15 @@ import json
 import re
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from typing import Any
 
-from punchlog.adapters.simulators import web
+from punchlog.adapters.simulators import hikvision_people, web
+from punchlog.adapters.simulators.hikvision_people import enrol, people_of
 from punchlog.adapters.simulators.machine import SimulatedMachine, SimulatedRecord
 from punchlog.adapters.simulators.web import FirmwareRequest, FirmwareResponse, serve_on
+
+__all__ = ["FAULTS", "answer", "enrol", "people_of", "serve"]
 
 FAULTS = web.FAULTS | {
     "old_firmware": "has no capabilities, and refuses pages over 10 and search ids over 20 long",
@@ -23,6 +27,7 @@ FAULTS = web.FAULTS | {
     "low_ceiling": "refuses positions over 40",
     "empty_page": "sends an empty body in place of any page but the first",
     "repeats_page": "sends the first page again in place of the next",
+    **hikvision_people.FAULTS,
 }
 
 # The machine has its own zone, whatever the office's, and converts a search's times to it.
@@ -57,7 +62,8 @@ def _route(machine: SimulatedMachine, request: FirmwareRequest) -> FirmwareRespo
     """Returns the firmware's answer to an ISAPI request."""
     match request.method, request.target.removeprefix("/ISAPI/").removesuffix("?format=json"):
         case "GET", "System/deviceInfo":
-            about = {"model": "DS-SIMULATED", "firmwareVersion": "V1.0.0", "deviceType": "ACS"}
+            about = {"firmwareVersion": "V1.0.0", "deviceType": "ACS"}
+            about["model"] = people_of(machine).model
             return _xml(200, "DeviceInfo", serialNumber=machine.serial, **about)
         case "GET", "System/time":
             local = _time_with_offset(machine.clock())
@@ -76,14 +82,10 @@ def _route(machine: SimulatedMachine, request: FirmwareRequest) -> FirmwareRespo
             return _json(200, {"AcsEvent": {"totalNum": {"@max": 2 * machine.capacity}}})
         case "POST", "AccessControl/AcsEvent":
             return _search_events(machine, json.loads(request.body)["AcsEventCond"])
-        case "POST", "AccessControl/UserInfo/Search":
-            people = [
-                {"employeeNo": staff, "name": name, "password": "8642"}
-                for staff, name in machine.users.items()
-            ]
-            condition = json.loads(request.body)["UserInfoSearchCond"]
-            page, rows = _page(machine, condition, people)
-            return _json(200, {"UserInfoSearch": page | ({"UserInfo": rows} if rows else {})})
+        case method, path:
+            body, pager = json.loads(request.body or "{}"), partial(_page, machine)
+            if reply := hikvision_people.answer(machine, method, path, body, pager):
+                return _json(200, reply)
     return _error(404, 4, "notSupport")
 
 

@@ -7,7 +7,7 @@ from itertools import count
 
 import orjson
 
-from punchlog.adapters.machines.digest_http import DigestSession
+from punchlog.adapters.machines.digest_http import DigestReply, DigestSession, bad_reply
 from punchlog.adapters.machines.hikvision import replies
 from punchlog.adapters.machines.hikvision.replies import Fields, IsapiClock, IsapiPage
 from punchlog.events.ports import Network
@@ -40,10 +40,31 @@ class Isapi:
         replies.reply_fields(reply.status, reply.body, "ResponseStatus")
 
     async def post(self, path: str, root: str, condition: Fields) -> Fields:
-        body = orjson.dumps({f"{root}Cond": condition})
-        target = f"/ISAPI/AccessControl/{path}?format=json"
-        reply = await self.session.ask("POST", target, body, "application/json")
+        reply = await self._ask_json("POST", f"AccessControl/{path}", {f"{root}Cond": condition})
         return replies.reply_fields(reply.status, reply.body, root)
+
+    async def send(self, method: str, path: str, document: Fields | None = None) -> Fields:
+        """Sends a JSON request once, and returns the whole reply."""
+        reply = await self._ask_json(method, path, document)
+        if fields := replies.reply_document(reply.status, reply.body):
+            return fields
+        raise bad_reply("it is empty or damaged")
+
+    async def query(self, path: str, document: Fields) -> Fields:
+        """Posts a request that changes nothing, and so is repeated after a passing fault."""
+        return await self.session.retrying(partial(self.send, "POST", path, document))
+
+    async def change(self, method: str, path: str, document: Fields) -> None:
+        """Sends a change once, and fails unless the machine says OK."""
+        reply = await self._ask_json(method, path, document)
+        replies.reply_fields(reply.status, reply.body, "ResponseStatus")
+
+    async def _ask_json(self, method: str, path: str, document: Fields | None) -> DigestReply:
+        body, media = (orjson.dumps(document), "application/json") if document else (b"", "")
+        return await self.session.ask(method, f"/ISAPI/{path}?format=json", body, media)
+
+    def new_search_id(self) -> str:
+        return str(next(self._search_ids))
 
     async def clock(self, *, fresh: bool) -> IsapiClock:
         """Returns the machine's clock. Unless `fresh`, an earlier answer is reused."""
@@ -53,7 +74,7 @@ class Isapi:
 
     def search(self, path: str, root: str, key: str, condition: Fields) -> IsapiSearch:
         """Returns a function that fetches the page at a given position of a new search."""
-        condition = {"searchID": str(next(self._search_ids))} | condition
+        condition = {"searchID": self.new_search_id()} | condition
 
         async def attempt(position: int) -> IsapiPage:
             fields = await self.post(path, root, condition | {"searchResultPosition": position})

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 from html import escape
+from typing import TYPE_CHECKING
 
 from punchlog.adapters.machines.digest_http import UnsupportedRequest
 from punchlog.adapters.machines.hikvision import replies
@@ -18,6 +19,9 @@ from punchlog.adapters.machines.numbered.rows import (
 from punchlog.events.machines import LogFill, MachineInfo, Reading, ReadRequest, User
 from punchlog.events.ports import Network
 from punchlog.events.settings import Machine
+
+if TYPE_CHECKING:
+    from punchlog.events.machine_users import UserStore
 
 
 class HikvisionReader:
@@ -51,6 +55,12 @@ class HikvisionReader:
 
         users = await page_through(fetch, await fetch(0))
         return [user for user in users if is_readable_staff(user.staff)]
+
+    def user_store(self) -> "UserStore":
+        # This is imported here, as a service that only reads punches never needs it.
+        from punchlog.adapters.machines.hikvision.user_store import HikvisionUserStore
+
+        return HikvisionUserStore(self._isapi)
 
     async def fill(self) -> LogFill | None:
         records, capacity = None, 0

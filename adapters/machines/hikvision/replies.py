@@ -65,6 +65,10 @@ _NO_MATCH = re.compile("NO[ _-]?MATCH")
 _OFFSET = re.compile(r"[+-]\d\d:\d\d$", re.ASCII)
 
 
+class RefusedContent(UnsupportedRequest):
+    """The firmware knows the request, and refuses what is in it."""
+
+
 class IsapiClock(NamedTuple):
     """A machine's wall clock, with the UTC offset and the zone that it reports."""
 
@@ -113,8 +117,8 @@ def text_of(fields: Fields, name: str) -> str:
     return str(value) if type(value) is int else ""
 
 
-def reply_fields(status: int, body: bytes, root: str) -> Fields:
-    """Returns the fields under `root`. An error document is a failure, whatever the HTTP status."""
+def reply_document(status: int, body: bytes) -> Fields:
+    """Returns a whole reply. An error document is a failure, whatever the HTTP status."""
     fields = parse_document(body)
     outcome = section(fields, "ResponseStatus") or fields
     code = whole_number(outcome.get("statusCode"))
@@ -124,12 +128,20 @@ def reply_fields(status: int, body: bytes, root: str) -> Fields:
     if outcome.get("subStatusCode") == "lowPrivilege":
         require_success(403)
     if code in (4, 5, 6):
-        raise UnsupportedRequest(
+        is_unknown = code == 4 or outcome.get("subStatusCode") == "notSupport"
+        raise (UnsupportedRequest if is_unknown else RefusedContent)(
             f"The machine does not support a request that punchlog needs (ISAPI status {code}). "
             "Check that it is an attendance or access terminal, or update its firmware."
         )
     require_success(status)
-    if root == "ResponseStatus" and code in (0, 1):
+    return fields
+
+
+def reply_fields(status: int, body: bytes, root: str) -> Fields:
+    """Returns the fields under `root` of a reply that is no error."""
+    fields = reply_document(status, body)
+    outcome = section(fields, "ResponseStatus") or fields
+    if root == "ResponseStatus" and whole_number(outcome.get("statusCode")) in (0, 1):
         return outcome
     if root == "ResponseStatus" or not section(fields, root):
         raise bad_reply(f"the expected {root} is missing")
@@ -176,13 +188,17 @@ def decode_clock(fields: Fields) -> IsapiClock:
     return IsapiClock(wall, label, zone)
 
 
+def is_no_match(page: Fields) -> bool:
+    return bool(_NO_MATCH.match(text_of(page, "responseStatusStrg").upper()))
+
+
 def decode_page(fields: Fields, key: str, position: int) -> IsapiPage:
     """Decodes one page of a search, and fails if the page disagrees with its own counts."""
     state, entries = text_of(fields, "responseStatusStrg").upper(), fields.get(key, [])
     total = whole_number(fields.get("totalMatches"))
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise bad_reply("a page is not a list of records")
-    if _NO_MATCH.match(state) and not entries and not total:
+    if is_no_match(fields) and not entries and not total:
         return IsapiPage([], 0, False)
     if state not in ("OK", "MORE") or total is None:
         raise bad_reply("a page does not say whether it is the last")
