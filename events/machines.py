@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from punchlog.events.failures import Failure
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.settings import Machine
+
+if TYPE_CHECKING:
+    from punchlog.events.machine_users import UserStore
 
 
 class MachineInfo(Struct, frozen=True):
@@ -171,6 +174,15 @@ class Inbox(Protocol):
 
     async def store_users(self, machine: Machine, users: list[User]) -> None:
         """Adds some of the machine's users to those known. Raises `Failure`."""
+
+    def user_store(self, machine: Machine) -> "UserStore | None":
+        """Returns the store that was offered for the machine to its present owner, if any."""
+
+    def offer_user_store(self, machine: Machine, store: "UserStore") -> None:
+        """Makes the people on a machine that has called available to its owner, and nobody else."""
+
+    def withdraw_user_stores(self) -> None:
+        """Forgets all the stores that were offered, as their relay has stopped."""
 
     async def called(
         self, machine: Machine, *, is_busy: bool = False, records: int | None = None

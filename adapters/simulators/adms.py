@@ -15,12 +15,16 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from punchlog.adapters.simulators import adms_people
+from punchlog.adapters.simulators.adms_people import TEMPLATE, USER_PASSWORD, enrol, people_of
 from punchlog.adapters.simulators.machine import (
     SimulatedMachine,
     SimulatedRecord,
     records_after,
     repeat_in_background,
 )
+
+__all__ = ["FAULTS", "AdmsDevice", "DeviceRequest", "ServerReply", "enrol", "people_of", "serve"]
 
 FAULTS = {
     "access": "An access controller: it registers, and sends rtlog events.",
@@ -33,10 +37,11 @@ FAULTS = {
     "templates": "Fingerprint templates come with its users, and once unasked.",
     "ignores_date": "It does not set its clock from the Date header.",
     "https": "HTTPS is switched on, so it never gets through.",
+    **adms_people.FAULTS,
 }
 BATCH_RECORDS = 128
-TEMPLATE = "U0lNVUxBVEVELVRFTVBMQVRF"
-USER_PASSWORD = "73915046"
+# A name is bytes to the machine, in whatever code page.
+_BYTES = "surrogateescape"
 _FACTORY_OFFSET = timedelta(hours=8)
 
 
@@ -116,7 +121,7 @@ class AdmsDevice:
     def take(self, reply: ServerReply | None, now: float) -> None:
         """Handles the reply to the last request, or None if there was no reply."""
         step = self._steps.popleft()
-        if reply and reply.status == 200 and step.accept(reply.body.decode(errors="replace")):
+        if reply and reply.status == 200 and step.accept(reply.body.decode(errors=_BYTES)):
             if reply.date and not self._is_access and "ignores_date" not in self.machine.faults:
                 self._set_clock(parsedate_to_datetime(reply.date).replace(tzinfo=None))
         elif step.is_needed or reply is None:
@@ -139,7 +144,7 @@ class AdmsDevice:
     def _post(self, page: str, lines: list[str], expect: str = "OK", **query: str) -> _Step:
         if self._is_old and "table" in query:
             query = {"Stamp" if query["table"] == "ATTLOG" else "OpStamp": "86400"}
-        body = "".join(f"{line}\n" for line in lines).encode()
+        body = "".join(f"{line}\n" for line in lines).encode(errors=_BYTES)
         request = DeviceRequest("POST", self._target(page, **query), body)
         return _Step(request, lambda text: text.startswith(expect))
 
@@ -182,13 +187,37 @@ class AdmsDevice:
         return self._get("getrequest", self._take_commands, INFO=info)
 
     def _take_commands(self, text: str) -> bool:
-        for number, command in re.findall(r"(?m)^C:(\w+):(.+)$", text):
-            is_refused = "refuses_queries" in self.machine.faults and "QUERY" in command
-            steps = None if is_refused else self._run_command(command)
-            code = -1002 if is_refused else -629 if steps is None else 0
-            result = f"ID={number}&Return={code}&CMD={command.split()[0]}"
-            self._steps += [*(steps or []), self._post("devicecmd", [result])]
+        """Runs a reply's commands, of which it can hold 200, or 40 KB."""
+        late = []
+        for number, command in re.findall(r"(?m)^C:(\w+):(.+)$", text[:40_000])[:200]:
+            code, steps = self._outcome(command)
+            result = [f"ID={number}&Return={code}&CMD={command.split()[0]}"]
+            if command == "INFO":
+                result += adms_people.info_lines(self.machine)
+            if "late_uploads" in self.machine.faults:
+                late, steps = late + steps, []
+            self._steps += [*steps, self._post("devicecmd", result)]
+        if late:
+            self._steps += [self._poll(), *late]
         return True
+
+    def _outcome(self, command: str) -> tuple[int, list[_Step]]:
+        """Runs a command, and returns its result code and the requests that it leads to."""
+        if "refuses_queries" in self.machine.faults and "QUERY" in command:
+            return -1002, []
+        if not self._is_access and (outcome := adms_people.run(self.machine, command)):
+            code, lines = outcome
+            is_biodata = bool(lines) and lines[0].startswith("BIODATA")
+            return code, [
+                self._post(
+                    "cdata",
+                    lines[at : at + BATCH_RECORDS],
+                    table="BIODATA" if is_biodata else "OPERLOG",
+                )
+                for at in range(0, len(lines), BATCH_RECORDS)
+            ]
+        steps = self._run_command(command)
+        return (-629, []) if steps is None else (0, steps)
 
     def _run_command(self, command: str) -> list[_Step] | None:
         """Returns the requests that carry out a server's command, or None if it is unknown."""
@@ -196,14 +225,8 @@ class AdmsDevice:
             return self._greeting()
         if self._is_access:
             return self._run_access_command(command)
-        if command == "DATA QUERY USERINFO":
-            lines = [
-                f"USER PIN={staff}\tName={name}\tPri=0\tPasswd={USER_PASSWORD}\tCard="
-                for staff, name in self.machine.users.items()
-            ]
-            if "templates" in self.machine.faults:
-                lines += [f"FP PIN={staff}\tFID=0\tTMP={TEMPLATE}" for staff in self.machine.users]
-            return [self._post("cdata", lines, table="OPERLOG")]
+        if command == "INFO":
+            return []
         if match := re.fullmatch(r"DATA QUERY ATTLOG StartTime=(.+)\tEndTime=(.+)", command):
             first, last = map(datetime.fromisoformat, match.groups())
             wanted = [record for record in self.machine.records[:] if first <= record.time <= last]

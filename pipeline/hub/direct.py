@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from punchlog.events.machine_users import UserStore
 from punchlog.events.machines import InternetFacing, MachineRequests, User
 from punchlog.events.punch import Punch, RawRecord
 from punchlog.events.settings import Machine
@@ -61,6 +62,19 @@ class DirectInbox(InternetFacing):
 
     async def store_users(self, machine: Machine, users: list[User]) -> None:
         await self._inbox_of(machine).store_users(machine, users)
+
+    def user_store(self, machine: Machine) -> UserStore | None:
+        return self._inbox_of(machine).user_store(machine)
+
+    def offer_user_store(self, machine: Machine, store: UserStore) -> None:
+        # The machine may have moved from another company.
+        for inbox in self._inboxes.values():
+            inbox.withdraw_user_store(machine.serial)
+        self._inbox_of(machine).offer_user_store(machine, store)
+
+    def withdraw_user_stores(self) -> None:
+        for inbox in self._inboxes.values():
+            inbox.withdraw_user_stores()
 
     async def called(
         self, machine: Machine, *, is_busy: bool = False, records: int | None = None

@@ -18,6 +18,7 @@ from punchlog.events.brands import BRANDS, PUSHING_BRANDS
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.machine_users import UserStore
 from punchlog.events.machines import Inbox, MachineRequests, User
 from punchlog.events.problems import remedy
 from punchlog.events.punch import Punch, RawRecord
@@ -187,6 +188,18 @@ class LogInbox:
         journal = await self._journal_of(machine)
         if len(journal.state.profile.names) < USERS_MAX:
             await journal.decide(lambda state, now: note_users(state, users))
+
+    def user_store(self, machine: Machine) -> UserStore | None:
+        return self._machines.user_stores.get(machine.serial)
+
+    def offer_user_store(self, machine: Machine, store: UserStore) -> None:
+        self._machines.user_stores[machine.serial] = store
+
+    def withdraw_user_store(self, serial: str) -> None:
+        self._machines.user_stores.pop(serial, None)
+
+    def withdraw_user_stores(self) -> None:
+        self._machines.user_stores.clear()
 
     async def called(
         self, machine: Machine, *, is_busy: bool = False, records: int | None = None

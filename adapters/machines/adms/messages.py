@@ -100,7 +100,15 @@ class ParsedRequest:
 
         A poll's `INFO` lists the firmware, then the counts of users, fingerprints and records.
         """
-        field = "".join(self.query.get("info", "").split(",")[3:4])
+        return self._info_number(3)
+
+    @property
+    def finger_version(self) -> int | None:
+        """Returns the finger algorithm, which follows the counts and the address in `INFO`."""
+        return self._info_number(5)
+
+    def _info_number(self, position: int) -> int | None:
+        field = "".join(self.query.get("info", "").split(",")[position : position + 1])
         return int(field) if field.isascii() and field.isdigit() and len(field) < 10 else None
 
 

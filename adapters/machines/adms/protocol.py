@@ -26,6 +26,7 @@ from punchlog.adapters.machines.adms.session import (
     access_options,
     registry_code,
 )
+from punchlog.adapters.machines.adms.user_offer import LazyUserStore
 from punchlog.adapters.machines.sender_filter import SenderFilter, is_serial
 from punchlog.events.failures import Failure
 from punchlog.events.machines import Inbox
@@ -85,8 +86,16 @@ class AdmsProtocol:
         self.senders = SenderFilter(inbox, "adms")
         self._inbox = inbox
         self._sessions: dict[str, AdmsSession] = {}
+        self._user_stores: dict[str, LazyUserStore] = {}
         self._requests = RateLimiter(REQUESTS_A_MINUTE_MAX, 60)
         self._undecoded = RateLimiter(UNDECODED_A_MINUTE_MAX, 60)
+
+    def close(self) -> None:
+        """Withdraws the user stores, as no more calls will come."""
+        for store in self._user_stores.values():
+            store.close()
+        self._user_stores.clear()
+        self._inbox.withdraw_user_stores()
 
     async def answer(self, request: AdmsRequest) -> AdmsReply:
         """Handles one request from a machine, and returns the reply."""
@@ -117,7 +126,8 @@ class AdmsProtocol:
             return self.refusal()
         await self._inbox.accepted(machine, call.subject)
         session.owes_upload &= call.table not in _PUNCH_TABLES
-        return AdmsReply(200, text.encode(), session.date(machine, self._inbox.now(machine)))
+        body = text if isinstance(text, bytes) else text.encode()
+        return AdmsReply(200, body, session.date(machine, self._inbox.now(machine)))
 
     async def body_bytes_max(self, request: AdmsRequest) -> int:
         """Returns how much of a large body may be read, which is 0 for a refused sender."""
@@ -139,7 +149,7 @@ class AdmsProtocol:
 
     async def _serve(
         self, machine: Machine, call: ParsedRequest, session: AdmsSession, body: bytes | None
-    ) -> str:
+    ) -> str | bytes:
         session.commands.is_access |= call.is_access
         if call.page == "getrequest":
             return await self._poll(machine, call, session)
@@ -158,6 +168,8 @@ class AdmsProtocol:
             case "push":
                 return access_options(machine.serial)
             case "devicecmd":
+                if exchange := self._user_store(machine, session).exchange:
+                    exchange.take_results(body or b"")
                 await self._report(call, session, session.commands.take_results(body or b""))
             case "cdata" | "querydata" if call.table in _PUNCH_TABLES:
                 # Punches that came by another method than POST were not read.
@@ -171,11 +183,17 @@ class AdmsProtocol:
         if body is None or max(body.count(b"\n"), body.count(b"\r")) > BODY_LINES_MAX:
             raise _Refused(_UNREAD)
         lines = messages.split_lines(body)
+        if call.table not in _PUNCH_TABLES and (
+            exchange := self._user_store(machine, session).exchange
+        ):
+            exchange.take_upload(lines)
         if decode := _PUNCH_TABLES.get(call.table):
             punches, undecoded = messages.decode_lines(lines, decode)
             now = anyio.current_time()
             if undecoded and not self._undecoded.take(machine.serial, now, len(undecoded)):
                 raise _Refused(_UNREADABLE)
+            if punches:
+                session.last_staff = punches[-1].staff
             if punches or undecoded:
                 await self._inbox.store(
                     machine,
@@ -194,7 +212,7 @@ class AdmsProtocol:
             return f"{call.query['tablename']}={len(lines)}"
         return f"OK:{len(lines)}" if call.table in ("attlog", "operlog") else "OK"
 
-    async def _poll(self, machine: Machine, call: ParsedRequest, session: AdmsSession) -> str:
+    async def _poll(self, machine: Machine, call: ParsedRequest, session: AdmsSession) -> bytes:
         """Records a poll, and returns the commands that are due, or OK if there are none."""
         is_busy = session.owes_upload or session.commands.awaits("older", "recent")
         orders = await self._inbox.called(machine, is_busy=is_busy, records=call.records_held)
@@ -202,7 +220,22 @@ class AdmsProtocol:
         session.commands.order(orders)
         lines, given_up = session.commands.due(anyio.current_time())
         await self._report(call, session, given_up)
-        return lines or "OK"
+        session.finger_version = call.finger_version or session.finger_version
+        exchange = self._user_store(machine, session).exchange
+        return lines.encode() + (exchange.poll() if exchange else b"") or b"OK"
+
+    def _user_store(self, machine: Machine, session: AdmsSession) -> LazyUserStore:
+        """Returns the machine's user store, and first offers one if the inbox has none.
+
+        A machine that has moved to another company gets a new one, and so no command of the old.
+        """
+        store = self._user_stores.get(machine.serial)
+        if store is None or self._inbox.user_store(machine) is not store:
+            if store:
+                store.close()
+            store = self._user_stores[machine.serial] = LazyUserStore(session)
+            self._inbox.offer_user_store(machine, store)
+        return store
 
     async def _report(
         self, call: ParsedRequest, session: AdmsSession, unmet: list[UnmetCommand]

@@ -8,7 +8,7 @@ bytes beyond the stated length, and a machine that calls with HTTPS.
 import asyncio
 import socket
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from http import HTTPStatus
 
 import anyio
@@ -133,8 +133,8 @@ async def serve(
     request_seconds: float = REQUEST_SECONDS,
 ) -> None:
     """Accepts and answers connections until it is cancelled. `task_status` gets the bound port."""
-    relay = _Relay(AdmsProtocol(inbox), silence_seconds, request_seconds)
-    with listen(bind, port, udp=False) as listener:
+    with closing(AdmsProtocol(inbox)) as adms, listen(bind, port, udp=False) as listener:
+        relay = _Relay(adms, silence_seconds, request_seconds)
         async with anyio.create_task_group() as tasks:
             task_status.started(listener.getsockname()[1])
             while True:

@@ -115,8 +115,11 @@ class AdmsCommandQueue:
     def add(self, kind: CommandKind, span: tuple[str, str] = ("", "")) -> None:
         """Queues a command, unless the same one is queued and not yet sent."""
         if not any((c.kind, c.span, c.sends) == (kind, span, 0) for c in self._waiting.values()):
-            self._last_id += 1
-            self._waiting[self._last_id] = _Command(kind, span)
+            self._waiting[self.new_id()] = _Command(kind, span)
+
+    def new_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
 
     def order(self, orders: MachineRequests) -> None:
         """Queues the commands that carry out the inbox's orders."""
@@ -197,6 +200,12 @@ class AdmsSession:
         # Whether the machine's last upload of punches was refused, and so is still to come.
         self.owes_upload = False
         self.encoding = "utf-8"
+        # Whether its handshake stated no protocol version. None until there has been one.
+        self.is_old: bool | None = None
+        # The finger algorithm that a poll named, or 0.
+        self.finger_version = 0
+        # Who punched last, and so is likely to be on the machine.
+        self.last_staff = ""
         # UTC offsets in minutes: the one that the machine was last told, and the last one that it
         # was given or asked to fetch with a new handshake.
         self._offset_told: int | None = None
@@ -206,6 +215,7 @@ class AdmsSession:
         """Returns the reply to a handshake: options, or just OK for an access machine."""
         self.encoding = "gb18030" if call.query.get("language") == _CHINESE else "utf-8"
         self.commands.is_access = call.is_access
+        self.is_old = "pushver" not in call.query
         self.commands.handshake_done()
         if call.is_access:
             # An access machine asks for the time in a request of its own next.
@@ -215,9 +225,7 @@ class AdmsSession:
         # Some firmware takes the time only at a handshake, so if the time cannot be given now,
         # another handshake is requested once it can.
         self._offset_offered = self._offset_told if now else None
-        return attendance_options(
-            call.serial, self._offset_told, is_old="pushver" not in call.query
-        )
+        return attendance_options(call.serial, self._offset_told, is_old=self.is_old)
 
     def time(self, machine: Machine, call: ParsedRequest, now: datetime) -> str:
         """Returns the reply to a request for the time, in the form that its page expects."""

@@ -20,6 +20,7 @@ class FakeInbox:
         self.contacts = 0
         # What is being refused -> why.
         self.refusals = {}
+        self.user_stores = {}
         self.punches, self.raws, self.users, self.notices, self.stored_for = [], [], [], [], []
 
     def machines(self, brand):
@@ -43,6 +44,15 @@ class FakeInbox:
 
     async def store_users(self, machine, users):
         self.users += users
+
+    def user_store(self, machine):
+        return self.user_stores.get(machine.serial)
+
+    def offer_user_store(self, machine, store):
+        self.user_stores[machine.serial] = store
+
+    def withdraw_user_stores(self):
+        self.user_stores.clear()
 
     async def called(self, machine, **queue):
         self.contacts += 1
