@@ -23,6 +23,8 @@ class BrandTraits(NamedTuple):
     estimates_history: bool = False
     # How many characters at the end of a serial identify the machine. 0 means all of them.
     serial_ending: int = 0
+    # Whether people can be written to it, in a way that real machines are known to take.
+    takes_users: bool = False
 
 
 BRANDS = {
@@ -32,6 +34,7 @@ BRANDS = {
         decoder="zkteco.records:decode_raw",
         port=4370,
         sign_in="comm key",
+        takes_users=True,
     ),
     # A Hikvision's long serial holds the firmware version, so an upgrade changes all but the end.
     "hikvision": BrandTraits(
@@ -42,6 +45,7 @@ BRANDS = {
         port=80,
         sign_in="password",
         serial_ending=9,
+        takes_users=True,
         estimates_history=True,
     ),
     "dahua": BrandTraits(
@@ -59,6 +63,7 @@ BRANDS = {
         decoder="adms.messages:decode_raw",
         port=4370,
         sign_in="comm key",
+        takes_users=True,
     ),
     "sintech": BrandTraits(
         "Sintech",

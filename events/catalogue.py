@@ -12,10 +12,24 @@ from punchlog.events import (
     readback,
     shifts,
     updates,
+    user_changes,
 )
 from punchlog.events.facts import Event
 
-_MODULES = facts, discovery, pairing, handover, shifts, updates, fleet, hub, readback, gaps, people
+_MODULES = (
+    facts,
+    discovery,
+    pairing,
+    handover,
+    shifts,
+    updates,
+    fleet,
+    hub,
+    readback,
+    gaps,
+    people,
+    user_changes,
+)
 EVENT_TYPES: tuple[type[Event], ...] = tuple(
     each
     for module in _MODULES

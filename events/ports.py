@@ -76,6 +76,8 @@ class Disk(Protocol):
 
     def replace(self, source: Path, target: Path) -> None: ...
 
+    def remove(self, path: Path) -> None: ...
+
     async def offload(self, work: Callable[[], T]) -> T:
         """Runs blocking work to its end, even when the caller is cancelled."""
 

@@ -77,6 +77,13 @@ REMEDIES = {
         "date with `punchlog people remove`."
     ),
     "add_person": "`punchlog people list` shows the staff, and `punchlog people add` adds one.",
+    "cancel_changes": "`punchlog machine cancel-changes {serial}` drops it.",
+    "back_up_machine": "Run `punchlog machine backup {serial}`.",
+    "restore_machine": "`punchlog machine restore {serial}` writes them to the new one.",
+    "restore_or_forget": (
+        "`punchlog machine restore {serial}` puts them back. If they were deleted on purpose, run "
+        "`punchlog machine backup {serial} --forget-lost`."
+    ),
     "see_held": "See `punchlog held`.",
     "dismiss_doubles": (
         "Dismiss them with `punchlog held --dismiss --machine {serial} --episode {episode}`."

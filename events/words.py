@@ -26,6 +26,10 @@ def count(number: int, noun: str = "punch") -> str:
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
+def people_count(number: int) -> str:
+    return "1 person" if number == 1 else f"{number:,} people"
+
+
 def some_of(items: list[str], total: int) -> str:
     """Lists the first few items of `total`, such as "a, b, c and 5 more"."""
     return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")

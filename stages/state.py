@@ -16,6 +16,7 @@ from punchlog.stages.projectors.gaps import Gaps
 from punchlog.stages.projectors.handover import HandoverState
 from punchlog.stages.projectors.health import Health
 from punchlog.stages.projectors.ledger import Ledger
+from punchlog.stages.projectors.machine_users import MachineUsers
 from punchlog.stages.projectors.mapping import StaffMapping
 from punchlog.stages.projectors.pairing import Pairing
 from punchlog.stages.projectors.pc import PcState
@@ -54,6 +55,7 @@ class State(Struct):
     gaps: Gaps = field(default_factory=Gaps)
     people: People = field(default_factory=People)
     corrections: Corrections = field(default_factory=Corrections)
+    users: MachineUsers = field(default_factory=MachineUsers)
     mapping: StaffMapping = field(default_factory=StaffMapping)
 
 

@@ -104,6 +104,9 @@ class SystemDisk:
     def replace(self, source: Path, target: Path) -> None:
         retry_while_busy(lambda: source.replace(target))
 
+    def remove(self, path: Path) -> None:
+        retry_while_busy(path.unlink)
+
     async def offload(self, work: Callable[[], T]) -> T:
         # Imported here so that commands which only read start without them.
         import asyncio

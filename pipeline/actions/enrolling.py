@@ -16,7 +16,7 @@ from punchlog.events.failures import Failure, Kind, PunchlogError, UsageError
 from punchlog.events.machines import MachineInfo
 from punchlog.events.problems import advise, combine, remedy
 from punchlog.events.settings import Machine
-from punchlog.events.words import roughly
+from punchlog.events.words import count, people_count, roughly, some_of
 from punchlog.pipeline.actions import machine_input
 from punchlog.pipeline.actions.machine_input import MachineFields
 from punchlog.pipeline.handover.installed import swaps_status
@@ -27,9 +27,11 @@ from punchlog.pipeline.runtime.requests import ActionRequest, Result
 from punchlog.pipeline.runtime.settings import find_machine
 from punchlog.stages.features.discovery import at_current_address
 from punchlog.stages.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
+from punchlog.stages.state import State
 
 # Gets a request carried out by whoever holds the folder's lock, as `submit` does.
 SubmitRequest = Callable[[ActionRequest], Result]
+PEOPLE_NAMED_MAX = 200
 
 
 def with_serial(folder: DataFolder, table: MachineFields, submit: SubmitRequest) -> MachineFields:
@@ -190,13 +192,32 @@ def replace_in_settings(
         changes.setdefault("host", host)
     inherited = machine_input.inherited_settings(asdict(old), changes)
     serial = with_serial(folder, inherited | changes, submit)["serial"]
+    # What does not pass to another brand, such as the port and the password, is taken out.
+    changes = dict.fromkeys(asdict(old).keys() - inherited.keys()) | changes
     changes |= {"name": old.name, "serial": serial}
     _edit(folder, settings_editor.change_machine, old.serial, changes)
     result = submit(requests.ReadNewMachine(serial, replaces=old.serial))
     result.lines.insert(
         0, f"{old.name} is now the machine with the serial {serial}. The log of {old.serial} stays."
     )
+    _offer_restore(state, serial, changes.get("brand") or old.brand, result)
     return result
+
+
+def _offer_restore(old: State, serial: str, brand: str, result: Result) -> None:
+    """Adds to a replacement's result who was on the old machine, and how to bring them back."""
+    names, backup = old.profile.names, old.users.backup
+    listed = old.users.credentials if old.users.counted_at else names
+    result.data["people"] = [{"staff": each, "name": names.get(each, "")} for each in listed]
+    if listed:
+        titles = [f"{names.get(each, '')} ({each})".strip() for each in listed]
+        named = some_of(titles[:PEOPLE_NAMED_MAX], len(titles))
+        text = f"The old one had {people_count(len(titles))}: {named}."
+        if backup:
+            fingers, faces = count(backup.fingers, "finger"), count(backup.faces, "face")
+            text += f" Its backup has {fingers} and {faces}."
+        can_restore = BRANDS[brand].takes_users
+        result.add_line(advise(text, "restore_machine", serial=serial) if can_restore else text)
 
 
 def _clean_input(typed: MachineFields) -> MachineFields:

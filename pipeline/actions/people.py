@@ -9,9 +9,12 @@ from punchlog.pipeline.people.workplace import Workplace
 from punchlog.pipeline.runtime.requests import ActionRequest, Actions, Progress, Result
 
 
+def workplace_of(app: App) -> Workplace:
+    return Workplace(app.sender, app.settings.attendance, partial(_save_rules, app))
+
+
 async def _perform(app: App, request: ActionRequest, progress: Progress) -> Result:
-    place = Workplace(app.sender, app.settings.attendance, partial(_save_rules, app))
-    return await actions.ACTIONS[type(request)](place, request)
+    return await actions.ACTIONS[type(request)](workplace_of(app), request)
 
 
 async def _save_rules(app: App, rules: Attendance | None, by: str) -> None:

@@ -6,7 +6,14 @@ from operator import or_
 from typing import Any
 
 from punchlog.events.failures import Failure, UsageError
-from punchlog.pipeline.actions import importing, machines, people, reconciling, syncing
+from punchlog.pipeline.actions import (
+    importing,
+    machine_users,
+    machines,
+    people,
+    reconciling,
+    syncing,
+)
 from punchlog.pipeline.actions import searching as discovery
 from punchlog.pipeline.actions.undo_import import undo_import
 from punchlog.pipeline.app import App
@@ -39,6 +46,7 @@ _ACTIONS: requests.Actions = {
     requests.Resend: _on_sender(resolving.resend),
     requests.Reconcile: reconciling.reconcile,
     **people.ACTIONS,
+    **machine_users.ACTIONS,
     **pairing.ACTIONS,
     **discovery.ACTIONS,
     **doctor.ACTIONS,

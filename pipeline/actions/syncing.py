@@ -17,6 +17,7 @@ from punchlog.events.spans import size
 from punchlog.events.words import count, roughly
 from punchlog.pipeline.app import App
 from punchlog.pipeline.handover.steps import advance
+from punchlog.pipeline.machine_users.upkeep import Upkeep
 from punchlog.pipeline.pairing.actions import platform_contact
 from punchlog.pipeline.readback.checking import check_if_due
 from punchlog.pipeline.reading.read import BetweenChunks, read_machine
@@ -32,6 +33,9 @@ _WORTH_A_WARNING = (
     "held",
     "parked",
     "shared_number",
+    "people_not_written",
+    "people_refused",
+    "people_lost",
     "gap",
     "log_damaged",
     "log_full",
@@ -62,6 +66,7 @@ async def sync(app: App, request: Sync, progress: Progress) -> Result:
         with suppress(StorageError):
             await advance(app)
         await _send(app.sender, before, progress, 0)
+        await Upkeep(app.machines).run()
         progress("Checking the destination", 0, 0)
         if queued := await check_if_due(app.sender):
             result.lines.append(f"The destination had lost {count(queued)}, which go again.")

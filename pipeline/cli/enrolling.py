@@ -121,6 +121,7 @@ def remove(machine: str) -> None:
 @click.command()
 @machine_argument
 @click.argument("host", required=False)
+@click.option("--brand", type=BrandChoice(), help="If the new one is of another brand.")
 @connection_options
 def replace(machine: str, **options: Any) -> None:
     """Give a machine's name and settings to the one that took its place.

@@ -21,7 +21,7 @@ class LazyCommand(click.Command):
 
     def __init__(self, target: str, summary: str, *, is_group: bool = False) -> None:
         self._module, self._function = target.split(":")
-        super().__init__(self._function.removesuffix("_"), help=summary)
+        super().__init__(self._function.removesuffix("_").replace("_", "-"), help=summary)
         self.is_group = is_group
 
     def load(self) -> click.Command:

@@ -7,15 +7,13 @@ import click
 
 from punchlog.adapters.handover.agent_file import agent_file_path
 from punchlog.adapters.handover.tool_config import FILE_NAME
-from punchlog.events.failures import UsageError
 from punchlog.pipeline.cli.common import data_folder, json_option
+from punchlog.pipeline.cli.planned import confirm, yes_option
 from punchlog.pipeline.cli.store import read_only_store
 from punchlog.pipeline.cli.submitting import print_result, remind_to_send, submit_request
 from punchlog.pipeline.console import say, say_json
 from punchlog.pipeline.runtime import requests
 from punchlog.stages.features import handover as view
-
-yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
 
 
 @click.group(invoke_without_command=True)
@@ -43,16 +41,6 @@ def _show(as_json: bool = False) -> bool:
     return all(each["finished"] for each in takeovers)
 
 
-def _confirm(question: str, yes: bool) -> None:
-    try:
-        is_agreed = yes or click.confirm(question, err=True)
-    except click.Abort:
-        raise UsageError("Nobody answered, so nothing was changed. Add --yes.") from None
-    if not is_agreed:
-        say("Nothing was changed.")
-        sys.exit(1)
-
-
 @handover.command()
 @click.argument("path", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @yes_option
@@ -73,7 +61,7 @@ def adopt(path: Path, yes: bool, without: tuple[str, ...], **options: str | None
     file = str((path / FILE_NAME).resolve() if path.is_dir() else path)
     preview = submit_request(requests.Adopt(file, without=without, **given))
     print_result(preview)
-    _confirm("Copy these, and stop the tool once that is safe?", yes)
+    confirm("Copy these, and stop the tool once that is safe?", yes)
     confirmed = requests.Adopt(file, preview.data["sha256"], without=without, **given)
     print_result(submit_request(confirmed))
     for line in submit_request(requests.Sync(leaves_sending=True)).problems:
@@ -104,7 +92,7 @@ def finish(agent: str, yes: bool) -> None:
     # Show the state first, as what the handover is waiting for may be a reason not to finish it.
     if not yes and _show():
         return
-    _confirm("Is the old agent off for good, with no schedule that would start it again?", yes)
+    confirm("Is the old agent off for good, with no schedule that would start it again?", yes)
     result = submit_request(requests.FinishHandover(agent))
     if not result.problems:
         remind_to_send(result)

@@ -18,6 +18,14 @@ _ENROLLING_COMMANDS = [
     LazyCommand(
         "enrolling:replace", "Give a machine's name and settings to the one that took its place."
     ),
+    LazyCommand(
+        "machine_backups:backup",
+        "Back up a machine's people, with their fingers and faces, now and each day.",
+    ),
+    LazyCommand("machine_backups:restore", "Write a backup's people to a machine."),
+    LazyCommand(
+        "machine_backups:cancel_changes", "Drop the changes of people that wait for a machine."
+    ),
 ]
 
 

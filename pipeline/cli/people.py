@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 from msgspec import to_builtins
 
-from punchlog.events.people import MachineNumber, Mark
+from punchlog.events.people import MachineNumber, Mark, Person
 from punchlog.events.staff_sheets import check_size
 from punchlog.pipeline.cli.common import (
     EXISTING_FILE,
@@ -19,13 +19,15 @@ from punchlog.pipeline.cli.common import (
     parse_columns,
     parse_day,
 )
-from punchlog.pipeline.cli.submitting import print_result
-from punchlog.pipeline.cli.workplace import submit_change, workplace_store
+from punchlog.pipeline.cli.planned import plan_options, run_planned
+from punchlog.pipeline.cli.submitting import print_result, submit_request
+from punchlog.pipeline.cli.workplace import PcCommand, PcOption, submit_change, workplace_store
 from punchlog.pipeline.console import say, say_json, table, warn
+from punchlog.pipeline.machine_users.requests import ChangeOnMachines, CopyPerson, CountUsers
 from punchlog.pipeline.people import requests
 from punchlog.pipeline.queries.timesheets import read_staff
 from punchlog.stages.people.changes import PersonChange
-from punchlog.stages.people.finding import ListedPerson, list_people
+from punchlog.stages.people.finding import ListedPerson, list_people, person_filter
 
 _MARKS: dict[str, Mark | None] = {
     "leave": "leave",
@@ -73,7 +75,63 @@ _person_options = option_group(
 )
 
 
-def _change(numbers: tuple[MachineNumber | None, ...], **values: Any) -> PersonChange:
+def _pc_option(*names: str, **attributes: Any) -> Callable[[Any], Any]:
+    return click.option(*names, cls=PcOption, **attributes)
+
+
+_machine_options = option_group(
+    _pc_option(
+        "--machine", "machines", multiple=True, metavar="MACHINE", help="On this machine too."
+    ),
+    _pc_option("--all-machines", is_flag=True, help="On every machine too."),
+)
+_write_options = option_group(
+    _machine_options,
+    _pc_option(
+        "--dry-run", is_flag=True, help="Show the plan for the machines, and change nothing."
+    ),
+    _pc_option("--yes", "-y", is_flag=True, help="Do not ask before writing to machines."),
+)
+_credential_options = option_group(
+    _pc_option("--card", help='Their card\'s number on the machines. "" takes it away.'),
+    _pc_option(
+        "--pin", envvar="PUNCHLOG_PIN", show_envvar=True, help='Their PIN. "" takes it away.'
+    ),
+    _pc_option("--role", type=click.Choice(["user", "admin"]), help="An admin can open the menu."),
+)
+
+
+def _save(
+    kind: Literal["add", "change", "remove"],
+    person: str,
+    as_json: bool,
+    machines: tuple[str, ...] = (),
+    all_machines: bool = False,
+    machines_only: bool = False,
+    dry_run: bool = False,
+    yes: bool = False,
+    **values: Any,
+) -> None:
+    """Changes a person in the staff list, and on machines if any were chosen."""
+    credentials = {key: values.pop(key, None) for key in ("card", "pin", "role")}
+    change = _change(**values)
+    if not (machines or all_machines):
+        if dry_run or machines_only or any(each is not None for each in credentials.values()):
+            raise click.UsageError("That option needs --machine or --all-machines.")
+        print_result(submit_change(requests.SavePerson(change, person)), as_json)
+        return
+    is_list_changed = not machines_only and change != PersonChange()
+    request = ChangeOnMachines(
+        kind=kind,
+        person=person,
+        machines=() if all_machines else machines,
+        change=change if is_list_changed else None,
+        **credentials,
+    )
+    run_planned(request, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+def _change(numbers: tuple[MachineNumber | None, ...] = (), **values: Any) -> PersonChange:
     return PersonChange(numbers=tuple(filter(None, numbers)) if numbers else None, **values)
 
 
@@ -88,19 +146,45 @@ def people() -> None:
 @people.command("list")
 @click.argument("search", default="")
 @click.option("--department", default="", help="Only this one's people.")
+@_machine_options
 @json_option
-def list_(search: str, department: str, as_json: bool) -> None:
-    """List the people, or those whose number or name is SEARCH."""
+def list_(
+    search: str,
+    department: str,
+    as_json: bool,
+    machines: tuple[str, ...] = (),
+    all_machines: bool = False,
+) -> None:
+    """List the people, or those whose number or name is SEARCH.
+
+    With machines, it asks them who they have, and with how many fingers, faces and cards.
+    """
+    if machines or all_machines:
+        _list_on_machines(() if all_machines else machines, search, as_json)
+        return
     store = workplace_store()
     found = list_people(read_staff(store), search, department)
-    machines = {each.serial: each.state.profile.name for each in store.replicas(None)}
+    names = {each.serial: each.state.profile.name for each in store.replicas(None)}
     if as_json:
         say_json({"people": list(map(_as_json, found))})
     elif found:
         headings = ("Number", "Name", "Department", "Joined", "Left", "On machines", "Id")
-        say(table(headings, (_as_cells(each, machines) for each in found)))
+        say(table(headings, (_as_cells(each, names) for each in found)))
     else:
         warn("There is nobody.")
+
+
+def _list_on_machines(machines: tuple[str, ...], search: str, as_json: bool) -> None:
+    result, fits = submit_request(CountUsers(machines)), person_filter(search)
+    users = [e for e in result.data.get("users", ()) if fits(Person("", e["staff"], e["name"]))]
+    names = {each.serial: each.name for each in workplace_store().settings.machines}
+    keys = ("staff", "name", "role", "fingers", "faces", "cards")
+    rows = (
+        (names[e["machine"]], *("?" if e[k] is None else str(e[k]) for k in keys)) for e in users
+    )
+    result.lines.append(table(("Machine", *map(str.title, keys)), rows))
+    result.data["users"] = users
+    print_result(result, as_json)
 
 
 def _as_json(listed: ListedPerson) -> dict[str, Any]:
@@ -174,28 +258,47 @@ def roster(file: Path, as_json: bool, **how: Any) -> None:
 @people.command()
 @click.argument("number")
 @_person_options
-def add(as_json: bool, **values: Any) -> None:
+@_write_options
+@_credential_options
+def add(**values: Any) -> None:
     """Add a person, under the NUMBER by which payroll knows them."""
-    print_result(submit_change(requests.SavePerson(_change(**values))), as_json)
+    _save("add", "", **values)
 
 
 @people.command()
 @click.argument("person")
 @click.option("--number", help="A new number in payroll. Their punches then go under it.")
 @_person_options
-def change(person: str, as_json: bool, **values: Any) -> None:
+@_write_options
+@_credential_options
+def change(**values: Any) -> None:
     """Change a person. What is not given stays as it is."""
-    print_result(submit_change(requests.SavePerson(_change(**values), person)), as_json)
+    _save("change", **values)
 
 
 @people.command()
 @click.argument("person")
 @click.option("--left", type=parse_day, metavar="DATE", help="Their last day. Default: today.")
+@_write_options
+@_pc_option(
+    "--machines-only", is_flag=True, help="They stay employed, and only leave the machines."
+)
 @json_option
-def remove(person: str, left: str | None, as_json: bool) -> None:
+def remove(left: str | None, **values: Any) -> None:
     """Record that a person has left. Their past days stay."""
-    leaving = PersonChange(left=left or str(date.today()))
-    print_result(submit_change(requests.SavePerson(leaving, person)), as_json)
+    _save("remove", left=left or str(date.today()), **values)
+
+
+@people.command(cls=PcCommand)
+@click.argument("person")
+@click.option("--from", "source", required=True, metavar="MACHINE", help="A machine that has them.")
+@click.option(
+    "--machine", "machines", multiple=True, metavar="MACHINE", help="Default: all others."
+)
+@plan_options
+def copy(person: str, source: str, machines: tuple[str, ...], **how: bool) -> None:
+    """Copy a person, with their fingers, face, card and PIN, to other machines."""
+    run_planned(CopyPerson(person, source, machines), **how)
 
 
 @people.command()

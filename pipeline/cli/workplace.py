@@ -15,11 +15,23 @@ from punchlog.pipeline.runtime.requests import Result
 _COMPANY = "punchlog.company"
 
 
+class PcOption(click.Option):
+    """An option that the hub's copy of a command leaves out."""
+
+
+class PcCommand(click.Command):
+    """A command that the hub's copy of a group leaves out."""
+
+
 def for_hub(command: click.Command) -> click.Command:
     """Returns a copy of a PC's command, or of a group of them, that works on a hub's company."""
     command = copy(command)
     if isinstance(command, click.Group):
-        command.commands = {name: for_hub(each) for name, each in command.commands.items()}
+        command.commands = {
+            name: for_hub(each)
+            for name, each in command.commands.items()
+            if not isinstance(each, PcCommand)
+        }
     else:
         option = click.Option(
             ["--company"],
@@ -28,7 +40,10 @@ def for_hub(command: click.Command) -> click.Command:
             callback=lambda context, _, value: context.meta.update({_COMPANY: value}),
             help="Needed when the hub has several.",
         )
-        command.params = [*command.params, option]
+        command.params = [
+            *(each for each in command.params if not isinstance(each, PcOption)),
+            option,
+        ]
     return command
 
 

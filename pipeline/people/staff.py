@@ -37,8 +37,7 @@ async def save_person(place: Workplace, request: requests.SavePerson) -> Result:
         )
     )
     saved = (each.people[0] for each in events if isinstance(each, PeopleSaved))
-    person = next(saved, before)
-    assert person
+    person = next(saved, before) or await place.find(change.number or "", place.today())
     result = place.result(f"Saved {person.title}." if events else f"{person.title} is unchanged.")
     if person.numbers and (
         not before or (before.number, before.numbers) != (person.number, person.numbers)

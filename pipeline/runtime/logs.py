@@ -187,6 +187,10 @@ class MachineSet:
         self.lan_lock = anyio.Lock()
         # By serial: the way to the people on a machine that calls a relay, while that relay runs.
         self.user_stores: dict[str, UserStore] = {}
+        # One reader or writer of each machine's people at a time. It is taken before `visits`.
+        self.user_visits: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        # Held while the file of a wanted change has yet to be named in a log.
+        self.user_files_lock = anyio.Lock()
         self.fetching_older: set[str] = set()
         self.user_listings: defaultdict[str, UserListing] = defaultdict(UserListing)
 

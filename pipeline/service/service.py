@@ -21,6 +21,7 @@ from punchlog.pipeline.app import App
 from punchlog.pipeline.discovery import routes as discovery
 from punchlog.pipeline.doctor import actions as doctor
 from punchlog.pipeline.handover import steps as handover
+from punchlog.pipeline.machine_users import upkeep
 from punchlog.pipeline.pairing import actions as pairing
 from punchlog.pipeline.readback import checking as readback
 from punchlog.pipeline.reading import inbox
@@ -168,6 +169,7 @@ class Service:
         wanted |= shift_tasks(app.sender)
         wanted |= handover.wanted_tasks(app)
         wanted |= updates.wanted_tasks(app)
+        wanted |= upkeep.wanted_tasks(app.machines)
         wanted |= readback.wanted_tasks(app.sender)
         return wanted
 

@@ -24,6 +24,7 @@ from punchlog.events.spans import Spans
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.projectors.corrections import Corrections
 from punchlog.stages.projectors.ledger import UNDELIVERED
+from punchlog.stages.projectors.machine_users import MachineUsers
 from punchlog.stages.projectors.people import People
 from punchlog.stages.runs import Run, Runs, numbered
 from punchlog.stages.state import State
@@ -112,7 +113,7 @@ def redact_opening(opening: State, staff: Collection[str]) -> None:
     profile.names_grew, profile.name_history = [], {}
     opening.people, opening.corrections, mapping = People(), Corrections(), opening.mapping
     mapping.onwards = {number: to for number, to in mapping.onwards.items() if number in staff}
-    mapping.single = {}
+    mapping.single, opening.users = {}, MachineUsers()
     refused = opening.uploads.refused_in_a_row
     refused[:] = [each if each in staff else f"{WITHHELD}-{i}" for i, each in enumerate(refused)]
     # The cursor may hold the machine's last records.

@@ -127,11 +127,11 @@ def save_person(
 ) -> list[Event]:
     """Returns the event that changes a person, or adds one. Raises `UsageError`."""
     if person is None and change.number:
-        # Adding someone who is on a machine already only completes their entry.
+        # Adding someone who is on the list or a machine already only completes their entry.
         alike = (
             p for p in staff.with_number(change.number) if are_alike(p.name, change.name or "")
         )
-        person = next((each for each in alike if each.id not in staff.saved), None)
+        person = next((each for each in alike if not each.left), None)
         if person and without_zeros(person.number) == without_zeros(change.number):
             change = replace(change, number=None, name=change.name or None)
     after = changed(person, change, staff)

@@ -164,6 +164,16 @@ class StaffList:
             able = [each for each in able if each.person.id in self.saved]
         return self._by_dates(able, bare, day) or self._unnamed(staff)
 
+    def person_named(self, serial: str, staff: str, name: str) -> Person | None:
+        """Returns whom a machine has had under a number and a name, if it has listed them."""
+        for holder in reversed(self.holders(without_zeros(staff))):
+            if any(
+                (e.serial, e.staff) == (serial, staff) and are_alike(e.name, name)
+                for e in holder.enrolments
+            ):
+                return holder.person
+        return None
+
     def number_at(self, serial: str, staff: str, day: str) -> str:
         """Returns the number that payroll is to get for a punch, or "" if it is the machine's."""
         bare = without_zeros(staff)

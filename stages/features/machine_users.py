@@ -1,0 +1,70 @@
+"""Says when a machine's people need attending to, and what `status` says about them."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from punchlog.events.clock import DAY
+from punchlog.events.problems import advise, combine, remedy, stored_failure
+from punchlog.events.words import count, people_count, roughly, some_of
+from punchlog.stages.office import Finding, Office
+from punchlog.stages.projectors.machine_users import MachineUsers
+
+# Under a day, so that a PC which is on at about the same hours each day backs up each day.
+BACKUP_EVERY = timedelta(hours=20)
+# A weekend with the PC off is no fault.
+BACKUP_OVERDUE = 4 * DAY
+REFUSAL_SHOWN = 7 * DAY
+
+
+def is_backup_due(users: MachineUsers, now: datetime) -> bool:
+    last = users.full_backup_at
+    return bool(users.backup_on_at) and (last is None or abs(now - last) >= BACKUP_EVERY)
+
+
+def findings(office: Office) -> list[Finding]:
+    return [
+        finding
+        for serial, state in office.active().items()
+        for finding in _machine_findings(serial, office.name(serial), state.users, office.now)
+    ]
+
+
+def _machine_findings(
+    serial: str, name: str, users: MachineUsers, now: datetime
+) -> Iterator[Finding]:
+    failure = users.failure
+    why = stored_failure("reading", failure.kind, failure.message) if failure else ""
+    if users.wanted:
+        # A leaver who is still on a machine can still come in.
+        is_overdue = abs(now - users.wanted[0][0]) > DAY
+        summary = f"{name} has yet to get {count(len(users.wanted), 'change')} of its people"
+        advice = combine(
+            why, "It is tried again by itself.", remedy("cancel_changes", serial=serial)
+        )
+        yield Finding("people_not_written", summary, advice, serial, needs_person=is_overdue)
+    if users.refusal and abs(now - users.refusal[0]) < REFUSAL_SHOWN:
+        refused = users.refusal[1].refused
+        reasons = some_of(
+            [f"{s}, as {text}" for s, text in list(refused.items())[:3]], len(refused)
+        )
+        summary = f"A change on {name} was not made for {people_count(len(refused))}"
+        yield Finding("people_refused", summary, f"Those are {reasons}.", serial)
+    if users.backup and users.backup.lost:
+        summary = f"{name} has lost {people_count(users.backup.lost)}, or their fingers or faces"
+        yield Finding(
+            "people_lost",
+            summary,
+            advise("The backup has them.", "restore_or_forget", serial=serial),
+            serial,
+        )
+    if (
+        users.backup_on_at
+        and (age := abs(now - (users.full_backup_at or users.backup_on_at))) > BACKUP_OVERDUE
+    ):
+        summary = f"The people on {name} have not been backed up for {roughly(age.total_seconds())}"
+        yield Finding(
+            "people_not_backed_up",
+            summary,
+            combine(why, remedy("back_up_machine", serial=serial)),
+            serial,
+        )

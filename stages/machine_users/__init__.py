@@ -1,0 +1,1 @@
+"""The rules for writing people to machines, and for backing them up."""
