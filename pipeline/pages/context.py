@@ -61,6 +61,8 @@ class Session:
     result: Result | None = None
     # The file that is being previewed for an import.
     upload: File | None = None
+    # Why the last punch was added. The next form offers it again.
+    reason: str = ""
 
 
 def is_refresh(request: Request) -> bool:

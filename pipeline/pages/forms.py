@@ -23,6 +23,14 @@ _FIELD_NAMES = {
     "read_every": "time between reads",
     "username": "user name",
     "zone": "time zone",
+    "grace_minutes": "grace",
+    "break_minutes": "length of the break",
+    "break_start": "start of the break",
+    "break_end": "end of the break",
+    "weekly_off": "list",
+    "absent_under_minutes": "limit for an absence",
+    "half_day_under_minutes": "limit for half a day",
+    "overtime_min_minutes": "least overtime",
 }
 # By a problem's code and its field's key: those that the settings file's terms would not explain.
 _FORM_ERRORS = {

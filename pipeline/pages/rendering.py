@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache
 from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo, available_timezones
@@ -16,6 +16,7 @@ from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.events.failures import PHRASES
 from punchlog.events.fleet import PATHS
 from punchlog.events.protocol import COMMANDS
+from punchlog.events.timesheet import hours_text
 from punchlog.events.words import count, duration_text, roughly
 
 # For the brands whose title alone would not help a receptionist to recognise a machine.
@@ -57,6 +58,12 @@ def _wall(moment: datetime, zone: str) -> str:
         return moment.isoformat()
 
 
+def _weekday_and_date(text: str) -> str:
+    """Returns the day of an ISO date or time, like "Mon 2 Mar"."""
+    day = date.fromisoformat(text[:10])
+    return f"{day:%a} {day.day} {day:%b}"
+
+
 def _brands_with(trait: str, value: str = "") -> str:
     """Returns the condition that shows a form field only for the brands with this trait.
 
@@ -87,6 +94,8 @@ def _environment(package: str) -> Environment:
         ago=_ago,
         moment=datetime.fromisoformat,
         wall=_wall,
+        weekday_and_date=_weekday_and_date,
+        hours=hours_text,
         count=count,
         duration=duration_text,
         number="{:,}".format,

@@ -21,7 +21,15 @@ from punchlog.pipeline.pages.serving import page_route, serve, static_route, sta
 from punchlog.pipeline.setup.access_guard import LOOPBACK, AccessGuard
 from punchlog.pipeline.setup.context import SetupContext
 from punchlog.pipeline.setup.overview import WindowStatus
-from punchlog.pipeline.setup.pages import destination, helping, home, machines, punches, waiting
+from punchlog.pipeline.setup.pages import (
+    destination,
+    helping,
+    home,
+    machines,
+    people,
+    punches,
+    waiting,
+)
 from punchlog.pipeline.setup.pages.context import WindowContext, WindowSession
 
 LOOK_SECONDS = 1
@@ -29,7 +37,7 @@ TICKET_BYTES_MAX = 100
 
 PAGES: list[Page[WindowContext]] = [
     page
-    for module in (home, destination, machines, punches, waiting, helping)
+    for module in (home, destination, machines, punches, people, waiting, helping)
     for page in module.PAGES
 ]
 

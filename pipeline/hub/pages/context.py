@@ -22,6 +22,7 @@ from punchlog.stages.hub.overview import HubOverview
 from punchlog.stages.hub.tables import CommandLine, command_lines
 
 FOLLOWED_COMMANDS_MAX = 3
+_MENDED_UNDER_PEOPLE = ("see_people", "add_person")
 
 
 @dataclass(kw_only=True)
@@ -41,9 +42,13 @@ class HubContext(PageContext):
         return self.hub.now()
 
     def worded(self, message: Message, machine: str = "") -> PageMessage:
-        return PageMessage(str(as_problem(message).reworded(WORDING)))
+        problem = as_problem(message)
+        is_of_people = any(each.code in _MENDED_UNDER_PEOPLE for each in problem.remedies)
+        return PageMessage(str(problem.reworded(WORDING)), [("people", "People")] * is_of_people)
 
     def target_of(self, button: str, machine: str) -> ButtonTarget | None:
+        if button == "people":
+            return ButtonTarget(link("/people", place=self.asked("place")))
         row = self.hub.fleet.machine(machine)
         if not (row and self.actor.sees(row.company)):
             return None

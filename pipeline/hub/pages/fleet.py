@@ -31,6 +31,7 @@ _TITLES = {
     "backlog": "Backlog",
     "parked": "Parked",
     "held": "Held",
+    "shared_number": "Shared number",
     "guessing": "Code guessing",
     "unconfirmed": "To confirm",
     "unplaced": "Not set up",
@@ -51,6 +52,8 @@ def where_to_mend(item: AttentionItem) -> str:
     # Items with a detail were left on a revoked PC, and only that PC's page lists them.
     if item.kind in ("parked", "held") and not item.detail:
         return link("/waiting", q=item.machine)
+    if item.kind == "shared_number":
+        return link("/people", place=item.company)
     if item.kind == "guessing":
         return "/pairing"
     is_of_machine = item.kind in ("failing_machine", "unplaced") or _is_gap_on_a_pc(item)

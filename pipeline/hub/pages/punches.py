@@ -1,4 +1,4 @@
-"""The hub's side of the screens that find punches and report on them."""
+"""The hub's side of the screen that finds punches."""
 
 from collections.abc import Awaitable, Callable
 from datetime import date
@@ -15,7 +15,6 @@ from punchlog.pipeline.hub.pages.context import HubContext
 from punchlog.pipeline.hub.pages.machines import recent_days
 from punchlog.pipeline.pages.context import Page, PageMessage
 from punchlog.pipeline.pages.screens.punches import download_punches, show_punches
-from punchlog.pipeline.pages.screens.report import download_report, show_report
 from punchlog.pipeline.pages.screens.search import Choices, PunchSource, Scope
 from punchlog.pipeline.queries.finding import SearchedLog
 from punchlog.stages.hub.fleet import Fleet
@@ -68,21 +67,11 @@ class CompanyPunches(PunchSource):
         return Scope(
             logs,
             names,
-            [self._with_button(each) for each in await punches.missing(hub, query)],
+            [missing_message(fleet, query.company, e) for e in await punches.missing(hub, query)],
             query.branch or query.company,
             [(log.replica.serial, log.machine_name) for log in logs[:SUGGESTED_MACHINES_MAX]],
             on_pcs,
         )
-
-    def _with_button(self, reason: MissingReason) -> PageMessage:
-        """Words what is missing, with its branch, and a button to where it can be mended."""
-        fleet, text = self.visit.hub.fleet, reason.message
-        if (row := fleet.machines.get(reason.machine)) and row.company == self._query.company:
-            text = f"{fleet.branches[row.branch].name}: {text}"
-        buttons = {"held": ("waiting", "Review"), "parked": ("waiting", "Review")}
-        buttons["older"] = "older", "Bring in"
-        button = buttons.get(reason.kind, ("troubles", "See the machine"))
-        return PageMessage(text, [button], reason.machine)
 
     def state_of(self, log: SearchedLog, number: int, state: str) -> str:
         if log not in self._kept:
@@ -91,6 +80,17 @@ class CompanyPunches(PunchSource):
 
     async def note_download(self) -> None:
         await audit_download(self.visit.hub, self.visit.actor, self._query)
+
+
+def missing_message(fleet: Fleet, company: str, reason: MissingReason) -> PageMessage:
+    """Words what a company lacks, with its branch, and a button to where it can be mended."""
+    text = reason.message
+    if (row := fleet.machines.get(reason.machine)) and row.company == company:
+        text = f"{fleet.branches[row.branch].name}: {text}"
+    buttons = {"held": ("waiting", "Review"), "parked": ("waiting", "Review")}
+    buttons["older"] = "older", "Bring in"
+    button = buttons.get(reason.kind, ("troubles", "See the machine"))
+    return PageMessage(text, [button], reason.machine)
 
 
 def _zone_on(fleet: Fleet, row: MachineRow, pc_id: str) -> str:
@@ -114,6 +114,4 @@ async def _show(
 PAGES: tuple[Page[HubContext], ...] = (
     Page("/punches", partial(_show, show_punches)),
     Page("/punches.csv", partial(_show, download_punches)),
-    Page("/report", partial(_show, show_report)),
-    Page("/report.xlsx", partial(_show, download_report)),
 )

@@ -11,6 +11,7 @@ from punchlog.pipeline.hub.pages import (
     machines,
     pairing,
     pcs,
+    people,
     punches,
     waiting,
 )
@@ -19,11 +20,8 @@ from punchlog.pipeline.hub.pages.page_guard import NoSuchPage, PageGuard
 from punchlog.pipeline.pages.context import Page
 from punchlog.pipeline.pages.serving import static_routes
 
-PAGES: list[Page[HubContext]] = [
-    page
-    for module in (fleet, pcs, pairing, machines, waiting, punches, companies, accounts, audit)
-    for page in module.PAGES
-]
+_MODULES = (fleet, pcs, pairing, machines, waiting, punches, people, companies, accounts, audit)
+PAGES: list[Page[HubContext]] = [page for module in _MODULES for page in module.PAGES]
 
 
 def routes(hub: Hub, url: str) -> list[BaseRoute]:

@@ -26,6 +26,8 @@ WORDING = {
     "hub_reconcile": "The company's page can check again, or keep them as they are.",
     "accept_gaps": f"{_ACCEPT}.",
     "see_gaps": "",
+    "see_people": "Say who is who under “People”.",
+    "add_person": "“People” lists the staff, and can add someone.",
     "give_true_time": "Look at them again.",
     "see_parked": _SEE_WAITING,
     "see_held": _SEE_WAITING,

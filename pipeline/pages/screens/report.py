@@ -1,109 +1,131 @@
-"""The month's report, with a row for each person and day, and its file for Excel."""
+"""The report: the timesheet's totals, muster roll, days and exceptions, and their files."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 from datetime import date
+from functools import partial
 
-import anyio
-from msgspec.structs import astuple
 from starlette.responses import Response
 
 from punchlog.events.failures import UsageError
-from punchlog.events.problems import at_field
-from punchlog.pipeline.pages.forms import form_error
+from punchlog.events.timesheet import PersonTotals, Timesheet, TimesheetDay
+from punchlog.pipeline.pages.forms import form_error, whole_number
 from punchlog.pipeline.pages.lists import page_of
 from punchlog.pipeline.pages.rendering import attachment, file_name
-from punchlog.pipeline.pages.screens.punches import FATES
-from punchlog.pipeline.pages.screens.search import Choices, PunchSource, Scope
-from punchlog.pipeline.queries import listing
-from punchlog.pipeline.queries.finding import PunchSearch, total_per_day
-from punchlog.stages.delivery.listing import PersonDay, Row, daily_sheet
-from punchlog.stages.ingest.waiting import Selection
+from punchlog.pipeline.pages.screens import figures
+from punchlog.pipeline.pages.screens.day import add_typed_punch
+from punchlog.pipeline.pages.screens.report_choice import (
+    OTHER_DAYS,
+    VIEWS,
+    asked_of,
+    days_title,
+    month_choices,
+    query_of,
+)
+from punchlog.pipeline.pages.screens.staff_source import StaffSource
 
-MONTHS_OFFERED = 24
-# A report is built in memory, and this many punches take about 300 MB.
-PUNCHES_MAX = 1_000_000
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+# The exceptions that one more punch mends.
+_LACKING = {"missing_entry", "missing_exit", "missing_punch", "odd_punches"}
 
 
-@dataclass
-class _Report:
-    scope: Scope
-    days: Selection
-    # Each row with the states, of those that are not yet in payroll, that its punches have.
-    rows: list[tuple[PersonDay, list[str]]]
-
-
-async def show_report(source: PunchSource) -> Response:
-    visit, asked = source.visit, _asked(source)
-    form = {"asked": asked, "places": source.places(), "months": _months(source, asked["month"])}
+async def show_report(source: StaffSource) -> Response:
+    visit, asked, records = source.visit, asked_of(source), await source.records()
+    departments = dict.fromkeys(filter(None, (*records.departments, asked["department"])))
+    show = partial(
+        visit.show,
+        "report",
+        source=source,
+        records=records,
+        asked=asked,
+        months=month_choices(source.today(), asked["month"]),
+        departments=[(name, name) for name in departments],
+    )
     try:
-        report = await _report(source, asked)
+        query = query_of(asked)
+        found = await source.timesheet_source(query)
+        sheet = await source.run(found.read)
     except UsageError as error:
         visit.error, visit.status = form_error(error.problem), 400
-        return visit.show("report", scope=None, **form)
-    asked["place"] = report.scope.place
-    if visit.asked("download"):
-        visit.download = visit.link("/report.xlsx", **asked)
-    shown = page_of(visit, report.rows, len(report.rows))
-    return visit.show("report", scope=report.scope, shown=shown, fates=FATES, **form)
-
-
-async def download_report(source: PunchSource) -> Response:
-    # This is imported late, as it loads xlsxwriter, which a report on the screen does not need.
-    from punchlog.adapters.evidence.workbook import workbook
-
-    asked = _asked(source)
-    report = await _report(source, asked)
-    await source.note_download()
-    month, missing = report.days.first_day[:7], [each.text for each in report.scope.missing]
-    rows = (astuple(row) for row, _ in report.rows)
-    notes = [", ".join(FATES[state][0] for state in states) for _, states in report.rows]
-    data = await anyio.to_thread.run_sync(workbook, month, rows, missing, notes)
-    name = file_name(
-        "attendance", *report.scope.names, asked["staff"][:40], month, extension="xlsx"
+        return show(sheet=None)
+    if kind := visit.asked("download"):
+        visit.download = visit.link("/report.csv" if kind == "csv" else "/report.xlsx", **asked)
+    exceptions = [day for day in sheet.days if day.notes and day.is_exception]
+    return show(
+        sheet=sheet,
+        days_title=days_title(query),
+        views=VIEWS,
+        exceptions=len(exceptions),
+        missing=[source.missing_message(each) for each in found.missing],
+        **figures.WORDING,
+        **_view(source, asked["view"], sheet, exceptions),
     )
-    return attachment(data, name, _XLSX)
 
 
-def _asked(source: PunchSource) -> dict[str, str]:
-    asked = {key: source.visit.asked(key) for key in ("place", "staff", "month")}
-    return asked | {"month": asked["month"] or f"{source.today():%Y-%m}"}
+def _view(
+    source: StaffSource, view: str, sheet: Timesheet, exceptions: list[TimesheetDay]
+) -> dict[str, object]:
+    """Returns what one view's template needs, with the requested page of its rows."""
+    visit = source.visit
+    if view == "days":
+        return {"shown": page_of(visit, sheet.days, len(sheet.days))}
+    if view == "exceptions":
+        shown = page_of(visit, exceptions, len(exceptions))
+        # After a punch was added, `at` is where its row was, counted from 1.
+        at = 0 if visit.form else min(whole_number(visit.asked("at")), len(shown.rows))
+        return {"shown": shown, "lacking": _LACKING, "at": at, "shows_result_in_place": bool(at)}
+    people = page_of(visit, sheet.people, len(sheet.people))
+    if view == "totals":
+        return {"shown": people, "figures": figures.figures_of(sheet.people)}
+    return {"shown": people, **_muster(sheet, people.rows)}
 
 
-def _months(source: PunchSource, chosen: str) -> Choices:
-    today = source.today()
-    counted = (divmod(12 * today.year + today.month - 1 - n, 12) for n in range(MONTHS_OFFERED))
-    firsts = [date(year, month + 1, 1) for year, month in counted]
-    months = {f"{first:%Y-%m}": f"{first:%B %Y}" for first in firsts}
-    return list((months | {chosen: months.get(chosen, chosen)}).items())
+def _muster(sheet: Timesheet, people: list[PersonTotals]) -> dict[str, object]:
+    codes: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    wanted = {each.person for each in people}
+    for day in sheet.days:
+        if day.person in wanted:
+            codes[day.person][day.day] = day.code
+    first, last = (date.fromisoformat(day).toordinal() for day in (sheet.first_day, sheet.last_day))
+    return {
+        "dates": [date.fromordinal(day) for day in range(first, last + 1)],
+        "codes": codes,
+        "used_codes": {code for its in codes.values() for code in its.values()},
+    }
 
 
-async def _report(source: PunchSource, asked: dict[str, str]) -> _Report:
-    try:
-        first_day, last_day = listing.days_of_month(listing.parse_month(asked["month"]))
-    except ValueError as error:
-        raise UsageError(at_field("month", str(error))) from None
-    days = Selection(first_day=first_day, last_day=last_day)
-    scope = await source.scope(asked["place"], "", days)
-    search = PunchSearch(scope.logs, days, asked["staff"])
-    if not asked["staff"] and total_per_day(await search.counts()).total() > PUNCHES_MAX:
-        raise UsageError(
-            f"That month has over {PUNCHES_MAX:,} punches. Choose a branch or a person."
-        )
-    found = [(log.replica.state.profile.names, rows) async for log, rows in search.by_month()]
-    # The lists are copied, as they may change while another thread reads them.
-    names, rows = [dict(names) for names, _ in found], [rows for _, rows in found]
-    return _Report(scope, days, await anyio.to_thread.run_sync(_marked_sheet, names, rows))
+async def mend(source: StaffSource) -> str:
+    """Adds the punch that an exception lacks, and leads back to that place in the list."""
+    visit = source.visit
+    await add_typed_punch(source, visit.form["person"])
+    return visit.here(at=whole_number(visit.form["at"]))
 
 
-def _marked_sheet(
-    names: list[dict[str, str]], rows: list[list[Row]]
-) -> list[tuple[PersonDay, list[str]]]:
-    def key_of(row: PersonDay) -> tuple[str, str, str]:
-        return row.name.casefold(), row.staff, row.day
+async def download_workbook(source: StaffSource) -> Response:
+    return await _download(source, "xlsx")
 
-    marks: dict[tuple[str, str, str], list[str]] = {}
-    for state in ("parked", "queued"):
-        for row in daily_sheet(names, ([row for row in its if row[2] == state] for its in rows)):
-            marks.setdefault(key_of(row), []).append(state)
-    return [(row, marks.get(key_of(row), [])) for row in daily_sheet(names, rows)]
+
+async def download_csv(source: StaffSource) -> Response:
+    return await _download(source, "csv")
+
+
+async def _download(source: StaffSource, extension: str) -> Response:
+    # This is imported late, as a report on the screen needs no library for workbooks.
+    from punchlog.pipeline.queries.timesheet_files import as_csv, as_workbook
+
+    asked = asked_of(source)
+    query = query_of(asked)
+    found = await source.timesheet_source(query)
+    sheet = await source.run(found.read)
+    await source.note_download(query)
+    chosen = [each for each in (*source.names, query.department, query.staff) if each]
+    days = [query.first_day, query.last_day] if asked["month"] == OTHER_DAYS else [asked["month"]]
+    words = ["attendance", *(each[:40] for each in chosen), *days]
+    if extension == "csv":
+        data = await source.run(partial(as_csv, sheet, asked["view"]))
+        # A CSV file has no place for a warning, so its name has one.
+        words += [asked["view"], "incomplete" if found.missing else ""]
+        return attachment(data, file_name(*words, extension=extension), "text/csv")
+    title = ", ".join([*chosen, days_title(query)])
+    missing = [source.missing_message(each).text for each in found.missing]
+    data = await source.run(partial(as_workbook, sheet, title, missing))
+    return attachment(data, file_name(*words, extension=extension), _XLSX)

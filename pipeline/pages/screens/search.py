@@ -1,4 +1,4 @@
-"""What the screens that find punches and report on them need from a site: where to look."""
+"""What the screen that finds punches needs from a site: where to look."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field

@@ -60,7 +60,7 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 document.addEventListener("input", (event) => {
   event.target.dataset.typed = "";
   // The preview beside it is of another time now.
-  if (["first_time", "shift"].includes(event.target.name)) event.target.closest(".waiting").dataset.changed = "";
+  if (event.target.matches('.waiting :is([name="first_time"], [name="shift"])')) event.target.closest(".waiting").dataset.changed = "";
   dress();
 });
 document.addEventListener("click", async ({ target }) => {
@@ -108,5 +108,5 @@ for (const box of all("[data-own-zone]")) {
   box.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
 }
 for (const each of all("details:target")) each.open = true;
-for (const link of all("nav [aria-current]")) link.parentNode.scrollLeft = link.offsetLeft - 100;
+for (const link of all(".side nav [aria-current]")) link.parentNode.scrollLeft = link.offsetLeft - 100;
 dress();

@@ -36,6 +36,7 @@ _TARGETS = {
     "import": ("/import", ""),
     "older": ("/older", ""),
     "pair": ("/pair", ""),
+    "people": ("/people", ""),
     "proxy": ("/proxy", ""),
     "punches": ("/punches", ""),
     "read-all": ("/", "read"),

@@ -1,4 +1,4 @@
-"""The window's side of finding and reporting punches, and its pages that bring more of them in."""
+"""The window's side of finding punches, and its pages that bring more of them in."""
 
 from collections.abc import Awaitable, Callable
 from datetime import date
@@ -16,7 +16,6 @@ from punchlog.pipeline.pages.forms import File
 from punchlog.pipeline.pages.lists import page_of
 from punchlog.pipeline.pages.screens.importing import preview_or_import
 from punchlog.pipeline.pages.screens.punches import download_punches, show_punches
-from punchlog.pipeline.pages.screens.report import download_report, show_report
 from punchlog.pipeline.pages.screens.search import Choices, PunchSource, Scope
 from punchlog.pipeline.queries.finding import SearchedLog
 from punchlog.pipeline.queries.store import ReadOnlyStore
@@ -159,8 +158,6 @@ async def _undo(visit: WindowContext) -> None:
 PAGES: tuple[Page[WindowContext], ...] = (
     Page("/punches", partial(_show, show_punches)),
     Page("/punches.csv", partial(_show, download_punches)),
-    Page("/report", partial(_show, show_report)),
-    Page("/report.xlsx", partial(_show, download_report)),
     Page("/older", _older, {"older": _bring_older}),
     Page("/resend", _resend_page, {"resend": _resend}),
     Page("/import", _import_page, {"import": _import, "undo": _undo}, FILE_BYTES_MAX),

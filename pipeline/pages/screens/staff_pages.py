@@ -1,0 +1,58 @@
+"""The table of the pages of the timesheet and the staff list, which both sites serve."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from punchlog.pipeline.pages.context import Context, Page
+from punchlog.pipeline.pages.screens import day, people, report, shifts
+from punchlog.pipeline.pages.screens.staff_source import StaffSource
+
+Handler = Callable[[StaffSource], Awaitable[Any]]
+
+
+def staff_pages(call: Callable[[Handler, Context], Awaitable[Any]]) -> list[Page[Context]]:
+    """Returns the pages for a site, whose `call` gives a handler its `StaffSource`."""
+
+    def page(path: str, show: Handler, file_bytes_max: int = 0, **forms: Handler) -> Page[Context]:
+        actions = {name: partial(call, handler) for name, handler in forms.items()}
+        return Page(path, partial(call, show), actions, file_bytes_max)
+
+    return [
+        page("/report", report.show_report, mend=report.mend),
+        page("/report.xlsx", report.download_workbook),
+        page("/report.csv", report.download_csv),
+        page("/days", day.show_days),
+        page(
+            "/day",
+            day.show_day,
+            add_punch=day.add_punch,
+            void=day.void_punch,
+            mark=day.mark_days,
+            roster=day.set_shift,
+        ),
+        page(
+            "/people",
+            people.show_people,
+            same=people.say_same_person,
+            renumber=people.give_new_number,
+            has_left=people.say_one_has_left,
+        ),
+        page(
+            "/person",
+            people.show_person,
+            person=people.save_person,
+            number=people.save_number,
+            merge=people.merge_person,
+        ),
+        page(
+            "/shifts",
+            shifts.show_shifts,
+            shift=shifts.save_shift,
+            weekly_offs=shifts.save_weekly_offs,
+            holiday=shifts.add_holiday,
+            remove_holiday=shifts.remove_holiday,
+            hours=shifts.save_hours,
+            remove_rules=shifts.remove_rules,
+        ),
+    ]
