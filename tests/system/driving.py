@@ -93,6 +93,8 @@ def enter(page, target, value):
         steps, value = target.evaluate(_STEPS_TO_OPTION, value)
         for _ in range(abs(steps)):
             page.keyboard.press("ArrowDown" if steps > 0 else "ArrowUp")
+    elif kind == "time":
+        page.keyboard.type(datetime.strptime(value, "%H:%M").strftime("%I%M%p"))
     elif kind in _DATE_KEYS:
         first, *others = datetime.fromisoformat(value).strftime(_DATE_KEYS[kind]).split("\t")
         page.keyboard.type(first)

@@ -226,7 +226,7 @@ def test_the_later_jobs_by_keyboard_at_a_phones_width(page, punchlog, door, payr
         until(lambda: len(payroll.punches()) == 7)
 
         key_press(page, "Report")
-        expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
+        expect(page.get_by_role("link", name=MARKUP)).to_be_visible()
         with page.expect_download() as saved:
             key_press(page, "Save for Excel")
         assert "xl/workbook.xml" in zipfile.ZipFile(saved.value.path()).namelist()

@@ -36,7 +36,7 @@ def test_the_report_marks_unsent_punches_and_filters_and_pages(
         go(page, "/import")
         import_file(page, usb, Machine="Yard")
         until(lambda: len(payroll.punches()) == 2160)
-        go(page, "/report", month="2025-04", page=44)
+        go(page, "/report", month="2025-04", view="days", page=44)
         sees(page, "2,151 to 2,160 of 2,160")
         expect(page.get_by_role("row").last).to_contain_text("219")
         submit(page, "Show", {"Name or staff number": "219"})
@@ -49,6 +49,7 @@ def test_the_report_marks_unsent_punches_and_filters_and_pages(
             press(page, "Read all now")
             expect(row(page, f"Staff {int(staff)}")).to_contain_text(mark)
         press(page, "Report")
+        press(page, "Days")
         expect(row(page, "Staff 7")).to_contain_text("Refused")
         expect(row(page, "Staff 42")).to_contain_text("Waiting to be sent")
 

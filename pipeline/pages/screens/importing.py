@@ -6,11 +6,26 @@ from hashlib import sha256
 from punchlog.events.failures import UsageError
 from punchlog.events.problems import at_field
 from punchlog.pipeline.pages.context import PageContext
-from punchlog.pipeline.pages.forms import File
+from punchlog.pipeline.pages.forms import File, Form
 from punchlog.pipeline.runtime.requests import Result
 
 # The fields of the form that say nothing about how the file is to be read.
 _NOT_OPTIONS = ("csrf", "previewed", "go")
+# The prefix of the fields that name a column. The rest of the name is the column's role.
+_COLUMN = "column_"
+ANSWERS = {"yes": True, "no": False}
+
+
+def named_columns(form: Form) -> dict[str, str]:
+    """Returns, by role, the columns that the person has named in answer to questions."""
+    return {k.removeprefix(_COLUMN): at for k, at in form.items() if k.startswith(_COLUMN) and at}
+
+
+def column_question(visit: PageContext) -> dict[str, object]:
+    """Returns what the macro `column_question` needs: any open question, and earlier answers."""
+    error = visit.error
+    unclear = dict(error.values) if error and error.code == "unclear_column" else None
+    return {"unclear": unclear, "named": named_columns(visit.form)}
 
 
 async def preview_or_import(

@@ -80,9 +80,7 @@ async def say_one_has_left(source: StaffSource) -> None:
         joined = str(date.fromisoformat(left) + DAY)
         result = await source.do(SavePerson(PersonChange(joined=joined), other.id))
     if not result.problems:
-        result.lines = [
-            f"{leaver.title} left on {left}. After that, the number is {other.title}’s."
-        ]
+        result.lines = [f"{leaver.title} left on {left}. After that, {other.title} has the number."]
 
 
 async def _merge(source: StaffSource, person: Person, into: Person) -> None:

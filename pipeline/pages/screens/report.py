@@ -125,7 +125,7 @@ async def _download(source: StaffSource, extension: str) -> Response:
         # A CSV file has no place for a warning, so its name has one.
         words += [asked["view"], "incomplete" if found.missing else ""]
         return attachment(data, file_name(*words, extension=extension), "text/csv")
-    title = ", ".join([*chosen, days_title(query)])
+    title = ", ".join(chosen) or "Attendance"
     missing = [source.missing_message(each).text for each in found.missing]
     data = await source.run(partial(as_workbook, sheet, title, missing))
     return attachment(data, file_name(*words, extension=extension), _XLSX)

@@ -40,10 +40,16 @@ def query_of(asked: dict[str, str]) -> TimesheetQuery:
     )
 
 
-def month_choices(today: date, chosen: str) -> Choices:
-    counted = (divmod(12 * today.year + today.month - 1 - n, 12) for n in range(MONTHS_OFFERED))
+def months_around(today: date, ahead: int = 0) -> Choices:
+    """Returns recent months, the latest first, and `ahead` months that are yet to come."""
+    now = 12 * today.year + today.month - 1
+    counted = (divmod(now - n, 12) for n in range(-ahead, MONTHS_OFFERED))
     firsts = [date(year, month + 1, 1) for year, month in counted]
-    months = {OTHER_DAYS: "Other days…"} | {f"{first:%Y-%m}": f"{first:%B %Y}" for first in firsts}
+    return [(f"{first:%Y-%m}", f"{first:%B %Y}") for first in firsts]
+
+
+def month_choices(today: date, chosen: str) -> Choices:
+    months = {OTHER_DAYS: "Other days…"} | dict(months_around(today))
     return list((months | {chosen: months.get(chosen, chosen)}).items())
 
 

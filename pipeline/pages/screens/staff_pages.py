@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from punchlog.pipeline.pages.context import Context, Page
-from punchlog.pipeline.pages.screens import day, people, report, shifts
+from punchlog.pipeline.pages.screens import day, people, report, shifts, staff_import
 from punchlog.pipeline.pages.screens.staff_source import StaffSource
 
 Handler = Callable[[StaffSource], Awaitable[Any]]
@@ -37,6 +37,18 @@ def staff_pages(call: Callable[[Handler, Context], Awaitable[Any]]) -> list[Page
             same=people.say_same_person,
             renumber=people.give_new_number,
             has_left=people.say_one_has_left,
+        ),
+        page(
+            "/people/import",
+            staff_import.show_people_import,
+            staff_import.FILE_BYTES_MAX,
+            **{"import": staff_import.import_people},
+        ),
+        page(
+            "/roster/import",
+            staff_import.show_roster_import,
+            staff_import.FILE_BYTES_MAX,
+            **{"import": staff_import.import_roster},
         ),
         page(
             "/person",

@@ -14,7 +14,12 @@ from punchlog.pipeline.hub.missing import missing_in
 from punchlog.pipeline.pages.context import Page
 from punchlog.pipeline.pages.forms import File
 from punchlog.pipeline.pages.lists import page_of
-from punchlog.pipeline.pages.screens.importing import preview_or_import
+from punchlog.pipeline.pages.screens.importing import (
+    ANSWERS,
+    column_question,
+    named_columns,
+    preview_or_import,
+)
 from punchlog.pipeline.pages.screens.punches import download_punches, show_punches
 from punchlog.pipeline.pages.screens.search import Choices, PunchSource, Scope
 from punchlog.pipeline.queries.finding import SearchedLog
@@ -28,9 +33,6 @@ from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.projectors.profile import Imported
 
 FILE_BYTES_MAX = 64 * 2**20
-# The prefix of the fields that name a column. The rest of the name is the column's role.
-_COLUMN = "column_"
-_ANSWERS = {"yes": True, "no": False}
 
 
 class PcPunches(PunchSource):
@@ -103,16 +105,14 @@ async def _resend(visit: WindowContext) -> str:
 
 async def _import_page(visit: WindowContext, preview: Result | None = None) -> Response:
     imports, error = await visit.run(_imports), visit.error
-    is_unclear = error and error.code == "unclear_column"
     return visit.show(
         "pc_import",
         machines=await _machine_choices(visit),
         preview=preview,
         asks_about_doubles=visit.form["skips_doubles"]
         or (error and error.code == "duplicate_import"),
-        unclear=dict(error.values) if error and is_unclear else None,
-        named={key: column for key, column in visit.form.items() if key.startswith(_COLUMN)},
         imports=page_of(visit, imports, len(imports)),
+        **column_question(visit),
     )
 
 
@@ -129,15 +129,12 @@ def _imports(window: SetupContext) -> list[tuple[str, str, Imported]]:
 
 async def _import(visit: WindowContext) -> Response | str:
     form = visit.form
-    columns = {
-        k.removeprefix(_COLUMN): at for k, at in form.items() if k.startswith(_COLUMN) and at
-    }
 
     async def run(file: File, is_preview: bool) -> Result:
         if not form["machine"]:
             raise UsageError(at_field("machine", "Choose the machine that the file is from."))
-        answers = _ANSWERS.get(form["day_first"]), is_preview, _ANSWERS.get(form["skips_doubles"])
-        request = ImportFile(form["machine"], file.name, file.data, *answers, columns)
+        answers = ANSWERS.get(form["day_first"]), is_preview, ANSWERS.get(form["skips_doubles"])
+        request = ImportFile(form["machine"], file.name, file.data, *answers, named_columns(form))
         result = await visit.run(
             SetupContext.ask if is_preview else SetupContext.ask_and_send, request
         )

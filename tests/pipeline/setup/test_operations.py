@@ -112,7 +112,7 @@ def test_a_file_with_doubtful_dates_asks_for_their_order(browser):
     assert "Choose the order of its dates" in browser.press("Check the file", file=file).text
     browser.press("Check the file", day_first="yes")
     browser.press("Import")
-    assert "2025-04-03" in browser.open("/report", month="2025-04").text
+    assert "Thu 3 Apr" in browser.open("/report", month="2025-04", view="days").text
 
 
 def test_a_workbook_whose_one_day_may_be_swapped_asks_for_the_order(browser):
@@ -123,7 +123,7 @@ def test_a_workbook_whose_one_day_may_be_swapped_asks_for_the_order(browser):
     assert "Day first makes it 3 April 2025" in asked and "Choose the order of its dates" in asked
     browser.press("Check the file", day_first="yes")
     browser.press("Import")
-    assert "2025-04-03" in browser.open("/report", month="2025-04").text
+    assert "Thu 3 Apr" in browser.open("/report", month="2025-04", view="days").text
 
 
 def test_a_file_asks_for_its_staff_column_and_then_which_results_are_punches(browser, punchlog):

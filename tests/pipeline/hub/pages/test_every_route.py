@@ -22,6 +22,7 @@ from tests.support.pages import HOSTILE, Shown
 
 MACHINE_PASSWORD = "86420975"
 NOW = "2027-03-01T04:00:00Z"
+YESTERDAY = "2027-02-28T09:00:00"
 
 
 @dataclass
@@ -41,6 +42,10 @@ class Customer:
     idle_branch: str
     idle_company: str
     with_file: str
+    # By their numbers, the people on its machines, and the keys of the numbers that two share.
+    people: dict[str, str]
+    shared: list[str]
+    punch: str
 
     @property
     def ids(self):
@@ -110,8 +115,33 @@ async def customer(hub, mark):
     keys = [form.values["row"] for form in page.forms if form.values.get("do") == "move"]
     parked = [key for key in keys if " parked " in key]
     assert len(parked) == 2
+    people, shared = await staff_with_shared_numbers(hub, pc, company, branch, mark)
     rows = company, branch, pc.id, newcomer.id, serial, direct, given
-    return Customer(mark, *rows, parked, idle_branch, idle_company, with_file)
+    return Customer(
+        mark,
+        *rows,
+        parked,
+        idle_branch,
+        idle_company,
+        with_file,
+        people,
+        shared,
+        punch(serial, "1", YESTERDAY)["id"],
+    )
+
+
+async def staff_with_shared_numbers(hub, pc, company, branch, mark):
+    await hub.do(requests.SaveMachine({"serial": f"{mark}5", "brand": "file", "branch": branch}))
+    assert (await pc.upload(f"{mark}1", punch(f"{mark}1", "1", YESTERDAY))).is_success
+    for serial, names in (
+        (f"{mark}1", {"1": f"Asha {mark}", "2": "Bala", "3": "Chitra", "4": "Dev", "5": "Esha"}),
+        (f"{mark}5", {"2": "Farid", "3": "Gita", "4": "Hari"}),
+    ):
+        listed = {"machine": serial, "names": names, "version": "1"}
+        assert (await pc.call("POST", "/v1/names", listed)).is_success
+    its = hub.hub.companies[company]
+    people = {each.number: each.id for each in its.logs.staff_list().everyone.values()}
+    return people, [f"{e.first.id} {e.later.id}" for e in its.payroll_numbers().shared]
 
 
 async def company_with_a_file(hub, mark):
@@ -142,14 +172,54 @@ def addresses_of(it):
         f"/companies/{it.with_file}/file",
         *(
             f"/{page}?place={place}"
-            for page in ("report", "report.xlsx")
+            for page in ("report", "report.xlsx", "report.csv", "people", "person", "shifts")
             for place in (it.company, it.branch)
         ),
+        *(f"/{page}/import?place={it.company}" for page in ("people", "roster")),
+        *(f"/{page}?place={it.company}&person={it.people['1']}" for page in ("days", "day")),
         *(
             f"/{page}?{query}"
             for page in ("punches", "punches.csv")
             for query in (f"place={it.company}", f"place={it.branch}", f"machine={serial}")
         ),
+    ]
+
+
+def staff_forms_of(it):
+    place, asha, why = f"?place={it.company}", it.people["1"], {"reason": "Forgot"}
+    day, people, shifts = (
+        f"/day{place}&person={asha}&day=2027-02-28",
+        f"/people{place}",
+        f"/shifts{place}",
+    )
+    person, yes, days = (
+        f"/person{place}&person={asha}",
+        {"confirmed": "1"},
+        {"first_day": "2027-02-27"},
+    )
+    return [
+        (shifts, {"do": "shift", "name": "Day", "start": "09:00", "end": "17:00"}),
+        (shifts, {"do": "weekly_offs", "Sun": "on"}),
+        (shifts, {"do": "holiday", "holiday": "2027-01-26"}),
+        (shifts, {"do": "remove_holiday", "row": "2027-01-26"}),
+        (shifts, {"do": "hours", "hours": "paired"}),
+        (
+            f"/report{place}",
+            {"do": "mend", "person": asha, "date": "2027-02-28", "time": "17:00", **why},
+        ),
+        (day, {"do": "add_punch", "date": "2027-02-28", "time": "13:00", **why}),
+        (day, {"do": "void", "id": it.punch, **why, **yes}),
+        (day, {"do": "mark", "mark": "leave", **days}),
+        (day, {"do": "roster", "shift": "Day", **days}),
+        (people, {"do": "same", "row": it.shared[0], **yes}),
+        (people, {"do": "renumber", "row": it.shared[1], "number": "33"}),
+        (people, {"do": "has_left", "row": it.shared[2], "left": "2027-01-31"}),
+        (person, {"do": "person", "number": "1", "name": "Asha", "department": "Stores"}),
+        (person, {"do": "number", "numbers": "11"}),
+        (f"/people/import{place}", {"do": "import", "file": b"Number,Name\n6,Indu\n"}),
+        (f"/roster/import{place}", {"do": "import", "file": b"Number,2027-03-02\n1,Day\n"}),
+        (person, {"do": "merge", "into": it.people["5"], **yes}),
+        (shifts, {"do": "remove_rules"}),
     ]
 
 
@@ -162,6 +232,7 @@ def forms_of(it):
     site = FrappeSite().destination() | {"url": "https://hr.test"}
     idle = f"/branches/{it.idle_branch}", f"/companies/{it.idle_company}"
     return [
+        *staff_forms_of(it),
         (pc, {"do": "command", "kind": "sync"}),
         (pc, {"do": "clear_flags"}),
         ("/pairing", {"do": "code", **place}),
@@ -357,10 +428,11 @@ async def test_hostile_text_stays_text_wherever_it_came_from(hub):
         for page in pages:
             check(page)
         keys = "q page before serial place machine staff from to branch pc brand host port path"
-        keys = f"{keys} month kind gone check shift punches left_out download".split()
+        keys = f"{keys} month kind gone check shift punches left_out download"
+        keys = f"{keys} view department person number day figure at".split()
         for path in {page.path.partition("?")[0] for page in pages}:
             check(await browser.open(path, params=dict.fromkeys(keys, HOSTILE)))
-        for path, key in product(("/punches", "/report", "/waiting"), keys):
+        for path, key in product(("/punches", "/report", "/waiting", "/people"), keys):
             check(await browser.open(path, params={key: HOSTILE}))
         # This asks first, and repeats the serial in its question.
         await browser.open("/machine", params={"serial": it.direct})
