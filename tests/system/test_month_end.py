@@ -181,11 +181,11 @@ def test_every_form_on_the_hub(page, client):
 
 def work_a_month(machines):
     """Every fourth of 120 people works nights. Returns the punches that were forgotten."""
-    firsts = ["Asha", "Bala", "Chitra", "Dev", "Esha", "Farid", "Gita", "Hari", "Indu", "Jai", "Kiran", "Lata"]
-    lasts = ["Bose", "Das", "Iyer", "Joshi", "Khan", "Menon", "Nair", "Patel", "Rao", "Sen"]
+    firsts = ["Asha", "Bala", "Chitra", "Dev", "Esha", "Farid", "Gita", "Hari", "Indu", "Jai"]
+    lasts = ["Bose", "Das", "Iyer", "Joshi", "Khan", "Menon", "Nair", "Patel", "Rao", "Sen", "Shah", "Vyas"]
     forgotten, punches = {}, []
     for n in range(120):
-        machine, staff, name = machines[n % 3], str(100 + n), f"{firsts[n // 10]} {lasts[n % 10]}"
+        machine, staff, name = machines[n % 3], str(100 + n), f"{firsts[n // 12]} {lasts[n % 12]}"
         machine.users[staff] = name
         for day in range(1, 31):
             start = datetime(2025, 4, day, 22 if n % 4 == 0 else 9) - timedelta(minutes=n % 7)
@@ -210,14 +210,14 @@ def test_a_month_of_120_people_is_closed_in_the_window(page, punchlog, tmp_path)
         punchlog.configure(*(each.table for each in machines))
         punchlog("backfill", "--from", "2025-03-01", status=None)
         stack.enter_context(opened(page, punchlog))
+        assert "`" not in page.inner_text("main")
 
         send(page, page.locator("main").get_by_role("link", name="People"))
         unfold(page, "one gets a new number")
         send(page, "Give the number", {"Who gets it": "Zubin Mistry, on Yard", "New number": "300"})
         send(page, "Shifts and holidays")
         add_shifts(page)
-        send(page, page.locator("main").get_by_role("link", name="Report"))
-        send(page, "Show", {"Month": "April 2025"})
+        go(page, "/report", month=MONTH)
         send(page, f"Exceptions {len(forgotten)}")
         for position, (title, at) in enumerate(forgotten.items()):
             line = page.locator(".exception").first
