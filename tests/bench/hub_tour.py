@@ -289,6 +289,19 @@ class Tour:
             self._page(f"the report of {name}", "/report", "<table", at_most, 3, **query, **month)
         file = self._page("that for Excel", "/report.xlsx", "", NO_TARGET, 1, **query, **month)
         assert file.content.startswith(b"PK")
+        self._page("that as CSV", "/report.csv", "Name", NO_TARGET, 1, **query, **month)
+        for view in ("muster", "days", "exceptions"):
+            self._page(
+                f"its {view}", "/report", "Muster", NO_TARGET, 1, view=view, **query, **month
+            )
+        people = self._page("people", "/people", NAME, NO_TARGET, 1, q=NAME, **ours)
+        person = ours | {"person": Shown(people).link("person=").rpartition("=")[2]}
+        self._page("a person", "/person", NAME, NO_TARGET, 1, **person)
+        self._page("a person's days", "/days", "<table", NO_TARGET, 1, **person, **month)
+        self._page("a day", "/day", "<table", NO_TARGET, 1, day=latest["time"][:10], **person)
+        self._page("shifts and holidays", "/shifts", "Weekly offs", NO_TARGET, 1, **ours)
+        self._page("importing people", "/people/import", "staff list", **ours)
+        self._page("importing a roster", "/roster/import", "roster", **ours)
 
     def _report_names(self, staff):
         """Each of the first PC's machines gets as many names as one request can hold."""
@@ -347,7 +360,60 @@ class Tour:
                 "data"
             ]
 
+    def _staff_forms(self):
+        """Three numbers are each given to two people, so that each answer has one to settle."""
+        place, why, yes = f"?place={self.company}", {"reason": "Forgot"}, {"confirmed": 1}
+
+        def form(path, action, /, **values):
+            self._form(path, action, NO_TARGET, **values)
+
+        def shown(path):
+            return Shown(_ok(self.browser.get(path)))
+
+        shifts, people = f"/shifts{place}", f"/people{place}"
+        form(shifts, "shift", name="Day", start="09:00", end="17:00")
+        form(shifts, "weekly_offs", Sun="on")
+        form(shifts, "holiday", holiday="2026-12-25")
+        form(shifts, "remove_holiday", row="2026-12-25")
+        form(shifts, "hours", hours="paired")
+        first, second, *_ = self.pc.serials
+        for serial, names in (
+            (first, {"T1": "Asha Rao", "T2": "Bala Iyer", "T3": "Chitra Das", "T4": "Dev Nair"}),
+            (second, {"T2": "Farid Khan", "T3": "Gita Sen", "T4": "Hari Menon"}),
+        ):
+            listed = {"machine": serial, "names": names, "version": "2"}
+            self._endpoint("POST", "/v1/names", listed, runs=1)
+        for action, button, values in (
+            ("same", "Make them one", yes),
+            ("renumber", "Give the number", {"number": "T33"}),
+            ("has_left", "Save the last day", {"left": "2020-01-31"}),
+        ):
+            form(people, action, row=shown(people).form(button).values["row"], **values)
+        asha, other = (
+            shown(f"{people}&q={number}").link("person=").rpartition("=")[2]
+            for number in ("T1", "T33")
+        )
+        date = self.month["from"]
+        person, day = f"/person{place}&person={asha}", f"/day{place}&person={asha}&day={date}"
+        form(f"/report{place}", "mend", person=asha, date=date, time="09:00", **why)
+        form(day, "add_punch", date=date, time="17:00", **why)
+        form(day, "void", id=re.search(r'value="(p\w{32})"', shown(day).html)[1], **why, **yes)
+        form(day, "mark", mark="leave", first_day=date)
+        form(day, "roster", shift="Day", first_day=date)
+        form(person, "person", number="T1", name="Asha Rao", department="Stores")
+        form(person, "number", numbers="T11")
+        form(person, "merge", into=other, **yes)
+        for page, lines in (
+            ("people", "Number,Name\nT6,Indu Shah\n"),
+            ("roster", f"Number,{date}\nT6,Day\n"),
+        ):
+            path, files = f"/{page}/import{place}", {"file": ("list.csv", lines.encode())}
+            preview = self._post(path, "import", {}, NO_TARGET, files, 200)
+            self._post(path, "import", Shown(preview).filled("Import", file=None)[1], NO_TARGET)
+        form(shifts, "remove_rules")
+
     def _forms(self):
+        self._staff_forms()
         form, pc, place = self._form, f"/pcs/{self.pc.id}", {"branch": self.branch}
         company, today = f"/companies/{self.company}", {"first_day": self.today}
         ours = {"company": self.company}

@@ -54,6 +54,11 @@ def work_a_few_days(gate, store):
                 gate.punch(staff, start + timedelta(hours=hours))
 
 
+def bring_in(pc, *machines):
+    for each in machines:
+        pc("backfill", each.serial, "--from", "2025-03-01", status=None)
+
+
 def set_the_rules(page, open_page, check):
     open_page("/shifts")
     add_shifts(page)
@@ -160,7 +165,7 @@ def test_every_form_in_the_window(page, punchlog):
     with a_machine("GATE1", "Gate") as gate, a_machine("STORE1", "Store") as store:
         work_a_few_days(gate, store)
         punchlog.configure(gate.table, store.table)
-        punchlog("backfill", "--from", "2025-03-01", status=None)
+        bring_in(punchlog, gate, store)
         with opened(page, punchlog):
             send_every_form(
                 page, partial(go, page), lambda name: hub_driving.check(page, f"window-{name}")
@@ -171,10 +176,11 @@ def test_every_form_on_the_hub(page, client):
     def open_page(path, **query):
         client.open(link(path, place=client.id, **query))
 
-    work_a_few_days(client.add_machine("Gate"), client.add_machine("Store"))
+    machines = client.add_machine("Gate"), client.add_machine("Store")
+    work_a_few_days(*machines)
     pc = client.add_pc()
     pc("sync")
-    pc("backfill", "--from", "2025-03-01")
+    bring_in(pc, *machines)
     pc("sync")
     send_every_form(page, open_page, lambda name: hub_driving.check(page, f"hub-{name}"))
 
@@ -182,7 +188,20 @@ def test_every_form_on_the_hub(page, client):
 def work_a_month(machines):
     """Every fourth of 120 people works nights. Returns the punches that were forgotten."""
     firsts = ["Asha", "Bala", "Chitra", "Dev", "Esha", "Farid", "Gita", "Hari", "Indu", "Jai"]
-    lasts = ["Bose", "Das", "Iyer", "Joshi", "Khan", "Menon", "Nair", "Patel", "Rao", "Sen", "Shah", "Vyas"]
+    lasts = [
+        "Bose",
+        "Das",
+        "Iyer",
+        "Joshi",
+        "Khan",
+        "Menon",
+        "Nair",
+        "Patel",
+        "Rao",
+        "Sen",
+        "Shah",
+        "Vyas",
+    ]
     forgotten, punches = {}, []
     for n in range(120):
         machine, staff, name = machines[n % 3], str(100 + n), f"{firsts[n // 12]} {lasts[n % 12]}"
@@ -208,7 +227,7 @@ def test_a_month_of_120_people_is_closed_in_the_window(page, punchlog, tmp_path)
         machines = [stack.enter_context(a_machine(n.upper(), n, users={})) for n in names]
         forgotten, punches = work_a_month(machines)
         punchlog.configure(*(each.table for each in machines))
-        punchlog("backfill", "--from", "2025-03-01", status=None)
+        bring_in(punchlog, *machines)
         stack.enter_context(opened(page, punchlog))
         assert "`" not in page.inner_text("main")
 

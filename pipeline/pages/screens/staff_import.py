@@ -25,14 +25,12 @@ async def show_people_import(source: StaffSource, preview: Result | None = None)
 
 async def show_roster_import(source: StaffSource, preview: Result | None = None) -> Response:
     months = months_around(source.today(), _MONTHS_AHEAD)
-    return source.visit.show("roster_import", source=source, preview=preview, months=months)
+    values = importing.column_question(source.visit) | {"months": months}
+    return source.visit.show("roster_import", source=source, preview=preview, **values)
 
 
 async def import_people(source: StaffSource) -> Response | str:
-    form = source.visit.form
-    day_first, columns = importing.ANSWERS.get(form["day_first"]), importing.named_columns(form)
-    request = partial(ImportPeople, day_first=day_first, columns=columns)
-    if preview := await _preview_or_import(source, request):
+    if preview := await _preview_or_import(source, ImportPeople):
         return await show_people_import(source, preview)
     return source.link("/people")
 
@@ -45,12 +43,15 @@ async def import_roster(source: StaffSource) -> Response | str:
 
 
 async def _preview_or_import(
-    source: StaffSource, request: Callable[[str, bytes, bool], StaffRequest]
+    source: StaffSource, request: Callable[..., StaffRequest]
 ) -> Result | None:
-    """`request` takes the file's name and data, and whether this is a preview."""
+    """`request` takes the fields that `ImportPeople` and `ImportRoster` have in common."""
+    form = source.visit.form
+    day_first, columns = importing.ANSWERS.get(form["day_first"]), importing.named_columns(form)
 
     async def run(file: File, is_preview: bool) -> Result:
-        result = await source.perform(request(file.name, file.data, is_preview))
+        asked = request(file.name, file.data, is_preview, day_first=day_first, columns=columns)
+        result = await source.perform(asked)
         if is_preview and result.problems:
             raise UsageError(result.detail(result.problems[0]))
         return result
