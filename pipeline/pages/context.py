@@ -118,7 +118,8 @@ class PageContext(ABC):
 
     def here(self, **changes: object) -> str:
         """Returns this page's URL, with `changes` made to its query parameters."""
-        query = dict(self.request.query_params) | {"download": ""}
+        # These two are meant for one showing of the page.
+        query = dict(self.request.query_params) | {"download": "", "at": ""}
         return link(self.request.url.path, **(query | changes))
 
     def typed_in(self, action: str, row: str = "") -> Form:

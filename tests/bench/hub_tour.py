@@ -405,7 +405,7 @@ class Tour:
         form(person, "merge", into=other, **yes)
         for page, lines in (
             ("people", "Number,Name\nT6,Indu Shah\n"),
-            ("roster", f"Number,{date}\nT6,Day\n"),
+            ("roster", "Number,2026-12-01,2026-12-02\nT6,Day,Off\n"),
         ):
             path, files = f"/{page}/import{place}", {"file": ("list.csv", lines.encode())}
             preview = self._post(path, "import", {}, NO_TARGET, files, 200)

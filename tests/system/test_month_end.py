@@ -1,6 +1,7 @@
 """The timesheet and the staff list, on both sites: every form, and a whole month's closing."""
 
 import csv
+import os
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from functools import partial
@@ -40,7 +41,7 @@ def add_shifts(page):
             unfold(page, "Add a shift")
         boxes = {"Name": name, "Starts": start, "Ends": end, "Grace, in minutes": "10"}
         send(page, "Add the shift", boxes)
-    tick(page, "Sunday")
+    tick(page, "Sun")
     send(page, "Save the weekly offs")
 
 
@@ -234,7 +235,8 @@ def test_a_month_of_120_people_is_closed_in_the_window(page, punchlog, tmp_path)
         send(page, page.locator("main").get_by_role("link", name="People"))
         unfold(page, "one gets a new number")
         send(page, "Give the number", {"Who gets it": "Zubin Mistry, on Yard", "New number": "300"})
-        send(page, "Shifts and holidays")
+        send(page, "Report")
+        send(page, "Set shifts")
         add_shifts(page)
         go(page, "/report", month=MONTH)
         send(page, f"Exceptions {len(forgotten)}")
@@ -255,9 +257,15 @@ def test_a_month_of_120_people_is_closed_in_the_window(page, punchlog, tmp_path)
         sees(page, "No exceptions in April 2025")
         expect(page.get_by_text("This sheet is incomplete")).to_have_count(0)
 
+        if os.environ.get("SHOTS"):
+            # axe-core takes too long over these long tables for every run.
+            for view in ("Totals", "Muster roll", "Days"):
+                send(page, view)
+                check_page(page, f"month-{view.split()[0].lower()}")
         send(page, "Days")
-        days = list(csv.DictReader(download(page, "Save as CSV").path().open(encoding="utf-8-sig")))
+        lines = download(page, "Save as CSV").path().read_text("utf-8-sig").splitlines()
+        days = list(csv.DictReader(lines))
         download(page, "Save for Excel").save_as(tmp_path / "april.xlsx")
     assert len(days) == 121 * 30 and sum(int(each["Punches"] or 0) for each in days) == punches
-    book = openpyxl.load_workbook(tmp_path / "april.xlsx", read_only=True)
+    book = openpyxl.load_workbook(tmp_path / "april.xlsx")
     assert [book[name].max_row for name in ("Totals", "Corrections")] == [122, 1 + len(forgotten)]

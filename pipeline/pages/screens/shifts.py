@@ -14,8 +14,8 @@ from punchlog.pipeline.pages.screens.staff_source import StaffSource
 from punchlog.pipeline.people.requests import SetAttendance
 from punchlog.stages.people.changes import checked_day
 
-# Each weekday as the rules spell it -> its whole name.
-_WEEKDAYS = {day[:3]: day for day in WEEKDAYS}
+# As the rules spell them.
+_WEEKDAYS = [day[:3] for day in WEEKDAYS]
 _THRESHOLDS = ("absent_under_minutes", "half_day_under_minutes", "overtime_min_minutes")
 
 
