@@ -22,6 +22,7 @@ from punchlog.pipeline.pages.screens.report_choice import (
     query_of,
 )
 from punchlog.pipeline.pages.screens.staff_source import StaffSource
+from punchlog.stages.people.shared_numbers import headline
 
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 # The exceptions that one more punch mends.
@@ -50,8 +51,10 @@ async def show_report(source: StaffSource) -> Response:
     if kind := visit.asked("download"):
         visit.download = visit.link("/report.csv" if kind == "csv" else "/report.xlsx", **asked)
     exceptions = [day for day in sheet.days if day.notes and day.is_exception]
+    shared = await source.shared_numbers()
     return show(
         sheet=sheet,
+        shared=headline(shared) if shared else "",
         days_title=days_title(query),
         views=VIEWS,
         exceptions=len(exceptions),

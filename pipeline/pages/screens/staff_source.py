@@ -56,7 +56,9 @@ class StaffSource(ABC):
         self, visit: PageContext, folder: DataFolder, place: str = "", names: tuple[str, ...] = ()
     ) -> None:
         """On a hub, `place` is the chosen company's or branch's id, and `names` say which it is."""
-        self.visit, self.folder, self.place, self.names = visit, folder, place, names
+        self.visit, self.place, self.names = visit, place, names
+        # It loads each log once, when first asked, so it does not show what `perform` changes.
+        self.store = ReadOnlyStore(folder)
 
     @abstractmethod
     def today(self) -> date: ...
@@ -97,15 +99,14 @@ class StaffSource(ABC):
         return self.visit.report(await self.perform(request))
 
     async def records(self) -> StaffRecords:
-        return await self.run(partial(_read_records, self.folder))
+        return await self.run(partial(_read_records, self.store))
 
     def link(self, path: str, /, **query: object) -> str:
         """Returns the URL of another page about the same place."""
         return self.visit.link(path, **{"place": self.place} | query)
 
 
-def _read_records(folder: DataFolder) -> StaffRecords:
-    store = ReadOnlyStore(folder)
+def _read_records(store: ReadOnlyStore) -> StaffRecords:
     staff = read_staff(store)
     machines = {e.serial: e.state.profile.name or e.serial for e in store.replicas(None)}
     # A filter ignores case, so two spellings of a department are one choice.

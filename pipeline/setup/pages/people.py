@@ -36,10 +36,10 @@ class PcStaff(StaffSource):
     async def timesheet_source(
         self, query: TimesheetQuery, *, of_all_branches: bool = False
     ) -> TimesheetSource:
-        return await self.run(lambda: folder_timesheet(ReadOnlyStore(self.folder), query))
+        return await self.run(lambda: folder_timesheet(self.store, query))
 
     async def shared_numbers(self) -> list[SharedNumber]:
-        return await self.visit.run(_shared_numbers)
+        return await self.run(lambda: _shared_numbers(self.store))
 
     def missing_message(self, reason: MissingReason) -> PageMessage:
         return self.visit.worded(combine(reason.message, reason.remedy), reason.machine)
@@ -49,8 +49,8 @@ class PcStaff(StaffSource):
         return await self.visit.run(ask, request)
 
 
-def _shared_numbers(window: SetupContext) -> list[SharedNumber]:
-    office = ReadOnlyStore(window.folder).office()
+def _shared_numbers(store: ReadOnlyStore) -> list[SharedNumber]:
+    office = store.office()
     profiles = {serial: state.profile for serial, state in office.machines.items()}
     return PayrollNumbers(office.pc.people.saved, profiles, office.destination_settings).shared
 

@@ -156,6 +156,8 @@ def test_each_form_of_the_rules_keeps_the_rest(browser, punchlog):
 def test_each_answer_ends_a_shared_number(shared, browser, punchlog, buttons, typed, people):
     home = browser.open("/")
     assert "Say who is who under “People”." in home.text and "`" not in home.text
+    assert home.links.count(f"{browser.root}/people") == 2
+    assert "1 staff number is used by two people" in browser.open("/report").text
     assert "Who is number 7?" in browser.open("/people").text
     for button in buttons:
         page = browser.press(button, **typed)
