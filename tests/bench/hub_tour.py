@@ -404,8 +404,8 @@ class Tour:
         form(person, "number", numbers="T11")
         form(person, "merge", into=other, **yes)
         for page, lines in (
-            ("people", "Number,Name\nT6,Indu Shah\n"),
-            ("roster", "Number,2026-12-01,2026-12-02\nT6,Day,Off\n"),
+            ("people", "Emp Code,Name\nT6,Indu Shah\n"),
+            ("roster", "Emp Code,2026-12-01,2026-12-02\nT6,Day,Off\n"),
         ):
             path, files = f"/{page}/import{place}", {"file": ("list.csv", lines.encode())}
             preview = self._post(path, "import", {}, NO_TARGET, files, 200)

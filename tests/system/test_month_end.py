@@ -105,7 +105,7 @@ def keep_the_staff_list(page, open_page, check):
 def import_the_lists(page, open_page, check):
     for path, lines in (
         ("people", ("Emp Code,Name,Department", "60,Indu Shah,Stores")),
-        ("roster", ("Number,2025-04-07,2025-04-08", "60,Night,Off")),
+        ("roster", ("Emp Code,2025-04-07,2025-04-08", "60,Night,Off")),
     ):
         open_page(f"/{path}/import")
         choose_file(page, as_upload(*lines))

@@ -216,10 +216,10 @@ def staff_forms_of(it):
         (people, {"do": "has_left", "row": it.shared[2], "left": "2027-01-31"}),
         (person, {"do": "person", "number": "1", "name": "Asha", "department": "Stores"}),
         (person, {"do": "number", "numbers": "11"}),
-        (f"/people/import{place}", {"do": "import", "file": b"Number,Name\n6,Indu\n"}),
+        (f"/people/import{place}", {"do": "import", "file": b"Emp Code,Name\n6,Indu\n"}),
         (
             f"/roster/import{place}",
-            {"do": "import", "file": b"Number,2027-03-02,2027-03-03\n1,Day,Off\n"},
+            {"do": "import", "file": b"Emp Code,2027-03-02,2027-03-03\n1,Day,Off\n"},
         ),
         (person, {"do": "merge", "into": it.people["5"], **yes}),
         (shifts, {"do": "remove_rules"}),
