@@ -297,10 +297,10 @@ class LogInbox:
         return journal
 
     def _are_users_due(self, machine: Machine) -> bool:
-        now, listed_at = self._clock.monotonic(), self._machines.users_listed_at
-        is_due = machine.serial not in listed_at or now - listed_at[machine.serial] > 86400
+        now, listing = self._clock.monotonic(), self._machines.user_listings[machine.serial]
+        is_due = now - listing.at > 86400
         if is_due:
-            listed_at[machine.serial] = now
+            listing.at = now
         return is_due
 
 
