@@ -66,6 +66,7 @@ class Tour:
             self._handover()
             self._machines_that_send()
             self._forms()
+            self._staff_commands()
             self._changes()
 
     # PCs
@@ -508,6 +509,34 @@ class Tour:
             assert file.count(b"\n") == 1 + rows
         day = ("--from", self.month["to"], "--machine", self.serial)
         command("punches", *day, expected=self.serial, name="a machine's day")
+
+    def _staff_commands(self):
+        def command(line, *more):
+            return self.watch.command(line, *more, "--company", COMPANY, at_most=NO_TARGET)
+
+        root, date = self.hub.punchlog.root, self.month["from"]
+        for name, text in {
+            "rules.toml": "[[attendance.shift]]\nname = 'Day'\nstart = '09:00'\nend = '17:00'\n",
+            "staff.csv": "Emp Code,Name\nT7,Jai Bose\n",
+            "roster.csv": "Emp Code,2026-12-01,2026-12-02\nT7,Day,Off\n",
+        }.items():
+            (root / name).write_text(text)
+        for line, *more in (
+            ("attendance", root / "rules.toml"),
+            ("people import", root / "staff.csv"),
+            ("people roster", root / "roster.csv"),
+            ("people add T8 --name Jai",),
+            ("people change T8 --department Stores",),
+            ("people merge T8 T7",),
+            ("people mark T7 leave --from", date),
+            ("people shift T7 Day --from", date),
+            ("people remove T7",),
+            ("people list T7",),
+            ("report --staff T1",),
+        ):
+            command(line, *more)
+        added = orjson.loads(command("punch add T1", f"{date} 13:00", "--reason=Forgot", "--json"))
+        command("punch void", added["id"], "--reason=Wrong", "--date", date)
 
     def _changes(self):
         command, root, ours = self.watch.command, self.hub.punchlog.root, ("--company", COMPANY)
