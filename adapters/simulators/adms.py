@@ -188,7 +188,7 @@ class AdmsDevice:
 
     def _take_commands(self, text: str) -> bool:
         """Runs a reply's commands, of which it can hold 200, or 40 KB."""
-        late = []
+        late: list[_Step] = []
         for number, command in re.findall(r"(?m)^C:(\w+):(.+)$", text[:40_000])[:200]:
             code, steps = self._outcome(command)
             result = [f"ID={number}&Return={code}&CMD={command.split()[0]}"]

@@ -58,6 +58,7 @@ class AdmsUserStore:
         async with self._attempt() as exchange:
             fitted, refusals = self._fit_together(users)
             codes = await self._change(exchange, list(map(records.write_user, fitted)))
+            _require_known(codes)
             written = list(zip(fitted, codes, strict=True))
             refusals += [f"{user.staff} (code {code})" for user, code in written if code < 0]
             fingers = [
@@ -78,7 +79,7 @@ class AdmsUserStore:
     async def remove_user(self, staff: str) -> None:
         require_staff([staff])
         # Firmware that has only numbers would take 007 for 7, so the exact number is looked for.
-        terminal, _ = await self._read((), [staff])
+        terminal, _ = await self._read((), [staff], counts_fingers=False)
         if staff not in terminal.users:
             return
         if not records.is_safe_staff(staff):
@@ -86,6 +87,7 @@ class AdmsUserStore:
             raise Failure(Kind.UNSUPPORTED_FIRMWARE, message)
         async with self._attempt() as exchange:
             [code] = await self._change(exchange, [records.delete_user(staff)])
+        _require_known([code])
         if code < 0:
             raise Failure(Kind.REFUSED, f"The machine did not remove {staff} (code {code}).")
 
@@ -119,7 +121,11 @@ class AdmsUserStore:
     # Reading
 
     async def _read(
-        self, templates_of: Collection[str] | None, needed: Collection[str]
+        self,
+        templates_of: Collection[str] | None,
+        needed: Collection[str],
+        *,
+        counts_fingers: bool = True,
     ) -> tuple[Terminal, UserTable]:
         uploads = Uploads(templates_of)
         async with self._attempt(uploads.take) as exchange:
@@ -132,7 +138,10 @@ class AdmsUserStore:
                 await exchange.await_uploads(lambda: self._session.is_old is not None)
             is_wanted = templates_of is None or not uploads.records.keys().isdisjoint(templates_of)
             has_fingers = exchange.counters.get("fpcount") == 0 or (
-                is_wanted and await _read_fingers(exchange, uploads, is_whole=asked is None)
+                counts_fingers
+                and await _read_fingers(
+                    exchange, uploads, is_whole=asked is None, is_needed=is_wanted
+                )
             )
         counters = exchange.counters
         version = counters.get("fpversion") or counters.get("zkfpversion")
@@ -222,17 +231,16 @@ class AdmsUserStore:
         for at, code in zip(again, later, strict=True):
             if code not in _UNKNOWN_COMMAND:
                 codes[at] = code
-            elif codes[at] in _UNKNOWN_COMMAND:
-                name = commands[at].name.decode()
-                message = f"The machine knows neither DATA {name} nor its older name."
-                raise Failure(Kind.UNSUPPORTED_FIRMWARE, message)
         return codes
 
 
-async def _read_fingers(exchange: UserExchange, uploads: Uploads, *, is_whole: bool) -> bool:
+async def _read_fingers(
+    exchange: UserExchange, uploads: Uploads, *, is_whole: bool, is_needed: bool
+) -> bool:
     """Reads the fingers of all who were listed. Returns False if the machine gives none.
 
-    Everyone's are asked for where that is possible, as only their total can be checked.
+    A person's count is known only from the fingers themselves, and only the total can be checked.
+    Too few are a failure if their templates are needed, and otherwise leave the counts unknown.
     """
     total = exchange.counters.get("fpcount")
 
@@ -246,8 +254,16 @@ async def _read_fingers(exchange: UserExchange, uploads: Uploads, *, is_whole: b
         if not has_all() and any(code >= 0 for code in await exchange.run(questions)):
             await exchange.await_uploads(has_all)
     if is_whole and total and 0 < uploads.finger_count < total:
-        raise _miscounted("fingers", uploads.finger_count, total)
+        if is_needed:
+            raise _miscounted("fingers", uploads.finger_count, total)
+        return False
     return uploads.finger_count > 0
+
+
+def _require_known(codes: list[int]) -> None:
+    if codes and all(code in _UNKNOWN_COMMAND for code in codes):
+        message = "The machine knows neither the newer nor the older command for changing people."
+        raise Failure(Kind.UNSUPPORTED_FIRMWARE, message)
 
 
 def _miscounted(what: str, given: int, total: int) -> Failure:

@@ -31,6 +31,7 @@ from punchlog.events.machine_users import Fitted, MachineUser, Template, UserTab
 PROGRESS_SECONDS = (0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 ROWS_MAX = 500_000
 _STORED, _DUPLICATE = 1, 5
+_MAY_BE_FULL = "refused; it may be full"
 _FACE_LIBRARY = {"faceLibType": "blackFD", "FDID": "1"}
 _FACE_SEARCH = "Intelligent/FDLib/FDSearch"
 _FINGER_SEARCH = "AccessControl/FingerPrintUpload"
@@ -248,11 +249,11 @@ class HikvisionUserStore:
             was_known = isinstance(error, RefusedContent)
         document = {"UserInfo": info | {"mode": "add"}}
         try:
-            await self._store(user.staff, "AccessControl/UserInfo/SetUp", document)
-        except UnsupportedRequest:
-            if was_known:
-                raise _NotStored(f"{user.staff} (refused; it may be full)") from None
-            raise
+            await self._isapi.change("PUT", "AccessControl/UserInfo/SetUp", document)
+        except UnsupportedRequest as error:
+            if was_known or isinstance(error, RefusedContent):
+                raise _NotStored(f"{user.staff} ({_MAY_BE_FULL})") from None
+            raise UnsupportedRequest("This firmware has no known way to write people.") from None
 
     async def _write_card(self, user: MachineUser, card: str) -> None:
         info = {"employeeNo": user.staff, "cardNo": card, "cardType": records.card_type(user, card)}
@@ -266,10 +267,8 @@ class HikvisionUserStore:
     async def _store(self, what: str, path: str, document: Fields) -> None:
         try:
             await self._isapi.change("PUT", path, document)
-        except RefusedContent:
-            raise _NotStored(f"{what} (refused; it may be full)") from None
-        except UnsupportedRequest:
-            raise UnsupportedRequest(f"This firmware has no known way to write {what}.") from None
+        except UnsupportedRequest as error:
+            raise _not_stored(what, error) from None
 
     async def _write_finger(self, staff: str, finger: Template, terminal: Terminal) -> None:
         """Writes a finger. The reply is a 200 either way, so the reader's own status decides."""
@@ -283,10 +282,8 @@ class HikvisionUserStore:
         }
         try:
             status, owner = await self._send_finger(fields)
-        except RefusedContent:
-            raise _NotStored(f"{what} (refused; it may be full)") from None
-        except UnsupportedRequest:
-            raise UnsupportedRequest(f"This firmware has no known way to write {what}.") from None
+        except UnsupportedRequest as error:
+            raise _not_stored(what, error) from None
         # A finger that an earlier attempt stored is a duplicate of the person's own.
         if status == _STORED or (status, owner) == (_DUPLICATE, staff):
             return
@@ -305,6 +302,11 @@ class HikvisionUserStore:
             await anyio.sleep(seconds)
             reply = await self._isapi.send("GET", "AccessControl/FingerPrintProgress")
         return verdict
+
+
+def _not_stored(what: str, error: UnsupportedRequest) -> _NotStored:
+    is_known = isinstance(error, RefusedContent)
+    return _NotStored(f"{what} ({_MAY_BE_FULL if is_known else 'its firmware has no way to'})")
 
 
 def _finger_verdict(reply: Fields) -> tuple[int, str] | None:

@@ -125,6 +125,7 @@ async def test_many_people_go_in_replies_that_the_machine_can_hold_while_punches
         assert [user.templates for user in (await everyone(store)).values()][1:] == [finger] * 210
         some = (await store.read_users(["10"])).users
     assert [user.staff for user in some if user.templates] == ["10"]
+    assert {user.fingers for user in some[1:]} == {1}
 
 
 async def test_an_empty_machine_is_told_from_one_that_ignores_the_query():
