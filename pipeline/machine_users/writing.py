@@ -137,13 +137,21 @@ async def _apply(
     """Writes and removes people, reads the machine back, and returns what it did not do."""
     if not (users or removed):
         return {}
-    if users:
-        await opened.store.write_users(users)
+    refusal = ""
+    try:
+        if users:
+            await opened.store.write_users(users)
+    except Failure as failure:
+        # The machine has taken what it will, and would refuse the rest again. The read says whose.
+        if failure.kind != Kind.REFUSED:
+            raise
+        refusal = f" ({str(failure).rstrip('.')})"
     for staff in removed:
         await opened.store.remove_user(staff)
     fetched = [user.staff for user in users if user.templates]
     table = await opened.read(fetched, [*change.staff, *removed], removed)
-    faults = dict(planning.not_kept(users, table)) | _still_there(removed, table)
+    faults = {staff: why + refusal for staff, why in planning.not_kept(users, table)}
+    faults |= _still_there(removed, table)
     await opened.back_up(table, fetched, removed=[each for each in removed if each not in faults])
     return faults
 

@@ -208,7 +208,7 @@ def not_kept(written: list[MachineUser], table: UserTable) -> Iterator[tuple[str
     users = {user.staff: user for user in table.users}
     for user in written:
         if (there := users.get(user.staff)) is None:
-            yield user.staff, "the machine accepted them, and does not have them"
+            yield user.staff, "the machine does not have them after the write"
         elif _fields(there) != _fields(user):
             yield user.staff, "the machine did not keep their name, role, PIN or card as written"
         elif user.templates:
