@@ -267,7 +267,7 @@ async def test_a_reused_user_slot_makes_no_old_record_new(pc):
     # Both leave, and the second punches first.
     machine.punch("12")
     machine.users = {"13": "C"}
-    slots = terminal_of(machine).slots
+    slots = terminal_of(machine).users.slots
     await pc.ask(Sync())
     assert (await pc.status())["machines"][0]["unreadable"] == 1
 
@@ -325,7 +325,7 @@ async def test_history_under_a_slot_that_has_changed_hands_is_held(pc):
     for staff in machine.users:
         machine.punch(staff, pc.ago(days=2))
     await pc.ask(Sync())
-    terminal_of(machine).slots["21"] = terminal_of(machine).slots["11"]
+    terminal_of(machine).users.slots["21"] = terminal_of(machine).users.slots["11"]
     machine.users = {"21": "C", "12": "B"}
     await pc.ask(Backfill(machine.serial, "2027-01-01", ""))
     assert await states(pc, machine) == {"21": "held", "12": "delivered"}

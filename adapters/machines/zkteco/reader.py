@@ -7,7 +7,7 @@ connects again, checks that it is the same machine with the same clock, and goes
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
@@ -15,18 +15,15 @@ from punchlog.adapters.machines.zkteco import tables
 from punchlog.adapters.machines.zkteco.connection import ZktecoConnection
 from punchlog.adapters.machines.zkteco.detection import Hints, detect_layout, still_fits
 from punchlog.adapters.machines.zkteco.records import (
-    before_nul,
     decode,
     decode_users,
     pack_time,
+    short_text,
     time_text,
 )
 from punchlog.adapters.machines.zkteco.session import (
-    DATA,
-    DONE,
     READ_CLOCK,
     READ_FIRMWARE,
-    READ_SETTING,
     REFRESH,
     SET_CLOCK,
     BadReply,
@@ -50,9 +47,12 @@ from punchlog.events.machines import LogFill, MachineInfo, Reading, ReadRequest,
 from punchlog.events.ports import Network
 from punchlog.events.settings import Machine
 
+if TYPE_CHECKING:
+    from punchlog.adapters.machines.zkteco.locking import Visit
+    from punchlog.events.machine_users import UserStore
+
 T = TypeVar("T")
 
-TEXT_LENGTH_MAX = 64
 # A table is given up after this many faults in a row with nothing gained, or this many in all.
 FRUITLESS_TRIES_MAX = 3
 TRIES_MAX = 20
@@ -112,6 +112,17 @@ class ZktecoReader:
     async def fill(self) -> LogFill | None:
         return _fill(await self._run(read_counters))
 
+    def user_store(self) -> "UserStore":
+        # A service that only reads punches never loads the code that writes.
+        from punchlog.adapters.machines.zkteco.user_store import ZktecoUserStore
+
+        return ZktecoUserStore(self._for_writing())
+
+    def _for_writing(self) -> "Visit":
+        from punchlog.adapters.machines.zkteco.locking import Visit
+
+        return Visit(self._visit.where, self._run, self._run_with_retries, self._reconnect)
+
     async def close(self) -> None:
         try:
             if self._visit.can_leave:
@@ -159,7 +170,7 @@ class ZktecoReader:
         return is_same
 
     def _is_same_machine(self, session: ZktecoSession) -> bool:
-        return _setting(session, b"~SerialNumber") == self._told_serial
+        return session.setting(b"~SerialNumber") == self._told_serial
 
     async def _is_same_clock(self) -> bool:
         if self._told_clock is None:
@@ -170,15 +181,15 @@ class ZktecoReader:
 
     def _serial(self, session: ZktecoSession) -> str:
         """Asks the machine for its serial. Raises `Failure` if it gives none."""
-        if serial := _setting(session, b"~SerialNumber"):
+        if serial := session.setting(b"~SerialNumber"):
             return serial
         raise self._unsupported("did not tell its serial number")
 
     def _info(self, session: ZktecoSession) -> MachineInfo:
         """Asks the machine for its serial, model and firmware."""
         serial = self._serial(session)
-        model = _setting(session, b"~DeviceName") or _setting(session, b"~Platform")
-        return MachineInfo(serial, model, _text(_optional(session, READ_FIRMWARE)))
+        model = session.setting(b"~DeviceName") or session.setting(b"~Platform")
+        return MachineInfo(serial, model, short_text(session.optional(READ_FIRMWARE)))
 
     def _clock(self, session: ZktecoSession) -> datetime:
         """Asks the machine for its time. Raises `Failure` if that is not valid."""
@@ -192,9 +203,7 @@ class ZktecoReader:
         if not 2000 <= wall.year <= 2099:
             message = f"{self._visit.where} cannot show the year {wall.year}. Check this PC's date."
             raise Failure(Kind.REFUSED, message)
-        code = session.ask(SET_CLOCK, pack_time(wall).to_bytes(4, "little")).code
-        if code != DONE:
-            raise CommandRefused("to set its clock", code)
+        session.order("to set its clock", SET_CLOCK, pack_time(wall).to_bytes(4, "little"))
         session.ask(REFRESH)
 
     def _punches(self, request: ReadRequest, download: Download, session: ZktecoSession) -> Reading:
@@ -289,24 +298,6 @@ def _fill(counters: Counters) -> LogFill | None:
     return LogFill(counters.punches, counters.capacity, may_stop=True) if any(counters) else None
 
 
-def _optional(session: ZktecoSession, command: int, body: bytes = b"") -> bytes:
-    """Returns the body of the answer to a command, or no bytes if the machine refuses it."""
-    answer = session.ask(command, body)
-    return answer.body if answer.code in (DONE, DATA) else b""
-
-
-def _setting(session: ZktecoSession, name: bytes) -> str:
-    """Asks the machine for one of its settings, and returns "" if it does not tell."""
-    answer = before_nul(_optional(session, READ_SETTING, name + b"\0"))
-    return _text(answer.split(b"=", 1)[-1])
-
-
-def _text(field: bytes) -> str:
-    """Decodes a text field that ends in NUL. It gives "" if that is unprintable or too long."""
-    text = before_nul(field).decode(errors="replace").strip()
-    return text if text.isprintable() and len(text) <= TEXT_LENGTH_MAX else ""
-
-
 def _packed_clock(session: ZktecoSession) -> int | None:
-    body = _optional(session, READ_CLOCK)
+    body = session.optional(READ_CLOCK)
     return int.from_bytes(body[:4], "little") if len(body) >= 4 else None

@@ -13,6 +13,7 @@ from punchlog.events.punch import Punch, RawRecord, is_staff_number, plain_origi
 DAY = 86_400
 YEAR = 12 * 31 * DAY
 FORM_PREFIX = "zkteco-"
+TEXT_LENGTH_MAX = 64
 
 
 # Times
@@ -136,6 +137,12 @@ def before_nul(field: bytes) -> bytes:
     return field.partition(b"\0")[0]
 
 
+def short_text(field: bytes) -> str:
+    """Decodes a text field that ends in NUL. It gives "" if that is unprintable or too long."""
+    text = before_nul(field).decode(errors="replace").strip()
+    return text if text.isprintable() and len(text) <= TEXT_LENGTH_MAX else ""
+
+
 def looks_like_text(field: bytes) -> bool:
     """Returns whether a field is non-empty text with no control character, in any encoding."""
     return min(before_nul(field), default=0) >= 0x20
@@ -178,10 +185,8 @@ def decode_users(data: bytes) -> dict[int, User] | None:
     """
     if not any(data):
         return {}
-    fitting = [layout for layout in _USER_LAYOUTS if len(data) % layout.size == 0]
-    layout = max(fitting, key=lambda layout: _plausible_share(data, layout), default=None)
-    # Read in a wrong layout, a password could pass for a name.
-    if layout is None or _plausible_share(data, layout) <= 0.6:
+    layout = user_layout(data)
+    if layout is None:
         return None
     users = {}
     for slot, name, person in layout.iter_unpack(data):
@@ -189,6 +194,14 @@ def decode_users(data: bytes) -> dict[int, User] | None:
         if slot and staff:
             users[slot] = User(staff, before_nul(name).decode(errors="replace").strip())
     return users
+
+
+def user_layout(data: bytes) -> struct.Struct | None:
+    """Returns the layout of a user table that is not all zeros, or None if it is unknown."""
+    fitting = [layout for layout in _USER_LAYOUTS if len(data) % layout.size == 0]
+    layout = max(fitting, key=lambda layout: _plausible_share(data, layout), default=None)
+    # Read in a wrong layout, a password could pass for a name.
+    return layout if layout and _plausible_share(data, layout) > 0.6 else None
 
 
 def _plausible_share(data: bytes, layout: struct.Struct) -> float:

@@ -1,7 +1,8 @@
 """Sends ZKTeco commands and receives their answers.
 
-This is the only file that uses pyzk, for its handshake and packets. pyzk's own table reading is
-not used, as it accepts lost and reordered pieces. Over UDP a request that times out is sent again.
+This is the only file that uses pyzk, for its handshake. pyzk's own table reading is not used, as it
+accepts lost and reordered pieces. Over UDP a request that times out is sent again, unless it is
+made with `ask_once`.
 
 For example, a table is read like this:
 
@@ -22,8 +23,9 @@ from time import monotonic
 from typing import NamedTuple, TypeVar
 
 from zk import ZK
-from zk.exception import ZKErrorResponse, ZKNetworkError
+from zk.exception import ZKErrorResponse
 
+from punchlog.adapters.machines.zkteco.records import before_nul, short_text
 from punchlog.events.ports import BlockingSocket
 
 T = TypeVar("T")
@@ -38,7 +40,7 @@ PACKET_BYTES_MAX = 128 * 1024
 WAKE_SECONDS = 0.1
 STRAY_PACKETS_MAX = 256
 
-# Every command that is sent, besides the handshake. None locks the machine or erases anything.
+# The commands that reading sends. None locks the machine or erases anything.
 READ_SETTING = 11
 READ_COUNTERS = 50
 READ_CLOCK = 201
@@ -71,10 +73,7 @@ class BadReply(Exception):
 
 
 class PacketSocket:
-    """Stands in for pyzk's socket, and returns one whole packet for each read.
-
-    With a real socket, pyzk can spin or lose bytes.
-    """
+    """Sends and receives whole packets, over TCP or UDP."""
 
     def __init__(
         self, connection: BlockingSocket, udp: bool, is_stopped: Callable[[], bool]
@@ -94,15 +93,10 @@ class PacketSocket:
         self._silence_seconds = silence_seconds
         self._deadline = monotonic() + total_seconds
 
-    def send(self, frame: bytes) -> None:
-        self._connection.sendall(frame)
-
-    def sendto(self, packet: bytes, _address: object) -> None:
+    def send(self, packet: bytes) -> None:
         self._request_number = packet[6:8]
-        self._connection.sendall(packet)
-
-    def recv(self, _size: int) -> bytes:
-        return self._datagram() if self.udp else self._frame()
+        prefix = b"" if self.udp else TCP_MAGIC + len(packet).to_bytes(4, "little")
+        self._connection.sendall(prefix + packet)
 
     def packet(self) -> bytes:
         """Returns the next packet of the present answer."""
@@ -186,9 +180,10 @@ class ZktecoSession(ZK):  # type: ignore[misc]
 
     def __init__(self, link: PacketSocket, key: int, limits: ZktecoTimeouts) -> None:
         # ZK.__init__ would open a socket of its own, so the few fields needed are set here instead.
-        self._ZK__sock = self._link = link
-        self._ZK__address = None
+        self._link = link
         self._ZK__password = key
+        self._ZK__session_id = 0
+        self._ZK__header: tuple[int, ...] = ()
         self.tcp = not link.udp
         self.is_connect = self.verbose = False
         # These stop pyzk from running `ping`, and from opening a connection only to test TCP.
@@ -196,7 +191,7 @@ class ZktecoSession(ZK):  # type: ignore[misc]
         self.chunk_bytes = UDP_CHUNK_BYTES if link.udp else TCP_CHUNK_BYTES
         self._limits = limits
         self._greeting_seconds = limits.answer_seconds
-        # pyzk sends the number after this one, and a session's first is 0.
+        # The next request has the number after this one, and a session's first is 0.
         self._last_number = 0xFFFE
 
     def greet(self, seconds: float) -> None:
@@ -205,7 +200,7 @@ class ZktecoSession(ZK):  # type: ignore[misc]
         try:
             self.connect()
         except ZKErrorResponse:
-            raise CommandRefused("to connect", self._ZK__response) from None
+            raise CommandRefused("to connect", self._ZK__header[0]) from None
         except struct.error:
             raise BadReply("its session id does not go with this comm key") from None
 
@@ -217,6 +212,27 @@ class ZktecoSession(ZK):  # type: ignore[misc]
     def ask(self, command: int, body: bytes = b"", *, extra_seconds: float = 0) -> ZktecoAnswer:
         seconds = self._limits.answer_seconds + extra_seconds
         return self._try(lambda: self._send(command, body), seconds, seconds)
+
+    def ask_once(self, command: int, body: bytes = b"", *, share: float = 1) -> ZktecoAnswer:
+        """Sends a command that must not be repeated, and waits `share` of the usual time."""
+        self._link.allow(*[self._limits.answer_seconds * share] * 2)
+        return self._send(command, body)
+
+    def order(self, what: str, command: int, body: bytes = b"") -> None:
+        """Sends a command that may be repeated. Raises `CommandRefused` unless it is done."""
+        code = self.ask(command, body).code
+        if code != DONE:
+            raise CommandRefused(what, code)
+
+    def setting(self, name: bytes) -> str:
+        """Asks the machine for one of its settings, and returns "" if it does not tell."""
+        answer = before_nul(self.optional(READ_SETTING, name + b"\0"))
+        return short_text(answer.split(b"=", 1)[-1])
+
+    def optional(self, command: int, body: bytes = b"") -> bytes:
+        """Returns the body of the answer to a command, or no bytes if the machine refuses it."""
+        answer = self.ask(command, body)
+        return answer.body if answer.code in (DONE, DATA) else b""
 
     def deadline_for(self, size: int) -> float:
         """Returns the monotonic time by which a transfer of `size` bytes, begun now, must end."""
@@ -264,15 +280,17 @@ class ZktecoSession(ZK):  # type: ignore[misc]
         raise TimeoutError
 
     def _send(self, command: int, body: bytes) -> ZktecoAnswer:
-        """Sends one command through pyzk, and returns the machine's answer."""
+        """Sends one command, and returns the machine's answer."""
         # Each try has its own request number, so that the link can discard a late answer.
-        self._ZK__reply_id = self._last_number
-        self._last_number = (self._last_number + 1) % 0xFFFF
-        try:
-            ZK._ZK__send_command(self, command, body)
-        except ZKNetworkError as wrapped:
-            raise (wrapped.__context__ or ConnectionResetError()) from None
-        return ZktecoAnswer(self._ZK__response, self._ZK__data)
+        number = self._last_number = (self._last_number + 1) % 0xFFFF
+        session_id = self._ZK__session_id
+        # The checksum makes the packet's 16-bit words add up to a multiple of 0xFFFF.
+        checksum = -(command + session_id + number + int.from_bytes(body, "little")) % 0xFFFF
+        self._link.send(HEADER.pack(command, checksum, session_id, number) + body)
+        packet = self._link.packet()
+        # pyzk's `connect` takes the session id from this header.
+        self._ZK__header = HEADER.unpack_from(packet)
+        return ZktecoAnswer(self._ZK__header[0], packet[HEADER.size :])
 
     # These override the private methods that pyzk's `connect` calls.
 

@@ -72,7 +72,13 @@ class Conversation:
             return []
         command, _, session_id, number = _HEADER.unpack_from(request)
         self._terminal.commands[command] += 1
+        if self._terminal.before_command(command):
+            self.has_hung_up = True
+            return []
         replies = self._session.answer(command, session_id, request[_HEADER.size :])
+        if self._terminal.after_command(command):
+            self.has_hung_up = True
+            return []
         return [self._packet(reply, number) for reply in replies]
 
     def _packet(self, reply: CommandReply, number: int) -> bytes:

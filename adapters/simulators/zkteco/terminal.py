@@ -2,10 +2,12 @@
 
 import struct
 from collections import Counter
-from datetime import datetime
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from punchlog.adapters.simulators.machine import SimulatedMachine, SimulatedRecord
+from punchlog.adapters.simulators.zkteco.users import SimulatedUsers
 
 FAULTS = {
     "record_8a": "8-byte records that name a user slot, with the time in the middle",
@@ -37,17 +39,29 @@ FAULTS = {
     "udp_repeat": "every datagram is sent twice",
     "udp_reorder": "each answer's datagrams are sent in reverse",
     "udp_late": "every fifth answer is held back until the next request",
+    "exact_record_size": "a user record of the wrong size is refused, and not cut or padded",
+    "refuse_writes": "users and fingers cannot be written or deleted",
+    "ignore_writes": "writes of users and fingers are answered OK, and do nothing",
+    "short_users": "the table of users lacks its last record",
+    "short_fingers": "the table of fingers ends in the middle of a template",
+    "refuse_fingers": "the table of fingers is refused",
+    "zero_user_counters": "the counters of users and fingers stay at 0",
+    "finger_algorithm_9": "fingers are of algorithm 9, in place of 10",
+    "delete_keeps_fingers": "a deleted user's fingers stay in their slot",
+    "delete_erases_punches": "deleting a user erases their punches",
+    "lock_ignored": "a lock is answered OK, and people can still punch",
+    "lock_never_ends": "a lock's time limit is ignored",
+    "clear_ignored": "erasing the punches is answered OK, and does nothing",
 }
 _LAYOUTS = ("record_8a", "record_8b", "record_16", "record_22", "record_49")
-# Every user has this password, so that a test can look for a leak.
-USER_PASSWORD = b"73914"
 CONNECT, LEAVE, COMM_KEY = 1000, 1001, 1102
 READ_SETTING, COUNTERS, FIRMWARE, READ_CLOCK, SET_CLOCK = 11, 50, 1100, 201, 202
 RELEASE, PREPARE, READ_CHUNK = 1502, 1503, 1504
 ERASE_DATA, ERASE_PUNCHES, UNLOCK, LOCK, REFRESH = 14, 15, 1002, 1003, 1013
+WRITE_USER, DELETE_USER, WRITE_FINGER, WRITE_UPLOAD, DELETE_FINGER = 8, 18, 87, 110, 134
+WRITES = (WRITE_USER, DELETE_USER, WRITE_FINGER, WRITE_UPLOAD, DELETE_FINGER)
 DATA_FOLLOWS, DATA, DONE, FAILED, NOT_AUTHORISED, UNKNOWN = 1500, 1501, 2000, 2001, 2005, 65535
 INLINE_BYTES_MAX = 1016
-USERS_MAX = 10_000
 
 
 def packed_time(wall: datetime) -> int:
@@ -73,8 +87,15 @@ class ZktecoTerminal:
         self.raw_records: list[bytes] | None = None
         self.raw_users: list[bytes] | None = None
         self.counter: int | None = None
-        # Staff number -> user slot, given out at first need.
-        self.slots: dict[str, int] = {}
+        self.users = SimulatedUsers(machine)
+        self.enrol = self.users.enrol
+        self._locked_until = datetime.min
+        # True from a change until the refresh that should follow it.
+        self.needs_refresh = False
+        # These are called with each command, before and after it is obeyed. If one returns True,
+        # the connection is cut there.
+        self.before_command: Callable[[int], bool | None] = lambda command: False
+        self.after_command: Callable[[int], bool | None] = lambda command: False
         # The pause between the parts of a `slow` answer.
         self.drip_seconds = 0.2
         # The pause after each TCP frame, for clients that lose frames which arrive together.
@@ -88,6 +109,24 @@ class ZktecoTerminal:
         self._encoded_as = ("", False)
         self._encoded_records: list[SimulatedRecord] = []
         self._encoded = bytes(4)
+
+    @property
+    def is_locked(self) -> bool:
+        return self.machine.office_time() < self._locked_until
+
+    def lock(self, seconds: int) -> None:
+        """Locks the keypad and sensor, for ever if `seconds` is 0. It outlives the connection."""
+        has_end = seconds and "lock_never_ends" not in self.machine.faults
+        end = self.machine.office_time() + timedelta(seconds=seconds)
+        self._locked_until = end if has_end else datetime.max
+
+    def unlock(self) -> None:
+        self._locked_until = datetime.min
+
+    def try_to_punch(self, staff: str) -> SimulatedRecord | None:
+        """Punches as a person at the machine would, whom a lock may turn away."""
+        is_barred = self.is_locked and "lock_ignored" not in self.machine.faults
+        return None if is_barred else self.machine.punch(staff)
 
     def punch_count(self) -> int:
         if self.counter is not None:
@@ -111,8 +150,7 @@ class ZktecoTerminal:
         self.user_table_reads += 1
         if self.raw_users is not None:
             return _table(b"".join(self.raw_users))
-        users = list(self.machine.users.items())
-        return _table(b"".join(self._encode_user(staff, name) for staff, name in users))
+        return _table(self.users.user_records())
 
     def _update_encoded(self, layout: str, size: int, swap: bool) -> None:
         """Updates the cached punch table, encoding only the records that are new."""
@@ -135,26 +173,15 @@ class ZktecoTerminal:
             state, verify = verify, state
         time = packed_time(wall)
         if layout == "record_8a":
-            return struct.pack("<HBIB", self._slot(staff), verify, time, state)
+            return struct.pack("<HBIB", self.users.slot(staff), verify, time, state)
         if layout == "record_8b":
-            return struct.pack("<HBxI", self._slot(staff), state % 8 * 32 + verify % 4 * 8, time)
+            flags = state % 8 * 32 + verify % 4 * 8
+            return struct.pack("<HBxI", self.users.slot(staff), flags, time)
         if layout == "record_16":
             return struct.pack("<IIBB6x", int(staff), time, verify, state)
         shape = "<H10sBIB4x" if layout == "record_22" else "<H24sBIB8x"
         packed = struct.pack(shape, number & 0xFFFF, staff.encode(), verify, time, state)
         return packed + b"\xff255\0\0\0\0\0" if layout == "record_49" else packed
-
-    def _encode_user(self, staff: str, name: str) -> bytes:
-        start = self._slot(staff), USER_PASSWORD, name.encode()
-        if "users_28" in self.machine.faults:
-            return struct.pack("<Hx5s8s8xI", *start, int(staff))
-        return struct.pack("<Hx8s24s13x24s", *start, staff.encode())
-
-    def _slot(self, staff: str) -> int:
-        """Returns a staff number's slot in the user table, and assigns one if it has none."""
-        if staff not in self.slots:
-            self.slots[staff] = max(self.slots.values(), default=0) + 1
-        return self.slots[staff]
 
 
 def terminal_of(machine: SimulatedMachine) -> ZktecoTerminal:
@@ -189,6 +216,8 @@ class TerminalSession:
         self._is_admitted = False
         self._prepared = b""
         self._prepared_punches = False
+        self._upload = bytearray()
+        self._upload_size = 0
 
     def answer(self, command: int, session_id: int, body: bytes) -> list[CommandReply]:
         """Returns the replies to one command, refusing it if the session is not signed in."""
@@ -239,23 +268,66 @@ class TerminalSession:
             return CommandReply(DONE, self._counters())
         if command == FIRMWARE:
             return CommandReply(DONE, b"Ver 6.60 Simulated\0")
+        return CommandReply(self._obey(command, body))
+
+    def _obey(self, command: int, body: bytes) -> int:
+        """Carries out a command whose answer has no body, and returns the answer's code."""
+        machine, terminal = self._machine, self._terminal
         if command == SET_CLOCK:
             machine.set_clock(unpacked_time(*struct.unpack("<I", body)))
         elif command in (ERASE_DATA, ERASE_PUNCHES):
-            machine.clear()
+            terminal.needs_refresh = True
+            if "clear_ignored" not in machine.faults:
+                machine.clear()
+        elif command in WRITES:
+            self._write(command, body)
+        elif command == DATA_FOLLOWS:
+            (self._upload_size,), self._upload = struct.unpack("<I", body), bytearray()
+        elif command == DATA:
+            # A piece has no number, so one that is sent twice is kept twice.
+            self._upload += body
         elif command == RELEASE:
-            self._prepared = b""
+            self._prepared, self._upload = b"", bytearray()
         elif command == LEAVE:
             self._is_admitted = False
-        elif command not in (LOCK, UNLOCK, REFRESH):
-            return CommandReply(UNKNOWN)
-        return CommandReply(DONE)
+        elif command == LOCK:
+            terminal.lock(int.from_bytes(body[:4], "little"))
+        elif command == UNLOCK:
+            terminal.unlock()
+        elif command == REFRESH:
+            terminal.needs_refresh = False
+        else:
+            return UNKNOWN
+        return DONE
+
+    def _write(self, command: int, body: bytes) -> None:
+        """Changes the users or fingers. Raises `ValueError` if the machine refuses."""
+        users, faults = self._terminal.users, self._machine.faults
+        if "refuse_writes" in faults:
+            raise ValueError("refused")
+        if "ignore_writes" in faults:
+            return
+        self._terminal.needs_refresh = True
+        upload = bytes(self._upload[: self._upload_size])
+        if command == WRITE_USER:
+            users.write_user(body)
+        elif command == DELETE_USER:
+            users.delete_user(body)
+        elif command == DELETE_FINGER:
+            users.delete_finger(body)
+        elif command == WRITE_UPLOAD:
+            users.write_upload(upload)
+        else:
+            slot, index, flag, size = struct.unpack("<HBBH", body)
+            users.write_finger(slot, index, flag, upload[:size])
 
     def _setting(self, name: bytes) -> CommandReply:
         """Returns the reply to a request for one setting."""
         settings = {b"~SerialNumber": self._machine.serial.encode()}
         if "refuse_optional" not in self._machine.faults:
             settings |= {b"~DeviceName": b"Simulator", b"~Platform": b"SIM_TFT"}
+            is_9 = "finger_algorithm_9" in self._machine.faults
+            settings[b"~ZKFPVersion"] = b"9" if is_9 else b"10"
         return (
             CommandReply(DONE, b"%s=%s\0" % (name, settings[name]))
             if name in settings
@@ -266,17 +338,25 @@ class TerminalSession:
         """Returns the block that tells the numbers of users and punches, and the room left."""
         if "short_counter" in self._machine.faults:
             return bytes(4)
-        users, punches = self._terminal.user_count(), self._terminal.punch_count()
-        room = self._machine.capacity
-        return struct.pack(
-            "<16xi12xi24xii4xii", users, punches, USERS_MAX, room, USERS_MAX - users, room - punches
+        terminal, held = self._terminal, self._terminal.users
+        used = held.finger_count(), terminal.user_count(), terminal.punch_count()
+        if "zero_user_counters" in self._machine.faults:
+            used = 0, 0, used[2]
+        fingers, users, punches = used
+        room = held.fingers_max, held.users_max, self._machine.capacity
+        free = (most - count for most, count in zip(room, used, strict=True))
+        block = struct.pack(
+            "<16xi4xi4xi12xi4x6i", users, fingers, punches, held.admin_count(), *room, *free
         )
+        return block + struct.pack("<i4xi", held.faces, 3000) if held.faces else block
 
     def _prepare(self, body: bytes) -> CommandReply:
         _, which, _, _ = struct.unpack("<BHII", body)
         self._prepared_punches = which == 13
         if which == 9:
             table = self._terminal.user_table()
+        elif which == 7 and "refuse_fingers" not in self._machine.faults:
+            table = _table(self._terminal.users.finger_entries())
         elif which != 13 or "refuse_table" in self._machine.faults:
             return CommandReply(4989)
         else:

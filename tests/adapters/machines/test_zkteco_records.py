@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from punchlog.adapters.machines.zkteco.records import decode_raw
-from punchlog.adapters.simulators.zkteco.terminal import USER_PASSWORD, packed_time
+from punchlog.adapters.simulators.zkteco.terminal import packed_time
+from punchlog.adapters.simulators.zkteco.users import USER_PASSWORD
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.machines import User
 from punchlog.events.punch import Punch, RawRecord, fingerprint_of
@@ -33,7 +34,7 @@ async def test_two_49_byte_records_are_two_punches(office):
 
 async def test_a_lone_time_last_record_is_in_2016(office):
     office.terminal.raw_records = [bytes.fromhex("07002800a8eba71e")]
-    office.terminal.slots["107"] = 7
+    office.terminal.users.slots["107"] = 7
     assert await office.seen() == [("107", "2016-01-01T19:02:00", 1, 1)]
 
 
@@ -123,7 +124,7 @@ async def test_a_few_time_last_records_of_2000_are_read_right_or_wait(flags):
     for _ in range(150):
         office, count = ZktecoOffice(), choose.randint(1, 6)
         office.terminal.counter = choose.choice([None, 0, count // 2])
-        office.terminal.slots = {staff: int(staff) - 100 for staff in office.machine.users}
+        office.terminal.users.slots = {staff: int(staff) - 100 for staff in office.machine.users}
         first = choose.randrange(1, choose.choice([600, 45 * 86400]))
         times = [datetime(2000, 1, 1) + timedelta(seconds=first + 61 * n) for n in range(count)]
         office.terminal.raw_records = [
