@@ -45,12 +45,16 @@ demo-newest: .venv/ready
 # Needs root, and the programs that .ci/run installs. CHROMIUM may name the browser.
 # `make test-system SYSTEM=tests/system/test_installer.py` runs one file.
 SYSTEM ?= tests/system
-test-system: windows-tools build/axe/node_modules/axe-core
+test-system: windows-tools build/axe/node_modules/axe-core build/zkteco-js/node_modules/zkteco-js
 	$(ISOLATED) $(BIN)/pytest -q -n 2 --dist loadfile $(SYSTEM)
 
 # Checks the pages' accessibility. It needs Node.js.
 build/axe/node_modules/axe-core:
 	npm install --prefix build/axe --ignore-scripts --no-audit --no-fund --no-save axe-core@4.14.1
+
+# Another client of the ZKTeco simulator, which must agree with what we write. It needs Node.js.
+build/zkteco-js/node_modules/zkteco-js:
+	npm install --prefix build/zkteco-js --ignore-scripts --no-audit --no-fund --no-save zkteco-js@1.7.2
 
 # Wine, and a Windows Python that runs this checkout's tests.
 windows-tools: build/windows/parts.ready

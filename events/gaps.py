@@ -123,3 +123,39 @@ class FillMeasured(Event, frozen=True, tag="fill_measured"):
     def describe(self, name: str) -> str:
         room = f", and has room for {self.capacity:,}" if self.capacity else ""
         return f"The machine holds {count(self.records, 'record')}{room}"
+
+
+class HistoryKept(ActivityEvent, frozen=True, tag="history_kept"):
+    """All of the machine's history is now in this log. What nobody has asked for is held."""
+
+    new: Kept[int]
+
+    def describe(self, name: str) -> str:
+        return f"Kept a copy of {count(self.new, 'older punch')} from {name}, without sending any"
+
+
+class ClearBegun(ActivityEvent, frozen=True, tag="clear_begun"):
+    """The machine is about to be locked, so that its own log can be cleared."""
+
+    by: str
+
+    def describe(self, name: str) -> str:
+        return f"Began to clear the log of {name}"
+
+
+class ClearOrdered(Event, frozen=True, tag="clear_ordered"):
+    """Every record up to the saved cursor is in this log, and the order to erase may follow."""
+
+    def describe(self, name: str) -> str:
+        return f"Has every record of {name}, and may now erase them there"
+
+
+class ClearEnded(ActivityEvent, frozen=True, tag="clear_ended"):
+    """The machine is unlocked, and whether its log was cleared is known."""
+
+    is_cleared: Kept[bool]
+    # The reader's place in the emptied log.
+    cursor: Kept[str] = ""
+
+    def describe(self, name: str) -> str:
+        return f"Cleared the log of {name}" if self.is_cleared else f"Left the log of {name} whole"

@@ -30,6 +30,11 @@ REMEDIES = {
     ),
     "sync": "Run `punchlog sync`.",
     "sync_waits_longer": "Run `punchlog sync`, which waits longer.",
+    "clear_log": (
+        "Out of hours, run `punchlog machine clear-log {serial}`. It first keeps a copy of every "
+        "record."
+    ),
+    "finish_clearing": "The next read unlocks it: run `punchlog sync`.",
     "empty_machine_log": (
         "Run `punchlog backfill` if you need its older punches. As soon as `punchlog sync` has "
         "read it, delete its old attendance records in its menu."

@@ -25,6 +25,13 @@ def _on_sender(action: Callable[[Sender, Any], Awaitable[Result]]) -> requests.A
     return lambda app, request, progress: action(app.sender, request)
 
 
+async def _clear_log(app: App, request: requests.ClearLog, progress: Progress) -> Result:
+    # This is seldom asked for, so an idle service does not load it.
+    from punchlog.pipeline.actions.clearing import clear_log
+
+    return await clear_log(app, request, progress)
+
+
 _ACTIONS: requests.Actions = {
     requests.Sync: syncing.sync,
     requests.Backfill: syncing.backfill,
@@ -34,6 +41,7 @@ _ACTIONS: requests.Actions = {
     requests.ApplySettings: machines.apply_settings,
     requests.ListUsers: machines.list_users,
     requests.SetClock: machines.set_clock,
+    requests.ClearLog: _clear_log,
     requests.ResolvePunches: _on_sender(resolving.resolve_punches),
     requests.AcceptGaps: _on_sender(resolving.accept_gaps),
     requests.Resend: _on_sender(resolving.resend),

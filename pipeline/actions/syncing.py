@@ -35,6 +35,7 @@ _WORTH_A_WARNING = (
     "gap",
     "log_damaged",
     "log_full",
+    "clearing",
     "pc_clock",
     "time_disputed",
     "wrong_zone",

@@ -18,6 +18,7 @@ _ENROLLING_COMMANDS = [
     LazyCommand(
         "enrolling:replace", "Give a machine's name and settings to the one that took its place."
     ),
+    LazyCommand("clear_log:clear_log", "Empty a ZKTeco's own log, after keeping every record."),
 ]
 
 

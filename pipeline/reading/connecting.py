@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 async def visit(machines: MachineSet, machine: Machine) -> AsyncIterator[tuple[Journal, Reader]]:
     """Yields a machine's journal and reader, once the machine has proved its serial.
 
-    A machine has one visit at a time. A `Failure` is logged, and then raised.
+    A machine has one visit at a time. A `Failure` is logged, and then raised. A clear of its log
+    that was interrupted is finished first.
     """
     # The stamp is taken before waiting for the lock, while `machine` still matches the settings.
     stamp = machines.settings_stamp
@@ -56,6 +57,11 @@ async def visit(machines: MachineSet, machine: Machine) -> AsyncIterator[tuple[J
                 await network.prepare()
                 await verify_serial(machine, reader)
                 await note_mac(machines.logs, machine, journal)
+                if journal.state.watermarks.is_clearing:
+                    # This is seldom needed, so an idle service does not load it.
+                    from punchlog.pipeline.reading.finishing_a_clear import finish_clear
+
+                    await finish_clear(journal, reader)
                 yield journal, reader
         except StorageError:
             raise

@@ -62,7 +62,7 @@ async def _read_at_current_address(
     machines: MachineSet, machine: Machine, between: BetweenChunks | None
 ) -> int:
     async with visit(machines, machine) as (journal, reader):
-        request, reading, recorded = await _read(machines, machine, journal, reader)
+        request, reading, recorded = await read_in_visit(machines, machine, journal, reader)
         if not request.older:
             return recorded
         # Live reads go on while the older punches are sent, and must not fetch them too.
@@ -73,9 +73,13 @@ async def _read_at_current_address(
         machines.fetching_older.discard(machine.serial)
 
 
-async def _read(
-    machines: MachineSet, machine: Machine, journal: Journal, reader: Reader
+async def read_in_visit(
+    machines: MachineSet, machine: Machine, journal: Journal, reader: Reader, whole: bool = False
 ) -> tuple[ReadRequest, Reading, int]:
+    """Records a machine's new punches, and returns the request, the reading and their number.
+
+    With `whole`, the read is thorough even if none is due.
+    """
     began = machines.world.clock.monotonic()
     rewound, seen_at = None, machines.time.now()
     if clock_time := await _read_clock(reader):
@@ -84,6 +88,7 @@ async def _read(
         rewound = setting.rewind_if_set_back(journal.state, clock_time, seen_at)
     request = reads.plan_read(journal.state, machines.time.now(), rewound)
     request = replace(request, swap_status=swap_for_read(journal.state, machines.system_log.state))
+    request = replace(request, thorough=request.thorough or whole)
     if machine.serial in machines.fetching_older:
         request = replace(request, older=())
 

@@ -92,6 +92,17 @@ class SetClock(ActionRequest, frozen=True):
     serial: str
 
 
+class ClearLog(ActionRequest, frozen=True):
+    """Asks to empty a ZKTeco's own log, once every record of it is in ours.
+
+    With `dry_run` the result is the plan, and `data` has `records`, `capacity` and `older`.
+    Otherwise `data["cleared"]` says whether it was emptied, and is None after a failure.
+    """
+
+    serial: str
+    dry_run: bool = False
+
+
 class ResolvePunches(ActionRequest, frozen=True, tag="Move"):
     """Asks to retry, release, restore or dismiss punches that are parked, held or dismissed."""
 

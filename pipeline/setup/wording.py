@@ -64,6 +64,7 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
         "older",
         "read-all",
     ),
+    "finish_clearing": ("The next read unlocks it.", "read-all"),
     "look_up_kind": ("",),
     "set_clock": ("choose “Set its clock”.", "set-clock"),
     "correct_zone": ("{correct} its time zone, or if that is right,",),

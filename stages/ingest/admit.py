@@ -31,6 +31,7 @@ from punchlog.stages.state import State
 def days_needed(punches: Collection[Punch], undecoded: list[RawRecord]) -> set[str]:
     """Returns the days whose seen keys must be loaded before these records are admitted."""
     names = {punch.time[:10] for punch in punches}
+    names.update(raw.time[:10] for raw in undecoded if raw.time)
     if undecoded or any(punch.origin for punch in punches):
         names.add(UNDATED)
     return names
@@ -87,7 +88,8 @@ def admit_reading(
         surely_new=surely_new,
         are_missed=marks.is_refilling,
     )
-    undecoded = recording.add_undecoded(reading.raws, days, history.history_before(state, now))
+    raws = [raw for raw in reading.raws if not (raw.time and days[raw.time[:10]].has_decoded(raw))]
+    undecoded = recording.add_undecoded(raws, days, history.history_before(state, now))
     if marks.history_noted and not (request.older or marks.is_refilling):
         recording.events += gaps.note_unreadable(state, undecoded, window)
 
@@ -165,6 +167,24 @@ def admit_older(wanted: list[Punch], state: State, days: SeenByDay, now: Now) ->
     """Returns the events that record history that a person asked for."""
     recording = Recording(state.ledger, "read")
     record_older(recording, state, days, wanted, now)
+    return recording.events
+
+
+def admit_history(punches: list[Punch], state: State, days: SeenByDay, now: Now) -> list[Event]:
+    """Returns the events that record the unseen punches of a reading that has been admitted.
+
+    Those are history. What nobody has asked for is held, so that a backfill needs no machine.
+    """
+    recording = Recording(state.ledger, "read")
+    unseen, matches = deduplicate(punches, days, "read")
+    zone = state.profile.zone
+    new = with_repeats(punches, unseen, days, 0, lambda punch: history.judge_repeated(punch, zone))
+    wanted, unasked = history.split_by_backfill(
+        state, history.hold_reused_slots(new, days, recording)
+    )
+    recording.add(history.judge_old(wanted, state, now, is_in_order=True), older=True)
+    recording.add([TimeVerdict(unasked, Hold("history"))], older=True)
+    recording.add_matches(matches)
     return recording.events
 
 

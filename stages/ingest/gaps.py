@@ -314,14 +314,20 @@ def gap_findings(serial: str, name: str, state: State, *, is_active: bool) -> It
     for gap in open_gaps(state):
         advice = advise(GAP_REMEDIES[gap.cause], "accept_gaps")
         yield Finding("gap", describe_gap(name, gap, state.profile.zone), advice, serial)
+    if is_active and state.watermarks.is_clearing:
+        summary = f"Clearing the log of {name} has not finished, so its keypad may be locked"
+        yield Finding("clearing", summary, remedy("finish_clearing"), serial)
     fill = state.gaps.fill
     if is_active and fill and fill.may_stop and percent_full(fill) >= FULL_PERCENT:
-        yield log_full(serial, name, percent_full(fill))
+        yield log_full(serial, name, state.profile.brand, percent_full(fill))
 
 
-def log_full(serial: str, name: str, percent: int) -> Finding:
+def log_full(serial: str, name: str, brand: str, percent: int) -> Finding:
     summary = f"{name}'s own log is {percent}% full, and a full one may stop recording"
-    return Finding("log_full", summary, remedy("empty_machine_log"), serial)
+    advice = (
+        remedy("clear_log", serial=serial) if brand == "zkteco" else remedy("empty_machine_log")
+    )
+    return Finding("log_full", summary, advice, serial)
 
 
 def _local_text(moment: datetime, zone: str) -> str:

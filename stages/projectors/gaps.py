@@ -69,3 +69,7 @@ class Gaps(Struct):
 
     def on_fill_measured(self, event: gaps.FillMeasured, line: Line) -> None:
         self.fill = event
+
+    def on_clear_ended(self, event: gaps.ClearEnded, line: Line) -> None:
+        if event.is_cleared:
+            self.fill = None

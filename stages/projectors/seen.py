@@ -97,6 +97,10 @@ class SeenDay:
         """Whether this very record was recorded, perhaps read another way by other settings."""
         return record_of(punch) in self._origins
 
+    def has_decoded(self, raw: RawRecord) -> bool:
+        """Whether this record was recorded as a punch, while its user slot still named someone."""
+        return (raw.time, raw.data) in self._origins
+
     @cached_property
     def history(self) -> set[bytes]:
         """The fingerprints of the records that the machine held at the first read."""

@@ -7,7 +7,14 @@ from msgspec import Struct
 from punchlog.events import facts
 from punchlog.events.brands import BRANDS
 from punchlog.events.clock import DAY, EARLIEST, wall_text
-from punchlog.events.gaps import GapFound, LogShortened
+from punchlog.events.gaps import (
+    ClearBegun,
+    ClearEnded,
+    ClearOrdered,
+    GapFound,
+    HistoryKept,
+    LogShortened,
+)
 from punchlog.events.handover import WatermarkCarried
 from punchlog.events.hub import MachineVouched
 from punchlog.events.line import Line
@@ -59,6 +66,9 @@ class Watermarks(Struct):
     is_replaying: bool = False
     # The machine's log is empty, though it had records. The machine may only be starting up.
     has_lost_place: bool = False
+    # A clear of ours is unfinished: the machine may be locked, and may have been told to erase.
+    is_clearing: bool = False
+    is_clear_ordered: bool = False
     thorough_at: datetime | None = None
     rewound: bool = False
     # Damage to the log lost punches that the machine has yet to give again.
@@ -142,6 +152,20 @@ class Watermarks(Struct):
         # A machine drops its oldest records first, so its history has gone too.
         if event.cause == "machine_log":
             self.older_left = 0
+
+    def on_history_kept(self, event: HistoryKept, line: Line) -> None:
+        self.older_left = 0
+
+    def on_clear_begun(self, event: ClearBegun, line: Line) -> None:
+        self.is_clearing = True
+
+    def on_clear_ordered(self, event: ClearOrdered, line: Line) -> None:
+        self.is_clear_ordered = True
+
+    def on_clear_ended(self, event: ClearEnded, line: Line) -> None:
+        self.is_clearing = self.is_clear_ordered = False
+        if event.is_cleared:
+            self.cursor = event.cursor
 
     def on_watermark_moved(self, event: facts.WatermarkMoved, line: Line) -> None:
         self.watermark = event.to

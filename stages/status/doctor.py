@@ -149,7 +149,9 @@ def _check_machine(checkup: MachineCheckup, skew: int | None) -> Iterator[Check]
     if fill and fill.capacity:
         percent = min(fill.records * 100 // fill.capacity, 100)
         if fill.may_stop and percent >= FULL_PERCENT:
-            yield Check(*astuple(log_full(serial, name, percent)), topic="machine")
+            yield Check(
+                *astuple(log_full(serial, name, state.profile.brand, percent)), topic="machine"
+            )
         else:
             passed.append(f"its log is {percent}% full")
     elif fill:

@@ -194,7 +194,8 @@ def _waiting_findings(office: Office, serial: str, name: str, state: State) -> I
         advice = "Its next two punches do that."
         yield Finding("held", summary, advice, serial, needs_person=False)
     if history:
-        summary = f"{name} sent {count(history, 'older punch')} from before it was added"
+        verb = "gave" if state.profile.brand in PULLED_BRANDS else "sent"
+        summary = f"{name} {verb} {count(history, 'older punch')} from before it was added"
         yield Finding("older", summary, remedy("backfill_held"), serial, needs_person=False)
     if ledger.unreadable:
         summary = f"{name} gave {count(ledger.unreadable, 'record')} that could not be read"

@@ -41,9 +41,9 @@ class Visit(NamedTuple):
     reconnect: Callable[[], Awaitable[bool]]
 
 
-def lock(session: ZktecoSession) -> None:
+def lock(session: ZktecoSession, seconds: int = LOCK_SECONDS) -> None:
     """Locks the machine, or renews the lock."""
-    session.order("to lock its keypad", LOCK, LOCK_SECONDS.to_bytes(4, "little"))
+    session.order("to lock its keypad", LOCK, seconds.to_bytes(4, "little"))
 
 
 def unlock(session: ZktecoSession) -> None:

@@ -49,6 +49,7 @@ from punchlog.events.settings import Machine
 
 if TYPE_CHECKING:
     from punchlog.adapters.machines.zkteco.locking import Visit
+    from punchlog.events.log_erasing import LogEraser
     from punchlog.events.machine_users import UserStore
 
 T = TypeVar("T")
@@ -117,6 +118,11 @@ class ZktecoReader:
         from punchlog.adapters.machines.zkteco.user_store import ZktecoUserStore
 
         return ZktecoUserStore(self._for_writing())
+
+    def log_eraser(self) -> "LogEraser":
+        from punchlog.adapters.machines.zkteco.clearing import ZktecoLogEraser
+
+        return ZktecoLogEraser(self._for_writing())
 
     def _for_writing(self) -> "Visit":
         from punchlog.adapters.machines.zkteco.locking import Visit

@@ -20,6 +20,11 @@ SIZES = pytest.mark.parametrize("size", [(), ("users_28",)], ids=["72", "28"])
 LINKS = pytest.mark.parametrize("udp", [False, True], ids=["tcp", "udp"])
 
 
+@pytest.fixture(autouse=True)
+def no_pause_before_reconnecting(monkeypatch):
+    monkeypatch.setattr("punchlog.adapters.machines.zkteco.reader.PAUSE_SHARE", 0)
+
+
 def person(staff, name="New", fingers=2, duress=(), **fields):
     templates = tuple(
         Template("finger", index, sample_finger(staff, index), "zkteco-10", index in duress)
@@ -310,7 +315,6 @@ async def test_a_cut_at_each_packet_loses_nobody_and_leaves_no_lock(udp, make, l
     packets, wanted = whole.terminal.commands.total(), await read(whole)
     for cut_at in range(packets):
         office = make(*lock, udp=udp)
-        office.limits = office.limits._replace(answer_seconds=0.001)
         before, sent = await read(office), count()
         # Nothing gets through from here on, as when the PC is killed or the cable is pulled.
         office.terminal.before_command = lambda _, n=cut_at, sent=sent: (
@@ -335,7 +339,6 @@ async def test_a_cut_at_each_packet_loses_nobody_and_leaves_no_lock(udp, make, l
 
 async def test_after_one_cut_the_same_visit_unlocks():
     office = staffed("lock_never_ends")
-    office.limits = office.limits._replace(answer_seconds=0.01)
     office.terminal.after_command = lambda command: command == terminal.DATA
     with pytest.raises(Failure):
         await write(office, person("5"))
