@@ -19,6 +19,14 @@ _ENROLLING_COMMANDS = [
         "enrolling:replace", "Give a machine's name and settings to the one that took its place."
     ),
     LazyCommand("clear_log:clear_log", "Empty a ZKTeco's own log, after keeping every record."),
+    LazyCommand(
+        "machine_backups:backup",
+        "Back up a machine's people, with their fingers and faces, now and each day.",
+    ),
+    LazyCommand("machine_backups:restore", "Write a backup's people to a machine."),
+    LazyCommand(
+        "machine_backups:cancel_changes", "Drop the changes of people that wait for a machine."
+    ),
 ]
 
 
