@@ -150,6 +150,8 @@ class UsersListed(Event, frozen=True, tag="users_listed"):
     names: privacy.Names
     # For names from a file: its first day, from which they hold.
     since: Kept[str] = ""
+    # The machine's wall-clock time at which it last gave the names before these, if that is known.
+    unchanged_at: Kept[str] = ""
 
     def describe(self, name: str) -> str:
         return f"Learnt {count(len(self.names), 'name')}"

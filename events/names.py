@@ -10,9 +10,11 @@ _NOT_NAMES = frozenset(
     {"mr", "mrs", "ms", "miss", "dr", "shri", "smt", "nn", "user", "name", "noname", "unknown"}
 )
 _SEPARATORS = re.compile(r"[\s.,;:'’\"`´_/()?\ufffd-]+")  # noqa: RUF001
-# Names that are written from another script differ mostly in these letters.
-_LOOSELY_SPELT = frozenset("aeiouyh")
-_LOOSE_LETTERS_MIN = 4
+# Spellings that differ when a name is written from another script, and what each counts as.
+_SPELLINGS = {"ee": "i", "oo": "u", "y": "i", "w": "v", "h": ""}
+_SPELLING = re.compile("|".join(_SPELLINGS))
+# In a word this long, these vowels are alike too. Shorter ones differ by little else.
+_LONG_WORD, _LIKE_VOWELS = 7, str.maketrans("oe", "ua")
 _COMPARED_WORDS_MAX = 6
 
 
@@ -81,13 +83,21 @@ def _all_match(words: list[str], others: list[str], needs_whole_word: bool) -> b
 
 
 def _are_one_word(one: str, other: str) -> bool:
-    if one.startswith(other) or other.startswith(one):
-        return True
-    is_long = max(len(one), len(other)) > _LOOSE_LETTERS_MIN
-    return is_long and _consonants(one) == _consonants(other)
+    shorter, longer = sorted((one, other), key=len)
+    if longer.startswith(shorter):
+        # Daniel is not Daniela.
+        return len(shorter) == 1 or longer[len(shorter) :] not in ("a", "i")
+    if sorted(one) == sorted(other) and one[0] == other[0] and len(one) > 4:
+        # Two letters were typed in the wrong order.
+        return sum(map(str.__ne__, one, other)) == 2 and one[-1] == other[-1]
+    sounds = [_as_it_sounds(word) for word in (one, other)]
+    if len(longer) >= _LONG_WORD:
+        sounds = [each[:-1].translate(_LIKE_VOWELS) + each[-1:] for each in sounds]
+    return sounds[0] == sounds[1]
 
 
-def _consonants(word: str) -> str:
-    """Returns a word's first letter and its consonants, so that Mohammed and Muhammad agree."""
-    letters = [word[0], *(letter for letter in word[1:] if letter not in _LOOSELY_SPELT)]
-    return "".join(letter for letter, _ in groupby(letters))
+def _as_it_sounds(word: str) -> str:
+    """Returns a word in a spelling that makes Sangeetha and Sangita agree."""
+    word = "mohamed" if word in ("md", "mohd") else word
+    respelt = _SPELLING.sub(lambda found: _SPELLINGS[found[0]], word)
+    return "".join(letter for letter, _ in groupby(respelt))

@@ -73,8 +73,8 @@ REMEDIES = {
     # Punches that wait for a person.
     "see_people": (
         "If they are one person, run `punchlog people merge {other} {one}`. If not, give one of "
-        "them another number with `punchlog people change {other} --number NUMBER`, or a leaving "
-        "date with `punchlog people remove`."
+        "them another number with `punchlog people change {other} --number NUMBER`. If the number "
+        "has passed on, give the leaver's --left and the joiner's --joined in the same way."
     ),
     "add_person": "`punchlog people list` shows the staff, and `punchlog people add` adds one.",
     "see_held": "See `punchlog held`.",

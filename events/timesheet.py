@@ -17,6 +17,7 @@ CODES = {
     "HP": "Worked on a holiday",
     "L": "Leave",
     "HL": "Half a day's leave",
+    "HLA": "Half leave, half absent",
     "OD": "Duty elsewhere",
     "MP": "Missing punch",
     "?": "Pending",
@@ -87,6 +88,8 @@ class PersonTotals(Struct, gc=False):
     holiday: int = 0
     incomplete: int = 0
     pending: int = 0
+    # The days among those of which half is leave.
+    half_leave: int = 0
     worked_minutes: int = 0
     # The part of `worked_minutes` that is on weekly offs and holidays.
     off_day_minutes: int = 0
@@ -156,6 +159,7 @@ def totals_of(days: list[TimesheetDay], department: str) -> PersonTotals:
     statuses = ["leave" if each.code == "L" else each.status for each in days]
     for status in set(statuses):
         setattr(totals, status, statuses.count(status))
+    totals.half_leave = sum([each.code in ("HL", "HLA") for each in days])
     late = [each.late_minutes for each in days if each.late_minutes]
     early = [each.early_minutes for each in days if each.early_minutes]
     totals.late_days, totals.late_minutes = len(late), sum(late)

@@ -1,5 +1,7 @@
 """Decides when a machine may be read and what to ask it for, and rewinds its watermark."""
 
+from collections.abc import Mapping
+
 from punchlog.events import facts
 from punchlog.events.clock import DAY, Now, seconds_left, wall_text
 from punchlog.events.facts import Event
@@ -70,7 +72,21 @@ def note_failure(state: State, failure: Failure, settings_stamp: int = 0) -> fac
     return facts.ReadFailed(failure.kind, message, wait, settings_stamp if wait else 0)
 
 
-def note_users(state: State, users: list[User], since: str = "") -> list[Event]:
+def note_users(state: State, users: list[User], unchanged_at: str = "") -> list[Event]:
     known = state.profile.names
     changed = {user.staff: user.name for user in users if known.get(user.staff) != user.name}
-    return [facts.UsersListed(changed, since)] if changed else []
+    return [facts.UsersListed(changed, "", unchanged_at)] if changed else []
+
+
+def note_file_names(state: State, from_day: Mapping[str, dict[str, str]]) -> list[Event]:
+    """Returns the events for a file's names, each of which holds from the day that it is under."""
+    profile, events, noted = state.profile, list[Event](), dict[str, str]()
+    for day, names in sorted(from_day.items()):
+        changed = {
+            staff: name
+            for staff, name in names.items()
+            if name != noted.get(staff, profile.name_on(staff, day))
+        }
+        noted |= changed
+        events += [facts.UsersListed(changed, day)] if changed else []
+    return events

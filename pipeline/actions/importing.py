@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from functools import partial
 from hashlib import file_digest
 from io import BytesIO
-from itertools import chain, islice, starmap
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,6 @@ from punchlog.events import facts
 from punchlog.events.clock import DAY, Now, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.failures import UsageError
-from punchlog.events.machines import User
 from punchlog.events.problems import advise, remedy
 from punchlog.events.punch import STATUSES, Punch
 from punchlog.events.words import count
@@ -31,7 +30,7 @@ from punchlog.stages.ingest.deduplication import SeenByDay, by_day, deduplicate,
 from punchlog.stages.ingest.duplicate_imports import DuplicateImportCheck
 from punchlog.stages.ingest.recording import recorded_in
 from punchlog.stages.projectors.seen import UNDATED
-from punchlog.stages.reads import note_users
+from punchlog.stages.reads import note_file_names
 from punchlog.stages.state import State
 
 if TYPE_CHECKING:
@@ -177,8 +176,9 @@ class _Import:
         def admission(state: State, seen: SeenByDay, now: Now) -> list[Event]:
             events = admit_file(state, seen, punches, undecoded, self._whole_minutes, now)
             if is_first and state.profile.brand == "file":
-                users = list(starmap(User, self._contents.names.items()))
-                events += note_users(state, users, min(self._contents.by_date, default=""))
+                contents = self._contents
+                first_day = min(contents.by_date, default="")
+                events += note_file_names(state, {first_day: contents.names} | contents.later_names)
             new = recorded_in(events)
             what = request.name, self._digest, self._export.layout_name
             counts = new, rows - new, len(undecoded)

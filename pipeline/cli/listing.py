@@ -62,7 +62,7 @@ def _as_table(chunk: listing.PunchChunk) -> str:
         (
             punch.time.replace("T", " "),
             punch.staff,
-            profile.name_on(punch.staff, punch.time[:10]),
+            profile.name_on(punch.staff, punch.time),
             statuses[punch.status] if punch.status in statuses else str(punch.status),
             profile.name,
             state,

@@ -44,7 +44,7 @@ from punchlog.stages.ingest import configure
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.ingest.recording import recorded_in
 from punchlog.stages.ingest.waiting import Selection
-from punchlog.stages.people.shared_numbers import PayrollNumbers
+from punchlog.stages.people.shared_numbers import PayrollNumbers, SharedNumber
 from punchlog.stages.runs import spans_of_runs
 from punchlog.stages.state import State
 
@@ -146,6 +146,9 @@ class HubCompany:
 
     def payroll_numbers(self) -> PayrollNumbers:
         return self.logs.payroll_numbers(self.sender.settings)
+
+    def shared_numbers(self) -> list[SharedNumber]:
+        return self.payroll_numbers().shared(self.logs.states())
 
     def kept_count(self) -> int:
         """Returns the number of punches that no destination has had."""

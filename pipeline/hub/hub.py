@@ -147,7 +147,7 @@ class Hub:
             own=HubJournal.state_type() if actor.company else self.fleet_logs.system_log.state,
             unsaved=[(key, fault) for key in logs for fault in logs[key].unsaved().values()],
             agreed={pair for each in companies.values() for pair in each.agreed_on_losses()},
-            shared_numbers={key: each.payroll_numbers().shared for key, each in companies.items()},
+            shared_numbers={key: each.shared_numbers() for key, each in companies.items()},
         )
 
     def view_of(self, row: Connector) -> PcView:

@@ -85,7 +85,7 @@ async def _punches_of(
                     (serial, punch)
                     for _, punch, state in rows
                     if state not in ("held", "dismissed")
-                    and staff.person_at(serial, punch.staff, punch.time[:10]).id == person.id
+                    and staff.person_at(serial, punch.staff, punch.time).id == person.id
                 ]
     return found
 
@@ -100,6 +100,7 @@ def _place_for(
 ) -> Place:
     """Chooses the machine, and the number on it, under which a person's punch is recorded."""
     states, day = place.logs.states(), time.date().isoformat()
+    stamp = time.isoformat()[:19]
     in_use = [serial for serial, state in states.items() if not state.profile.removed]
     # A platform takes no punches of a machine that the PC no longer has.
     allowed = in_use if place.is_paired else [*in_use, *(s for s in states if s not in in_use)]
@@ -111,7 +112,10 @@ def _place_for(
         *(Place(each.serial, each.staff) for each in staff.enrolments_of(person)),
         *(Place(serial, number) for number in numbers for serial in allowed),
     ):
-        if each.serial in allowed and staff.person_at(each.serial, each.staff, day).id == person.id:
+        if (
+            each.serial in allowed
+            and staff.person_at(each.serial, each.staff, stamp).id == person.id
+        ):
             return each if request.status is None else replace(each, status=request.status)
     where = "that machine" if request.machine else "any machine"
     raise UsageError(at_field("time", f"{person.title} had no number on {where} on {day}."))
@@ -127,7 +131,7 @@ async def void_punch(place: Workplace, request: VoidPunch) -> Result:
         flight = unsettled_batch(journal.state)
         await journal.decide(partial(corrections.void_punch, number, punch, reason, request.by))
     state = journal.state
-    person = place.logs.staff_list().person_at(journal.serial, punch.staff, punch.time[:10])
+    person = place.logs.staff_list().person_at(journal.serial, punch.staff, punch.time)
     result = Result([f"Voided the punch of {person.title} at {spaced(punch.time)}."])
     had_by = [to for to, spans in state.ledger.received.items() if has(spans, number)]
     sent_as = state.mapping.of(number, punch.staff) or punch.staff

@@ -50,13 +50,13 @@ class SearchedLog:
     ids: set[str] | None = None
 
     def name_of(self, staff: str, time: str) -> str:
-        person = self.numbers.person_at(self.replica.serial, staff, time[:10])
+        person = self.numbers.person_at(self.replica.serial, staff, time)
         return person.name if person else self.names.get(without_zeros(staff), "")
 
     def is_wanted(self, staff: str, time: str, offset: str) -> bool:
         is_person = self.people is None or without_zeros(staff) in self.people
         if is_person and self.ids is not None:
-            person = self.numbers.person_at(self.replica.serial, staff, time[:10])
+            person = self.numbers.person_at(self.replica.serial, staff, time)
             is_person = person is None or person.id in self.ids
         return is_person and (self.is_whole or self.branch_at(time, offset) is not None)
 

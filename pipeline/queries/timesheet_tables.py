@@ -14,7 +14,7 @@ from punchlog.events.timesheet import CODES, NOTES, PersonTotals, Timesheet, Tim
 MUSTER_DAYS_MAX = 31
 _GREY, _BLUE, _AMBER = "#E7E6E6", "#DDEBF7", "#FFE699"
 _COLOURS = {"A": "#FFC7CE", "MP": _AMBER, "?": _AMBER, "WO": _GREY, "H": _GREY}
-_COLOURS |= {"L": _BLUE, "HL": _BLUE, "OD": _BLUE}
+_COLOURS |= {"L": _BLUE, "HL": _BLUE, "HLA": _BLUE, "OD": _BLUE}
 
 # A column's heading, its kind, and the field that it shows.
 _Definition = tuple[str, Kind, str]
@@ -43,6 +43,7 @@ _TOTALS: tuple[_Definition, ...] = (
     ("Half days", "count", "half_day"),
     ("Absent", "count", "absent"),
     ("Leave", "count", "leave"),
+    ("Half leave", "count", "half_leave"),
     ("Weekly offs", "count", "off"),
     ("Holidays", "count", "holiday"),
     ("Missing punch", "count", "incomplete"),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from math import inf
 from pathlib import Path
+from statistics import median
 
 from msgspec import Struct
 
@@ -35,6 +36,8 @@ from punchlog.stages.timesheet.query import TimesheetQuery
 
 # A timesheet is built in memory, and this many punches take about 700 MB.
 PUNCHES_MAX = 2_000_000
+# A machine with this many punches on a usual day has some on every working day.
+BUSY_PUNCHES = 10
 
 
 class TimesheetSource(Struct, frozen=True, kw_only=True):
@@ -65,7 +68,10 @@ class TimesheetSource(Struct, frozen=True, kw_only=True):
             staff=read_staff(store),
             people=store.replica(None).state.people,
             rules=read_rules(store),
-            unread=[each for reason in self.missing_around for each in _unread(reason)],
+            unread=[
+                *(each for reason in self.missing_around for each in _unread(reason)),
+                *filter(None, map(_after_last_file, replicas)),
+            ],
             records_begin=min(map(_records_begin, replicas), default=""),
             is_wanted=person_filter(query.staff, query.department),
             is_of_branch=bool(self.branch),
@@ -115,6 +121,27 @@ def _records_begin(replica: Replica) -> str:
         counted = replica.counts(Selection(last_day=added))
         days += [f"{day[:7]}-01" for day in counted if day < added][:1]
     return min(days)
+
+
+def _after_last_file(replica: Replica) -> Unread | None:
+    """Returns the time after a busy machine's files end, as a file may be imported weeks late.
+
+    Where few people punch, a day with no punch is no sign that anything is missing.
+    """
+    profile = replica.state.profile
+    ends = [each.file_days[1] for each in profile.imports if each.file_days and not each.is_undone]
+    if profile.brand != "file" or profile.removed or not ends:
+        return None
+    last = times.day_number(max(ends))
+    counts = replica.counts(
+        Selection(first_day=times.day_text(max(last - 14, 1)), last_day=max(ends))
+    )
+    if not counts or (usual := median(counts.values())) < BUSY_PUNCHES:
+        return None
+    # If the last day is whole, only its nights can lack punches, and those end by the next noon.
+    is_whole = counts.get(max(ends), 0) >= 0.75 * usual
+    begins = (last + 1) * times.DAY + 11 * times.HOUR if is_whole else last * times.DAY
+    return Unread(begins, inf, f"The files of {profile.name} end on {max(ends)}.", replica.serial)
 
 
 def _unread(reason: MissingReason) -> Iterator[Unread]:

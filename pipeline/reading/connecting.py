@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from punchlog.adapters.machines.registry import open_reader
 from punchlog.events import facts
-from punchlog.events.clock import Now
+from punchlog.events.clock import Now, wall_text
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.machines import HasClock, Reader, User
@@ -84,8 +84,12 @@ def _as_failure(error: Exception, machine: Machine) -> Failure:
 async def list_users(machines: MachineSet, journal: Journal, reader: Reader) -> list[User]:
     listing = machines.user_listings[journal.serial]
     listing.at, listing.is_due = machines.world.clock.monotonic(), False
-    users = await reader.users()
-    await journal.decide(lambda state, now: reads.note_users(state, users))
+    asked_at, users = machines.time.utc(), await reader.users()
+    before = (
+        wall_text(listing.unchanged_at, journal.state.profile.zone) if listing.unchanged_at else ""
+    )
+    await journal.decide(lambda state, now: reads.note_users(state, users, before))
+    listing.unchanged_at = asked_at
     return users
 
 

@@ -76,7 +76,9 @@ async def _read_at_current_address(
 async def _read(
     machines: MachineSet, machine: Machine, journal: Journal, reader: Reader
 ) -> tuple[ReadRequest, Reading, int]:
-    began = machines.world.clock.monotonic()
+    began, listing = machines.world.clock.monotonic(), machines.user_listings[machine.serial]
+    # An earlier command listed the users after each read that brought a punch.
+    listing.unchanged_at = listing.unchanged_at or journal.state.health.last_read
     rewound, seen_at = None, machines.time.now()
     if clock_time := await _read_clock(reader):
         await machines.logs.hear_clock(journal, clock_time.isoformat())

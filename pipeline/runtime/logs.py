@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from random import Random, SystemRandom
 from typing import Generic, TypeVar
@@ -158,6 +159,8 @@ class UserListing:
 
     # On the monotonic clock.
     at: float = -math.inf
+    # The last moment at which the known names certainly held.
+    unchanged_at: datetime | None = None
     # Someone has punched since.
     is_due: bool = False
     # The numbers that were not in its list when they punched. Each is asked about only once.

@@ -81,7 +81,7 @@ def _punch_json(serial: str, state: State, history: PunchHistory) -> Json:
     [punch] = public_punches(serial, zone, [state.ledger.as_dated(history.number, history.punch)])
     return {
         **to_builtins(punch),
-        "name": state.profile.name_on(punch.staff, punch.time[:10]),
+        "name": state.profile.name_on(punch.staff, punch.time),
         "machine": serial,
         "machine_name": state.profile.name,
         "number": history.number,

@@ -47,7 +47,7 @@ class Chooser(Struct):
         return queued.find(spans_of(numbers[:most]))
 
     def _waits(self, state: State, run: Run, punch: Punch) -> bool:
-        if self.payroll_numbers.must_wait(self.serial, punch.staff, punch.time[:10]):
+        if self.payroll_numbers.must_wait(self.serial, punch.staff, punch.time):
             return True
         names = state.profile.names
         # A machine that has sent punches and never a name gives none.
@@ -71,7 +71,7 @@ class Chooser(Struct):
         mapped, changed = StaffMapped([], []), dict[str, str]()
         for number, punch in numbered(state.ledger.queued.find(started.spans)):
             staff, is_single = punch.staff, number <= latest or number in state.mapping.single
-            wanted = self.payroll_numbers.number_at(self.serial, staff, punch.time[:10])
+            wanted = self.payroll_numbers.number_at(self.serial, staff, punch.time)
             known = state.mapping.of(number, staff)
             if is_single and wanted != known:
                 mapped.single.append((staff, number, wanted))

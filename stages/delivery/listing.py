@@ -90,7 +90,7 @@ def rows_of(serial: str, state: State, name: str, runs: Iterable[Run]) -> Iterat
     return (
         {
             **to_builtins(punch),
-            "name": state.profile.name_on(punch.staff, punch.time[:10]),
+            "name": state.profile.name_on(punch.staff, punch.time),
             "machine": serial,
             "state": name,
             "since": utc_text(run.since),

@@ -26,7 +26,7 @@ from punchlog.events.clock import DAY
 from punchlog.events.names import are_alike, is_name, plain
 from punchlog.events.people import MachineNumber, Person
 from punchlog.events.punch import without_zeros
-from punchlog.stages.projectors.profile import Profile
+from punchlog.stages.projectors.profile import PastName, Profile
 
 # Sorts after every day.
 _NEVER = "9999"
@@ -46,6 +46,8 @@ class Enrolment(Struct, frozen=True, gc=False):
     is_new: bool = False
     # The machine is no longer in use.
     is_retired: bool = False
+    # The day or time from which the number's punches are under this name, and not an earlier one.
+    begins: str = ""
 
     @property
     def first_day(self) -> str:
@@ -140,13 +142,18 @@ class StaffList:
     def only_person(self, staff: str) -> Person | None:
         """Returns whose a number's punches are, if that is so on every machine and every day."""
         holders = self.holders(without_zeros(staff))
-        if len(holders) == 1 and not holders[0].person.numbers:
-            return holders[0].person
-        return None if holders else self._unnamed(staff)
+        if len(holders) != 1:
+            return None if holders else self._unnamed(staff)
+        person = holders[0].person
+        is_limited = any(each.serial or each.first_day or each.last_day for each in person.numbers)
+        return None if is_limited or (person.numbers and person.left) else person
 
-    def person_at(self, serial: str, staff: str, day: str) -> Person:
-        """Returns who punched under a staff number, on a machine and a day."""
-        bare = without_zeros(staff)
+    def has_several(self, staff: str) -> bool:
+        return len(self.holders(without_zeros(staff))) > 1
+
+    def person_at(self, serial: str, staff: str, time: str) -> Person:
+        """Returns who punched under a staff number, on a machine and at a time or a day's start."""
+        bare, day = without_zeros(staff), time[:10]
         holders = self.holders(bare)
         for holder in holders:
             if any(n.serial == serial and n.covers(day) for n in _given(holder.person, bare)):
@@ -158,18 +165,18 @@ class StaffList:
         people = [person for _, person in here]
         able = [each for each in holders if _may_have(each.person, bare, day)]
         if here:
-            at = max((n for n, (e, _) in enumerate(here) if e.since[:10] <= day), default=0)
+            at = max((n for n, (e, _) in enumerate(here) if e.begins <= time), default=0)
             if found := self._by_name(people[:at], people[at], people[at + 1 :], able, day):
                 return found
             able = [each for each in able if each.person.id in self.saved]
         return self._by_dates(able, bare, day) or self._unnamed(staff)
 
-    def number_at(self, serial: str, staff: str, day: str) -> str:
+    def number_at(self, serial: str, staff: str, time: str) -> str:
         """Returns the number that payroll is to get for a punch, or "" if it is the machine's."""
         bare = without_zeros(staff)
         if not any(_given(person, bare) for person in self._saved_under.get(bare, ())):
             return ""
-        person = self.person_at(serial, staff, day)
+        person = self.person_at(serial, staff, time)
         return person.number if _given(person, bare) and person.number != staff else ""
 
     def holders(self, bare: str) -> list[Holder]:
@@ -264,7 +271,7 @@ class StaffList:
             person = holder.person
             # Payroll must not get a joiner's punches under a leaver's number. The day after
             # leaving can still end a night shift.
-            is_near = person.is_employed(day) or person.is_employed(day_before(day))
+            is_near = not person.left or day_before(day) <= person.left
             if is_near or without_zeros(person.number) == bare:
                 return person
         return None
@@ -279,11 +286,14 @@ def _enrolments_on(
     for staff, listed in profile.first_listed():
         bare = without_zeros(staff)
         if only is None or bare in only:
-            history = profile.name_history.get(staff) or [(listed, profile.names[staff])]
-            for at, (since, name) in enumerate(history, 1):
-                replaced_on = history[at][0][:10] if at < len(history) else ""
-                is_new = at > 1 or since[:10] > first_day
-                yield bare, Enrolment(serial, staff, name, since, replaced_on, is_new, is_retired)
+            history = profile.name_history.get(staff) or [
+                PastName(listed, "", profile.names[staff])
+            ]
+            for at, each in enumerate(history, 1):
+                replaced_on = history[at].since[:10] if at < len(history) else ""
+                is_new = at > 1 or each.since[:10] > first_day
+                state = replaced_on, is_new, is_retired, each.begins
+                yield bare, Enrolment(serial, staff, each.name, each.since, *state)
 
 
 def _given(person: Person, bare: str) -> list[MachineNumber]:

@@ -30,6 +30,16 @@ class Imported(Struct, frozen=True):
     is_undone: bool = False
 
 
+class PastName(Struct, frozen=True, order=True, array_like=True):
+    """One of the names that a staff number has had. Its times are on the machine's clock."""
+
+    # When it was first seen.
+    since: str
+    # Punches from this day or time on are its own. A joiner may punch before their name is seen.
+    begins: str
+    name: str
+
+
 class Profile(Struct):
     """Projects one machine's settings, its users' names, and the files imported for it."""
 
@@ -39,8 +49,10 @@ class Profile(Struct):
     names: dict[str, str] = {}
     # Each time that `names` grew: its length then, and the machine's wall-clock time.
     names_grew: list[tuple[int, str]] = []
-    # For a number that has had plainly different names: each of them, after the time that it began.
-    name_history: dict[str, list[tuple[str, str]]] = {}
+    # For a number that has had plainly different names: each of them, in order.
+    name_history: dict[str, list[PastName]] = {}
+    # What the names of the latest import replaced. None stands for a number that was new.
+    names_before_import: dict[str, str | None] = {}
     # Counts the changes of names, so that what is derived from them can be cached.
     names_edition: int = 0
     # Each batch repeats the name and the zone, so they survive damage to the line that set them.
@@ -50,6 +62,7 @@ class Profile(Struct):
     # The numbers and days of the import in progress, whose punches are logged before its file name.
     import_numbers: tuple[int, int] | None = None
     import_days: facts.DayRange | None = None
+    import_names: dict[str, str | None] = {}
     # The shape of a file -> the columns that a person named for it.
     columns: dict[str, dict[str, str]] = {}
     status_swap: facts.StatusSwapFound | None = None
@@ -73,11 +86,11 @@ class Profile(Struct):
     def brand(self) -> str:
         return self.configured.brand if self.configured else ""
 
-    def name_on(self, staff: str, day: str) -> str:
-        """Returns the name that the machine had for a staff number on a day."""
+    def name_on(self, staff: str, time: str) -> str:
+        """Returns the name that the machine had for a staff number at a time."""
         if not (history := self.name_history.get(staff)):
             return self.names.get(staff, "")
-        return next((name for since, name in reversed(history) if since[:10] <= day), history[0][1])
+        return next((each for each in reversed(history) if each.begins <= time), history[0]).name
 
     def first_listed(self) -> Iterator[tuple[str, str]]:
         """Yields each staff number in `names`, with the time at which it was first listed."""
@@ -114,18 +127,42 @@ class Profile(Struct):
         known = {staff for staff in event.names if staff in self.names}
         for staff, old_since in self.first_listed() if known else ():
             if staff in known:
-                self._note_renaming(staff, old_since, event.names[staff], since)
+                new = PastName(
+                    since, max(since[:10], min(event.unchanged_at, since)), event.names[staff]
+                )
+                self._note_renaming(staff, old_since, new)
+        if event.since:
+            replaced = {staff: self.names.get(staff) for staff in event.names}
+            self.import_names = replaced | self.import_names
         self.names.update(event.names)
         self.names_edition += 1
         if len(known) < len(event.names):
             self.names_grew.append((len(self.names), since))
 
-    def _note_renaming(self, staff: str, old_since: str, new: str, since: str) -> None:
+    def _note_renaming(self, staff: str, old_since: str, new: PastName) -> None:
         old = self.names[staff]
-        if is_name(old) and not (is_name(new) and are_alike(old, new)):
-            self.name_history.setdefault(staff, [(old_since, old)])
-        if staff in self.name_history and is_name(new):
-            insort(self.name_history[staff], (since, new))
+        if is_name(old) and not (is_name(new.name) and are_alike(old, new.name)):
+            self.name_history.setdefault(staff, [PastName(old_since, old_since[:10], old)])
+        if staff in self.name_history and is_name(new.name):
+            insort(self.name_history[staff], new)
+
+    def _take_back_names(self, first_day: str) -> None:
+        """Gives each number the name that it had before the latest import, which began on a day."""
+        listed = dict(self.first_listed())
+        for staff, name in self.names_before_import.items():
+            history = [
+                e for e in self.name_history.pop(staff, ()) if e.since < first_day or e.name == name
+            ]
+            if len(history) > 1:
+                self.name_history[staff] = history
+            if name is None:
+                del self.names[staff], listed[staff]
+            else:
+                self.names[staff] = name
+        lengths = {since: length for length, since in enumerate(listed.values(), 1)}
+        self.names_grew = sorted((length, since) for since, length in lengths.items())
+        self.names_before_import = {}
+        self.names_edition += 1
 
     def on_punches_recorded(self, event: facts.PunchesRecorded, line: Line) -> None:
         punch = event.punches[0]
@@ -143,6 +180,8 @@ class Profile(Struct):
         # A handover records punches as a file does, and those are not this file's.
         last = self.import_numbers[1] if self.import_numbers and event.new else 0
         numbers, days = ((last - event.new + 1, last), self.import_days) if last else (None, None)
+        if self.import_names or not self.import_of(event.sha256):
+            self.names_before_import, self.import_names = self.import_names, {}
         if last or not self.import_of(event.sha256):
             what = event.name, event.sha256, line.at
             self.imports.append(Imported(*what, numbers, days, event.days, event.shape))
@@ -151,6 +190,9 @@ class Profile(Struct):
         self.import_numbers = self.import_days = None
 
     def on_import_undone(self, event: facts.ImportUndone, line: Line) -> None:
+        # Later files may rely on the names of an earlier one, as they list only what has changed.
+        if event.is_last and self.imports and (latest := self.imports[-1]).sha256 == event.sha256:
+            self._take_back_names(latest.file_days[0] if latest.file_days else "")
         for index, each in enumerate(self.imports if event.is_last else ()):
             if each.sha256 == event.sha256 and not each.is_undone:
                 self.imports[index] = replace(each, is_undone=True)

@@ -26,7 +26,13 @@ from punchlog.stages.projectors.people import People
 from punchlog.stages.timesheet.days import DayJudge, PersonMonth, Unread
 from punchlog.stages.timesheet.explaining import role_of, steps_of
 from punchlog.stages.timesheet.gathering import Gatherer, MachinePunches, PersonPunches
-from punchlog.stages.timesheet.periods import OVERRUN_MAX, Period, PeriodFinder, PersonRoster
+from punchlog.stages.timesheet.periods import (
+    OVERRUN_MAX,
+    Period,
+    PeriodFinder,
+    PersonRoster,
+    joined,
+)
 from punchlog.stages.timesheet.times import (
     DAY,
     ShiftTimes,
@@ -250,7 +256,7 @@ class _Builder:
         for day, row in rows.items() if self._given.explains else ():
             periods = by_day.get(day, [])
             its_corrections = [each for each in corrections if each.day == row.day]
-            shown = self._explained(punches.get(day, []), periods, its_corrections)
+            shown = self._explained(punches.get(day, []), joined(periods), its_corrections)
             steps = list(steps_of(self._judge, who, day, periods, row))
             sheet.explained.append(
                 ExplainedDay(row.person, row.day, sorted(shown, key=lambda e: e.time), steps)
@@ -283,7 +289,7 @@ class _Builder:
             ):
                 punch, serial = each.punch, machine.serial
                 if first <= punch.time[:10] <= last:
-                    person = self._staff.person_at(serial, punch.staff, punch.time[:10])
+                    person = self._staff.person_at(serial, punch.staff, punch.time)
                     time = time_text(placed(punch, machine.zone, self._rules.zone)[1])
                     listed = ListedCorrection(
                         "added" if kind == "added" else "voided",

@@ -4,7 +4,7 @@ from datetime import date
 
 from msgspec import Struct
 
-from punchlog.events.people import DaysMarked, Person
+from punchlog.events.people import DaysMarked, Mark, Person
 from punchlog.events.settings import Attendance
 from punchlog.events.timesheet import Status, TimesheetDay
 from punchlog.stages.timesheet.hours import Hours, added_up, measure, overtime_of
@@ -105,8 +105,10 @@ class DayJudge:
             status, code = "off", "L"
         elif mark == "duty":
             status, code = "present", "OD"
+        elif self.unread_on(who, day, []):
+            status, code = "pending", "?"
         else:
-            status, code = ("pending", "?") if self.unread_on(who, day, []) else ("absent", "A")
+            status, code = "absent", "HLA" if mark in _HALF_LEAVE else "A"
         if who.unread and self.held_on(who, day):
             status, code = "pending", "?"
         person, name = who.person, shift.name if shift and not kind else ""
@@ -126,7 +128,7 @@ class DayJudge:
         mark, found = who.marks[day].mark if day in who.marks else None, []
         for period in joined(periods):
             shift = period.shift
-            if shift and mark in _HALF_LEAVE:
+            if shift and mark in _HALF_LEAVE and not _has_worked_leave(mark, [period]):
                 shift = shift.half(is_first=mark == "leave_second_half")
             found.append(measure(period, shift, self._is_paired))
         return found
@@ -172,6 +174,7 @@ class DayJudge:
     ) -> None:
         """Gives a day with punches any status other than present."""
         mark = who.marks[day].mark if day in who.marks else None
+        mark = "leave" if _has_worked_leave(mark, periods) else mark
         kind = self.day_off(who, day)
         if kind or mark == "duty":
             row.late_minutes = row.early_minutes = 0
@@ -196,3 +199,18 @@ class DayJudge:
         elif lacking and row.code == "MP":
             row.notes = (f"missing_{lacking.lacks}", *row.notes)
             row.expected = time_text(lacking.expected) if lacking.expected else ""
+
+
+def _has_worked_leave(mark: Mark | None, periods: list[Period]) -> bool:
+    """Whether a person was there for most of the half of a shift that is marked as leave."""
+    for period in periods if mark in _HALF_LEAVE else ():
+        if period.shift:
+            half, midnight = (
+                period.shift.half(is_first=mark == "leave_first_half"),
+                period.day * DAY,
+            )
+            start = max(period.punches[0].wall - midnight, half.start)
+            end = min(period.punches[-1].wall - midnight, half.end)
+            if 2 * (end - start) > half.end - half.start:
+                return True
+    return False

@@ -5,18 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from punchlog.events.people import Person
-from punchlog.events.punch import Punch
+from punchlog.events.punch import Punch, without_zeros
 from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.corrections import Corrections
-from punchlog.stages.timesheet.periods import NEIGHBOUR_MAX, PeriodFinder, may_be_long
+from punchlog.stages.timesheet.periods import (
+    NEIGHBOUR_MAX,
+    PeriodFinder,
+    may_be_long,
+    without_double_taps,
+)
 from punchlog.stages.timesheet.times import (
     DAY,
+    HOUR,
     MINUTES_OF_DAY,
     SECONDS_OF_MINUTE,
     TimedPunch,
@@ -24,10 +30,13 @@ from punchlog.stages.timesheet.times import (
     day_text,
     placed,
     steady_offset,
+    time_text,
 )
 
 # The days that are read on each side: at first, and then for people whose chains reach further.
 MARGINS = (4, 11, 45)
+# A day worker's exit may be this late too, but is then over `period_max` before the next entry.
+_EVENING = 19 * HOUR
 _NOT_COUNTED = ("held", "dismissed")
 
 # A punch's number, the punch, and its state.
@@ -93,6 +102,8 @@ class Gatherer:
         self._people: dict[str, PersonPunches] = {}
         self._takes_newcomers = True
         self._unwanted: set[str] = set()
+        # By staff number, where several people have had it: its punches, each with its person.
+        self._contested: defaultdict[str, list[tuple[TimedPunch, Person]]] = defaultdict(list)
 
     def gather(self, days: range, finder: PeriodFinder) -> Iterator[PersonPunches]:
         """Yields each wanted person who has punches on or near these days, and forgets them."""
@@ -101,6 +112,7 @@ class Gatherer:
             wider = range(days.start - margin, days.stop + margin)
             for machine in self._machines:
                 self._read(machine, [day_text(day) for day in wider if day not in read])
+            self._file_contested(finder.period_max)
             read, self._takes_newcomers = wider, False
             for key in list(self._people):
                 each = self._people[key]
@@ -137,29 +149,39 @@ class Gatherer:
 
     def _file_one(self, machine: MachinePunches, number: int, punch: Punch, state: str) -> None:
         serial, staff = machine.serial, punch.staff
-        person = self._staff.only_person(staff)
-        if known := self._known(person or self._staff.person_at(serial, staff, punch.time[:10])):
+        person = self._staff.only_person(staff) or self._staff.person_at(serial, staff, punch.time)
+        if self._staff.has_several(staff) or self._known(person):
             instant, wall = placed(punch, machine.zone, self._shifts_zone)
-            known.punches.append(
-                TimedPunch(instant, wall, punch.status, serial, state, number, punch)
+            self._file(
+                staff, TimedPunch(instant, wall, punch.status, serial, state, number, punch), person
             )
-            known.serials.add(serial)
+
+    def _file(self, staff: str, punch: TimedPunch, person: Person) -> None:
+        if self._staff.has_several(staff):
+            self._contested[without_zeros(staff)].append((punch, person))
+        elif known := self._known(person):
+            known.punches.append(punch)
+            known.serials.add(punch.serial)
 
     def _file_packed(self, staff: str, packed: _Packed) -> None:
         if person := self._staff.only_person(staff):
-            parts = [(person, packed)]
-        else:
-            parts = [
-                (
-                    self._staff.person_at(packed.serial, staff, day_text(day)),
-                    packed._replace(values=list(its)),
-                )
-                for day, its in groupby(packed.values, lambda value: (value >> 8) // DAY)
-            ]
-        for person, part in parts:
             if known := self._known(person):
-                known.packed.append(part)
-                known.serials.add(part.serial)
+                known.packed.append(packed)
+                known.serials.add(packed.serial)
+            return
+        for each in packed.unpacked():
+            self._file(
+                staff, each, self._staff.person_at(packed.serial, staff, time_text(each.wall))
+            )
+
+    def _file_contested(self, period_max: int) -> None:
+        """Files the punches of numbers that have passed on, keeping a leaver's last night whole."""
+        while self._contested:
+            pairs = sorted(self._contested.popitem()[1], key=itemgetter(0))
+            for punch, person in _with_last_nights(pairs, period_max):
+                if known := self._known(person):
+                    known.punches.append(punch)
+                    known.serials.add(punch.serial)
 
     def _known(self, person: Person) -> PersonPunches | None:
         """Returns where a person's punches are collected, or None if they are not wanted."""
@@ -173,6 +195,30 @@ class Gatherer:
             else:
                 self._unwanted.add(person.id)
         return self._people.get(person.id)
+
+
+def _with_last_nights(
+    pairs: list[tuple[TimedPunch, Person]], period_max: int
+) -> Iterator[tuple[TimedPunch, Person]]:
+    """Gives a leaver the first punch after midnight, if they came that evening and stayed."""
+    by_person: defaultdict[str, list[TimedPunch]] = defaultdict(list)
+    previous = None
+    for punch, person in pairs:
+        if previous and previous is not person and previous.left:
+            own = without_double_taps(by_person[previous.id])
+            stay = [each for each in own if punch.instant - each.instant <= period_max]
+            is_next_day = day_text(punch.wall // DAY - 1) == previous.left
+            is_evening = bool(stay) and stay[0].wall % DAY >= _EVENING
+            if (
+                is_next_day
+                and is_evening
+                and len(stay) % 2
+                and stay[0].wall // DAY < punch.wall // DAY
+            ):
+                person = previous
+        by_person[person.id].append(punch)
+        previous = person
+        yield punch, person
 
 
 def _is_cut_off(chains: list[list[TimedPunch]], read: range, days: range) -> bool:

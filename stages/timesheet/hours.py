@@ -100,13 +100,14 @@ def _unpaid(hours: Hours, shift: ShiftTimes, midnight: int, is_paired: bool) -> 
 
 def added_up(day: list[Hours]) -> Hours:
     """Returns the figures of a day that has several periods, as if they were one."""
-    first, last = day[0], day[-1]
-    lacking = next((each for each in day if each.lacks), first)
+    lacking = next((each for each in day if each.lacks), day[0])
     punches = [punch for each in day for punch in each.period.punches]
     by_shift = {each.shift: each.scheduled for each in day}
     names = " + ".join(shift.name for shift in by_shift if shift)
     # A second visit in one shift, such as a call-out at night, is not a late arrival.
-    is_one_shift = len(by_shift) == 1
+    in_shift = [each for each in day if not each.is_outside_shift] or day
+    first, last = in_shift[0], in_shift[-1]
+    is_one_shift = len({each.shift for each in in_shift}) == 1
     return Hours(
         Period(punches, first.period.day, None),
         first.shift and replace(first.shift, name=names),

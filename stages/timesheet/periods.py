@@ -31,7 +31,12 @@ OVERRUN_MAX = 4 * HOUR
 LATE_PERIOD_MAX = 20 * HOUR
 SMALL_HOURS_END = 4 * HOUR
 # Periods of one day and shift that are closer than this are one, with a break in it.
-REST_MIN = 6 * HOUR
+REST_MIN = 4 * HOUR
+# Two punches this far apart are a short visit, on a day that has a whole period too.
+VISIT_MIN = 15 * MINUTE
+# With no shifts, a period that begins before this is a night of the day before. Otherwise a
+# shift that starts at midnight would be of one day or the next, by a few minutes.
+_NIGHT_BEGINS_BY = HOUR
 # A lone punch is judged by the person's whole periods that are at most this far away.
 NEIGHBOUR_MAX = 2 * DAY
 # Shifts are fitted to times that are rounded down to this, so that few fits have to be worked out.
@@ -41,7 +46,9 @@ _ENTRIES, _EXITS = (0, 4), (1, 5)
 
 # The costs. A lone punch's is the unit, and the others are set against it.
 _LONE, _PERIOD, _ODD, _TOO_LONG, _SHORT_REST, _WRONG_KEY = 1.0, 0.2, 0.3, 1.0, 0.3, 0.3
-_AN_HOUR, _MIDNIGHT = 0.01, 0.005
+# With no shifts: for each hour, for passing midnight, and for coming just after a whole hour or
+# leaving just before one. People mostly come early and leave late.
+_AN_HOUR, _MIDNIGHT, _UNPUNCTUAL = 0.01, 0.005, 0.008
 # For an hour of a shift that was not worked, one before it and one after it; and their most.
 _MISSED, _BEFORE, _AFTER, _MISFIT_MAX = 0.1, 0.05, 0.03, 0.9
 _ON_DAY_OFF, _LIKE_NEIGHBOUR = 0.2, 0.15
@@ -120,7 +127,6 @@ class PeriodFinder:
 
     def periods(self, chains: list[list[TimedPunch]], roster: PersonRoster) -> list[Period]:
         periods: list[Period] = []
-        has_lone = False
         for chain in chains:
             if period := self._as_one_period(chain, roster):
                 periods.append(period)
@@ -129,13 +135,12 @@ class PeriodFinder:
                 start, end = punches[0].wall, punches[-1].wall
                 if punches[-1].instant - punches[0].instant < PERIOD_MIN:
                     periods.append(Period(punches, start // DAY, None, "exit"))
-                    has_lone = True
                 else:
                     periods.append(Period(punches, *self._fit(start, end, roster)[1:]))
-        if has_lone:
-            for at, period in enumerate(periods):
-                if period.lacks:
-                    self._place_lone(period, _neighbours(periods, at), roster)
+        periods = periods if self._shifts else _by_habit(periods)
+        for at, period in enumerate(periods):
+            if period.lacks:
+                self._place_lone(period, _neighbours(periods, at), roster)
         return periods
 
     def _as_one_period(self, chain: list[TimedPunch], roster: PersonRoster) -> Period | None:
@@ -167,7 +172,7 @@ class PeriodFinder:
                         break
                     continue
                 cost = costs[start] + self._cost(first, last, end - start + 1, roster)
-                if start and first.instant - chain[start - 1].instant < OVERRUN_MAX:
+                if start and first.instant - chain[start - 1].instant < REST_MIN:
                     cost += _SHORT_REST
                 if cost < best:
                     best, best_start = cost, start
@@ -184,28 +189,38 @@ class PeriodFinder:
         if length < PERIOD_MIN:
             is_at_work = self._now - first.instant < self.period_max and first.status not in _EXITS
             return _PERIOD + (_ODD if is_at_work else _LONE)
-        cost = _PERIOD + _AN_HOUR * length / HOUR + size % 2 * self._odd_cost
+        cost = _PERIOD + size % 2 * self._odd_cost
         if length > self.period_max:
             cost += _TOO_LONG
         if first.status in _EXITS:
             cost += _WRONG_KEY
         is_overnight = first.wall // DAY != last.wall // DAY
-        if self._shifts:
-            _, day, shift = fit = self._fit(first.wall, last.wall, roster)
-            cost += min(fit[0], _MISFIT_MAX)
-            # An evening punch and the next morning's are more likely two halves of two days.
-            if is_overnight and length > 10 * HOUR and not overlaps(first, last, day, shift):
-                cost += 2 * _LONE
-        elif 12 * HOUR <= length < 12.75 * HOUR:
-            # People come early and leave late, so of two 12-hour spans the longer is the work.
-            cost -= 3 * _AN_HOUR
-        return cost + is_overnight * _MIDNIGHT
+        if not self._shifts:
+            is_late, is_early = (
+                0 < first.wall % HOUR <= 20 * MINUTE,
+                last.wall % HOUR >= 40 * MINUTE,
+            )
+            return (
+                cost
+                + _AN_HOUR * length / HOUR
+                + is_overnight * _MIDNIGHT
+                + (is_late + is_early) * _UNPUNCTUAL
+            )
+        _, day, shift = self._fit(first.wall, last.wall, roster)
+        assert shift
+        cost += min(
+            _misfit(first.wall, last.wall, day, shift) + _day_off_cost(day, roster), _MISFIT_MAX
+        )
+        # An evening punch and the next morning's are more likely two halves of two days.
+        if is_overnight and length > 10 * HOUR and not overlaps(first, last, day, shift):
+            cost += 2 * _LONE
+        return cost
 
     def _fit(self, start: int, end: int, roster: PersonRoster) -> _Fit:
         """Returns the day and the shift that best fit a period between two wall times."""
         day = start // DAY
         if not self._shifts:
-            return 0, day, None
+            return 0, (start - _NIGHT_BEGINS_BY) // DAY, None
         if roster and (day in roster or day - 1 in roster or day + 1 in roster):
             return self._best_fit(start, end, roster)
         steps = start % DAY // _FIT_STEP, (end - day * DAY) // _FIT_STEP
@@ -216,10 +231,8 @@ class PeriodFinder:
     def _best_fit(self, start: int, end: int, roster: PersonRoster) -> _Fit:
         best: _Fit = (inf, 0, None)
         for cost, day, shift in self._candidates(start, roster):
-            late, early = start - day * DAY - shift.start, day * DAY + shift.end - end
-            hours = max(late * _MISSED, -late * _BEFORE) + max(early * _MISSED, -early * _AFTER)
-            if cost + hours / HOUR < best[0]:
-                best = cost + hours / HOUR, day, shift
+            if (total := cost + _misfit(start, end, day, shift)) < best[0]:
+                best = total, day, shift
         return best
 
     def _candidates(
@@ -229,7 +242,7 @@ class PeriodFinder:
         own_day = wall // DAY
         for day in (own_day, own_day - 1, own_day + 1):
             rostered = roster.get(day)
-            cost = _ON_DAY_OFF if day in roster and not rostered else 0
+            cost = _day_off_cost(day, roster)
             for shift in (rostered,) if rostered else self._shifts:
                 is_near = shift.start - OVERRUN_MAX <= wall - day * DAY <= shift.end + OVERRUN_MAX
                 if day == own_day or is_near:
@@ -245,9 +258,12 @@ class PeriodFinder:
             start, end = day * DAY + shift.start, day * DAY + shift.end
             choices.append((cost - liking, day, shift, start, end))
         for each in () if self._shifts else near:
-            start, end = (each.punches[at].wall - each.day * DAY for at in (0, -1))
+            start, end = _times_in_day(each)
             for day in (period.day, period.day - 1)[: 1 + (end >= DAY)]:
-                if day == period.day or abs(wall - day * DAY - end) <= OVERRUN_MAX:
+                if (
+                    day == period.day
+                    or start - OVERRUN_MAX <= wall - day * DAY <= end + OVERRUN_MAX
+                ):
                     choices.append((0, day, None, day * DAY + start, day * DAY + end))
         period.lacks, best = "entry" if status in _EXITS else "exit", inf
         for cost, day, its_shift, start, end in choices:
@@ -258,6 +274,53 @@ class PeriodFinder:
                 period.lacks, period.expected = (
                     ("exit", end) if as_entry <= as_exit else ("entry", start)
                 )
+
+
+def _misfit(start: int, end: int, day: int, shift: ShiftTimes) -> float:
+    """Returns the cost of taking the time between two wall times for a day's shift."""
+    late, early = start - day * DAY - shift.start, day * DAY + shift.end - end
+    return (max(late * _MISSED, -late * _BEFORE) + max(early * _MISSED, -early * _AFTER)) / HOUR
+
+
+def _day_off_cost(day: int, roster: PersonRoster) -> float:
+    return _ON_DAY_OFF if day in roster and not roster[day] else 0
+
+
+def _by_habit(periods: list[Period]) -> list[Period]:
+    """Mends periods that the person's days before and after show to be wrong, with no shifts."""
+    found = []
+    for at, period in enumerate(periods):
+        first, last = period.punches[0], period.punches[-1]
+        is_odd, is_overnight = len(period.punches) % 2, first.wall // DAY != last.wall // DAY
+        if period.lacks or not (is_odd or (is_overnight and last.wall - first.wall > 10 * HOUR)):
+            found.append(period)
+            continue
+        habits = [_times_in_day(each) for each in _neighbours(periods, at) if each is not period]
+        end = _times_in_day(period)[1]
+        if is_odd and any(abs(end + DAY - its_end) <= OVERRUN_MAX for _, its_end in habits):
+            # It is the rest of a night whose entry was forgotten.
+            found.append(Period(period.punches, period.day - 1, None))
+        elif _is_exit_and_next_entry(period, habits):
+            found += (Period([each], each.wall // DAY, None, "exit") for each in (first, last))
+        else:
+            found.append(period)
+    return found
+
+
+def _is_exit_and_next_entry(night: Period, habits: list[tuple[int, int]]) -> bool:
+    """Whether a night's two punches are when the days on both sides of it end and begin."""
+    if len(night.punches) != 2 or len(habits) != 2 or night.punches[-1].status in _EXITS:
+        return False
+    start, end = _times_in_day(night)
+    return all(
+        max(abs(start - its_end), abs(end - DAY - its_start)) <= 2 * HOUR
+        for its_start, its_end in habits
+    )
+
+
+def _times_in_day(period: Period) -> tuple[int, int]:
+    """Returns the seconds from the midnight of a period's day to its start, and to its end."""
+    return period.punches[0].wall - period.day * DAY, period.punches[-1].wall - period.day * DAY
 
 
 def overlaps(first: TimedPunch, last: TimedPunch, day: int, shift: ShiftTimes | None) -> bool:
@@ -287,6 +350,8 @@ def _neighbours(periods: list[Period], at: int) -> list[Period]:
 
 def joined(periods: list[Period]) -> list[Period]:
     """Returns one day's periods, with those that only a break divides made into one."""
+    if not all(each.lacks for each in periods):
+        periods = [Period(e.punches, e.day, e.shift) if _is_visit(e) else e for e in periods]
     found = periods[:1]
     for period in periods[1:]:
         last = found[-1]
@@ -296,3 +361,8 @@ def joined(periods: list[Period]) -> list[Period]:
         else:
             found.append(period)
     return found
+
+
+def _is_visit(period: Period) -> bool:
+    first, last = period.punches[0], period.punches[-1]
+    return not len(period.punches) % 2 and last.instant - first.instant >= VISIT_MIN

@@ -29,7 +29,7 @@ def staff_list(*saved, **machines):
 
 
 def shared(*saved, **machines):
-    found = PayrollNumbers({each.id: each for each in saved}, machines, None).shared
+    found = PayrollNumbers({each.id: each for each in saved}, machines, None).shared({})
     return [(each.first.name, each.later.name) for each in found]
 
 
@@ -65,6 +65,11 @@ def test_spellings_of_one_name(other):
         ("Ramesh Kumar", "Ramesh Singh"),
         ("Guard 1", "Guard 2"),
         ("Anil", "Sunil"),
+        ("Rohan Sharma", "Reena Sharma"),
+        ("Sunil Kumar", "Sonal Kumar"),
+        ("Mario Garcia", "Maria Garcia"),
+        ("Daniel Garcia", "Daniela Garcia"),
+        ("John Smith", "Joanna Smith"),
         ("王伟", "李娜"),
     ],
 )
@@ -147,3 +152,20 @@ def test_a_number_that_is_taken_is_refused():
     staff = staff_list(A=machine(m0101={"7": "Asha"}))
     with pytest.raises(UsageError, match=r"Asha \(7\) has that number"):
         save_person(None, PersonChange(number="7", name="Bilal"), "hr", staff)
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["Mohammed Ali,Muhammad Ali", "Md Ali,Mohamed Ali", "Sangeetha R,Sangita R", "Ramesh,Rmaesh"],
+)
+def test_other_spellings(names):
+    assert are_alike(*names.split(","))
+
+
+def test_saving_the_later_person_does_not_make_them_the_first():
+    machines = {"A": machine(m0301={"202": "Ramesh"}), "B": machine(m0301={"202": "Suresh"})}
+    assert (
+        shared(Person("s", "202", "Suresh"), **machines)
+        == shared(**machines)
+        == [("Ramesh", "Suresh")]
+    )

@@ -21,6 +21,7 @@ from zoneinfo import ZoneInfo
 from punchlog.adapters.tables.times import Order, date_readings
 from punchlog.events.clock import DAY
 from punchlog.events.failures import UsageError
+from punchlog.events.names import are_alike, is_name
 from punchlog.events.punch import RAW_BYTES_MAX, Punch, RawRecord
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ BAD_ROWS_MAX = 100_000
 PEOPLE_MAX = 200_000
 PUNCHES_A_DAY_MAX = 250_000
 USE_ORIGINAL = "Import the file as the machine wrote it"
+_NAMES_A_NUMBER_MAX = 8
 _MASK = 2**20 - 1
 _HOUR_SECONDS = 3600
 _DAY_SECONDS = 86400
@@ -55,11 +57,15 @@ class Collector:
     def __init__(self, name: str, order: Order | None = None) -> None:
         """Starts on the file `name`. With an `order`, a date that does not fit it is no date."""
         self._name, self._order = name, order
-        self._people: dict[str, int] = {}
+        # A staff number, and which of its plainly different names is meant -> the person's index.
+        self._people: dict[tuple[str, int], int] = {}
+        self._names_of: dict[str, list[str]] = {}
         self._codes: dict[Codes, int] = {}
         self._has_next_day = False
         self.by_date: defaultdict[str, array[int]] = defaultdict(partial(array, "Q"))
+        # Each number's first name in time, and for a day, the numbers that pass on to a new name.
         self.names: dict[str, str] = {}
+        self.later_names: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self.bad_rows: list[BadRow] = []
         self.has_seconds = False
         # Each UTC offset that was written, with its date as written and its hour.
@@ -70,13 +76,21 @@ class Collector:
 
     def person(self, staff: str, name: str = "") -> int:
         """Returns a person's part of a punch's integer."""
-        if (
-            (name := " ".join(name.strip("\0").split()))
-            and name.isprintable()
-            and "\ufffd" not in name
-        ):
-            self.names.setdefault(staff, name[:100])
-        return self._numbered(self._people, staff, "staff numbers") << 40
+        name, which = " ".join(name.strip("\0").split())[:100], 0
+        if name and name.isprintable() and "\ufffd" not in name:
+            self.names.setdefault(staff, name)
+            if is_name(name):
+                which = self._which_name(staff, name)
+        return self._numbered(self._people, (staff, which), "staff numbers") << 40
+
+    def _which_name(self, staff: str, name: str) -> int:
+        known = self._names_of.setdefault(staff, [])
+        for which, each in enumerate(known):
+            if each == name or are_alike(each, name):
+                return which
+        if len(known) < _NAMES_A_NUMBER_MAX:
+            known.append(name)
+        return len(known) - 1
 
     def codes(self, codes: Codes) -> int:
         """Returns a direction's part of a punch's integer."""
@@ -191,8 +205,24 @@ class Collector:
         for day, punches in self.by_date.items():
             if len(punches) > PUNCHES_A_DAY_MAX:
                 raise UsageError(f"{self._name} has over {PUNCHES_A_DAY_MAX:,} punches on {day}.")
-        self._staff, self._meanings = list(self._people), list(self._codes)
+        self._staff, self._meanings = [staff for staff, _ in self._people], list(self._codes)
         self._clocks = _Clocks()
+        self._date_names()
+
+    def _date_names(self) -> None:
+        """Finds the day on which each number passed on, if its names follow one another in time."""
+        several = {staff: names for staff, names in self._names_of.items() if len(names) > 1}
+        days_of: defaultdict[int, list[str]] = defaultdict(list)
+        for day in sorted(self.by_date) if several else ():
+            for person in {each >> 40 for each in self.by_date[day]}:
+                days_of[person].append(day)
+        for staff, names in several.items():
+            days = (days_of[self._people[staff, which]] for which in range(len(names)))
+            spans = sorted((d[0], d[-1], name) for d, name in zip(days, names, strict=True) if d)
+            if spans and all(earlier[1] < later[0] for earlier, later in pairwise(spans)):
+                self.names[staff] = spans[0][2]
+                for first_day, _, name in spans[1:]:
+                    self.later_names[first_day][staff] = name
 
     def staff_width(self) -> int:
         """Returns the number of digits that every staff number has, or 0 if they have no one."""
@@ -203,10 +233,12 @@ class Collector:
         """Changes how each staff number is written, once the dates are settled."""
         self._staff = list(map(spelling, self._staff))
         self.names = {spelling(staff): name for staff, name in self.names.items()}
+        for day, names in self.later_names.items():
+            self.later_names[day] = {spelling(staff): name for staff, name in names.items()}
 
     @property
     def people_count(self) -> int:
-        return len(self._people)
+        return len({staff for staff, _ in self._people})
 
     def punches_on(self, day: str) -> list[Punch]:
         """Returns the punches of one ISO date, in the file's order, with any repeats."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from punchlog.adapters.machines.usb.codes import labelled_codes, zkteco_codes
-from punchlog.adapters.machines.usb.collecting import Codes, Collector
+from punchlog.adapters.machines.usb.collecting import PEOPLE_MAX, Codes, Collector
 from punchlog.adapters.machines.usb.exclusions import REFUSED, exclusion_reason
 from punchlog.adapters.machines.usb.layout import ZKTECO, Layout
 from punchlog.adapters.machines.usb.result_codes import code_of
@@ -50,7 +50,7 @@ class RowParser:
     def __init__(self, sheet: Sheet, layout: Layout, collector: Collector) -> None:
         self._sheet, self._layout, self._collector = sheet, layout, collector
         # What each cell that was met so far adds to a punch's integer.
-        self._people: dict[str, int] = {}
+        self._people: dict[tuple[str, str], int] = {}
         self._codes: dict[tuple[str, str], int] = {}
         self._seconds = _Seconds(collector)
         self._dates: dict[str, str] = {}
@@ -71,6 +71,7 @@ class RowParser:
         layout, by_date = self._layout, self._collector.by_date
         staff_at, date_at, time_at = layout.staff, layout.date, layout.times[0]
         direction_at, method_at = layout.direction, layout.method
+        name_at = layout.person_name
         people, codes, seconds, dates = self._people, self._codes, self._seconds, self._dates
         # A direction or a method is in `codes` only if it was accepted, so it needs no other check.
         watched = [
@@ -95,8 +96,8 @@ class RowParser:
                 try:
                     direction = "" if direction_at is None else row[direction_at]
                     kind = codes[direction, "" if method_at is None else row[method_at]]
-                    punch = people[row[staff_at]] + (kind + seconds[clock])
-                    by_date[dates[day]].append(punch)
+                    person = people[row[staff_at], "" if name_at is None else row[name_at]]
+                    by_date[dates[day]].append(person + (kind + seconds[clock]))
                     continue
                 except (KeyError, IndexError):
                     pass
@@ -209,12 +210,16 @@ class RowParser:
 
     def _person(self, row: Row) -> int:
         layout, cell = self._layout, cell_at(row, self._layout.staff)
-        if cell not in self._people:
+        name = cell_at(row, layout.person_name)
+        if (person := self._people.get((cell, name))) is None:
             staff = cells.staff_number(cell, is_unicode=self._sheet.is_unicode)
             if layout.name == ZKTECO and not staff.isdigit() and self._is_corrupt(row, staff):
                 raise ValueError("damaged staff number")
-            self._people[cell] = self._collector.person(staff, cell_at(row, layout.person_name))
-        return self._people[cell]
+            person = self._collector.person(staff, name)
+            # A column of free text that was taken for names would fill the memory.
+            if len(self._people) < 2 * PEOPLE_MAX:
+                self._people[cell, name] = person
+        return person
 
     def _is_corrupt(self, row: Row, staff: str) -> bool:
         """Whether a row of attlog.dat with letters for a person is from worn-out memory."""

@@ -14,7 +14,7 @@ def emp_codes(company: HubCompany) -> EmpCodeOf:
     numbers = company.logs.numbers_to_send(company.sender.settings)
     if not numbers.watched:
         return lambda serial, punch: punch.staff
-    return lambda serial, p: numbers.number_at(serial, p.staff, p.time[:10]) or p.staff
+    return lambda serial, p: numbers.number_at(serial, p.staff, p.time) or p.staff
 
 
 def employees(company: HubCompany, branch_of: Mapping[str, str]) -> dict[str, Employee]:

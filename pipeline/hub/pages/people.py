@@ -63,7 +63,7 @@ class CompanyStaff(StaffSource):
         return await timesheet_source(self.visit.hub, place, query)
 
     async def shared_numbers(self) -> list[SharedNumber]:
-        return self._company.payroll_numbers().shared
+        return self._company.shared_numbers()
 
     def missing_message(self, reason: MissingReason) -> PageMessage:
         return missing_message(self.visit.hub.fleet, self._chosen.company, reason)

@@ -36,6 +36,7 @@ FIGURES = (
     Figure("half_day", "Half days", lambda day: day.status == "half_day"),
     Figure("absent", "Absent", lambda day: day.status == "absent", "bad"),
     Figure("leave", "Leave", lambda day: day.code == "L"),
+    Figure("half_leave", "Half leave", lambda day: day.code in ("HL", "HLA")),
     Figure("off", "Weekly offs", lambda day: day.status == "off" and day.code != "L"),
     Figure("holiday", "Holidays", lambda day: day.status == "holiday"),
     Figure("incomplete", "Missing punch", lambda day: day.status == "incomplete", "warn"),
@@ -49,7 +50,7 @@ FIGURES = (
 _ALWAYS_SHOWN = ("days", "present", "worked_minutes")
 _TONES = {
     **dict.fromkeys(("P", "WOP", "HP", "OD"), "good"),
-    **dict.fromkeys(("HD", "L", "HL"), "busy"),
+    **dict.fromkeys(("HD", "L", "HL", "HLA"), "busy"),
     "MP": "warn",
     "A": "bad",
 }

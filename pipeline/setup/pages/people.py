@@ -52,7 +52,9 @@ class PcStaff(StaffSource):
 def _shared_numbers(store: ReadOnlyStore) -> list[SharedNumber]:
     office = store.office()
     profiles = {serial: state.profile for serial, state in office.machines.items()}
-    return PayrollNumbers(office.pc.people.saved, profiles, office.destination_settings).shared
+    return PayrollNumbers(office.pc.people.saved, profiles, office.destination_settings).shared(
+        office.machines
+    )
 
 
 async def _call(handler: Handler, visit: WindowContext) -> Any:

@@ -101,3 +101,42 @@ def test_a_month_is_closed_and_its_corrections_are_evidence(punchlog, tmp_path):
 )
 def test_a_mistake_is_named(punchlog, arguments, message):
     assert message in punchlog(*arguments, status=2).stderr
+
+
+def test_undoing_an_import_takes_back_its_names(punchlog):
+    imported(punchlog, "wrong", "42,Zed,2026-03-10 09:00:00", "50,Yan,2026-03-10 09:00:00")
+    punchlog("import", punchlog.root.parent / "wrong.csv", "--machine", "Gate", "--undo")
+    assert [(each["name"], each["left"]) for each in punchlog.json("people", "list")["people"]] == [
+        ("Asha Rao", None)
+    ]
+
+
+def test_a_number_that_passes_on_within_one_file_is_two_people(punchlog):
+    imported(
+        punchlog,
+        "both",
+        "7,Chen,2026-03-10 09:00:00",
+        "7,Dara,2026-03-12 09:00:00",
+        "7,Chen,2026-03-11 09:00:00",
+    )
+    days = punchlog.json("report", *MONTH, "--staff", "7")["days"]
+    assert [(each["name"], each["day"][8:]) for each in days] == [
+        ("Chen", "10"),
+        ("Chen", "11"),
+        ("Dara", "12"),
+    ]
+
+
+def test_days_after_a_busy_machines_file_ends_are_pending(punchlog):
+    with (punchlog.root / "punchlog.toml").open("a") as settings:
+        settings.write("[attendance]")
+    times = [f"2026-03-{day} {hour}:00:00" for day in (10, 11, 12) for hour in (10, 17)]
+    imported(
+        punchlog,
+        "busy",
+        *(f"{staff},Worker {staff},{time}" for staff in range(1, 8) for time in times),
+    )
+    days = punchlog.json("report", "--from", "2026-03-12", "--to", "2026-03-13", "--staff", "42")[
+        "days"
+    ]
+    assert [each["status"] for each in days] == ["absent", "pending"]

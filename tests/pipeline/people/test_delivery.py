@@ -9,6 +9,7 @@ from punchlog.pipeline.people.requests import AddPunch, MergePeople, SavePerson,
 from punchlog.pipeline.runtime.requests import Reconcile, Resend, ResolvePunches, Sync
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.people.changes import PersonChange
+from punchlog.stages.people.staff_list import person_id
 from tests.pipeline.hub.support import new_pc, on_a_hub
 from tests.simulation.virtual import Site
 from tests.simulators.frappe import FrappeSite
@@ -216,3 +217,42 @@ async def test_the_hub_holds_back_a_shared_number_and_maps_for_every_reader(hub)
         )
         await anyio.sleep(1200)
         assert (people(site), hub.attention()) == (["202", "902", "902"], [])
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+@on_a_pc
+async def test_a_waiting_punch_still_waits_when_its_person_is_no_longer_on_the_machine(
+    pc, is_removed
+):
+    site = use_frappe(pc, "202", "902", "7")
+    _, store = await two_machines(pc)
+    await punch(store, "202")
+    await pc.ask(Sync())
+    if is_removed:
+        pc.settings["machine"].pop()
+        pc.save_settings()
+    else:
+        store.users |= {"202": "Ramesh", "902": "Suresh"}
+        await punch(store, "7")
+    await pc.ask(Sync())
+    assert "202" not in people(site) and "shared_number" in await problems(pc)
+    await pc.ask(
+        SavePerson(PersonChange(number="902"), "Suresh")
+        if is_removed
+        else MergePeople(person_id("202", "Suresh"), "902")
+    )
+    await pc.ask(Sync())
+    assert people(site)[-1] == "902" and "shared_number" not in await problems(pc)
+
+
+@on_a_pc
+async def test_one_persons_two_spellings_reach_one_employee(pc):
+    site = use_frappe(pc, "202")
+    gate, store = await two_machines(pc, later="Ramesh K")
+    store.users = {"0303": "Chen K"}
+    gate.users["303"] = "Chen Kai"
+    site.hire("303")
+    for machine, staff in ((gate, "303"), (store, "0303")):
+        await punch(machine, staff)
+        await pc.ask(Sync())
+    assert people(site) == ["303", "303"]

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from punchlog.events.people import Person
+from punchlog.stages.projectors.people import People
 from punchlog.stages.timesheet.days import Unread
 from punchlog.stages.timesheet.times import wall_of
-from tests.stages.timesheet.support import days, shift, worked
+from tests.stages.timesheet.support import days, machine, punch, sheet_of, shift, worked
 
 OFFICE = shift("09:00", "17:00")
 WITH_LUNCH = shift("08:00", "17:00", break_start="12:00", break_end="13:00")
@@ -222,3 +224,78 @@ def test_a_forgotten_entry_is_not_lateness_when_a_break_was_punched():
 def test_nobody_is_absent_before_the_first_machine_was_added():
     rows = days("", OFFICE, span=("03-01", "03-03"), records_begin="2026-03-03")
     assert [row.code for row in rows.values()] == ["?", "?", "A"]
+
+
+@pytest.mark.parametrize(
+    ("shifts", "times"),
+    [
+        ([], ("08:54", "20:30")),
+        ([], ("19:55", "08:05")),
+        ([shift("08:00", "20:00", "Day"), shift("20:00", "08:00", "Night")], ("19:57", "08:03")),
+        ([shift("08:00", "20:00", "Day"), shift("20:00", "08:00", "Night")], ("07:57", "20:03")),
+    ],
+)
+@pytest.mark.parametrize("forgotten", [0, 5, 11])
+def test_one_forgotten_punch_does_not_swap_day_and_night_for_a_week(shifts, times, forgotten):
+    is_night = times[0] > times[1]
+    texts = [
+        t
+        for n in range(5, 11)
+        for t in (f"10-{n:02} {times[0]}", f"10-{n + is_night:02} {times[1]}")
+    ]
+    del texts[forgotten]
+    rows = days(",".join(texts), *shifts, span=("10-05", "10-10"))
+    assert [row.code == "MP" for row in rows.values()] == [n == forgotten // 2 for n in range(6)]
+    assert {row.first[:5] for row in rows.values() if row.code == "P"} == {times[0]}
+
+
+def test_a_day_workers_exit_and_next_entry_are_no_night():
+    texts = "10-05 08:54,10-05 19:00,10-06 19:00,10-07 08:54,10-08 08:54,10-08 19:00"
+    notes = [row.notes for row in days(texts).values()]
+    assert notes == [(), ("missing_entry",), ("missing_exit",), ()]
+
+
+def test_nights_that_begin_around_midnight_each_have_a_day():
+    texts = "10-05 23:55,10-06 08:02,10-07 00:03,10-07 08:02,10-07 23:56,10-08 08:01"
+    assert worked(days(texts)) == {"10-05": ("P", 487), "10-06": ("P", 479), "10-07": ("P", 485)}
+
+
+def test_the_rest_of_a_night_whose_entry_was_forgotten_stays_with_that_night():
+    clocks = ((0, "20:00"), (1, "01:33"), (1, "02:00"), (1, "08:00"))
+    texts = [f"10-{n + later:02} {clock}" for n in (5, 6, 7) for later, clock in clocks]
+    del texts[4]
+    rows = days(",".join(texts))
+    assert [(day, row.is_exception) for day, row in rows.items()] == [
+        ("10-05", False),
+        ("10-06", True),
+        ("10-07", False),
+    ]
+
+
+def test_half_a_days_leave_that_was_worked_or_missed():
+    marks = dict.fromkeys(("03-02", "03-03"), "leave_first_half")
+    rows = days("03-02 08:00,03-02 17:00", WITH_LUNCH, marks=marks, span=("03-02", "03-03"))
+    assert worked(rows) == {"03-02": ("P", 480), "03-03": ("HLA", 0)}
+    assert (rows["03-02"].overtime_minutes, rows["03-02"].notes) == (0, ("punched_on_leave",))
+
+
+def test_a_short_call_out_is_added_to_the_day():
+    row = days("03-02 09:00,03-02 17:00,03-02 23:00,03-02 23:40", OFFICE)["03-02"]
+    assert (row.code, row.worked_minutes, row.overtime_minutes, row.early_minutes) == (
+        "P",
+        520,
+        40,
+        0,
+    )
+
+
+def test_a_leaver_keeps_the_end_of_their_last_night():
+    leaver, joiner = (
+        Person("a", "1", "Asha", left="2026-10-06"),
+        Person("b", "1", "Bilal", joined="2026-10-07"),
+    )
+    punches = list(map(punch, ("10-06 22:00", "10-07 06:00", "10-07 09:00", "10-07 17:00")))
+    sheet = sheet_of(
+        [machine("A", punches)], "10-06", "10-07", people=People({"a": leaver, "b": joiner})
+    )
+    assert [(row.name, row.worked_minutes) for row in sheet.days] == [("Asha", 480), ("Bilal", 480)]

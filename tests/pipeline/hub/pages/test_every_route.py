@@ -141,7 +141,7 @@ async def staff_with_shared_numbers(hub, pc, company, branch, mark):
         assert (await pc.call("POST", "/v1/names", listed)).is_success
     its = hub.hub.companies[company]
     people = {each.number: each.id for each in its.logs.staff_list().everyone.values()}
-    return people, [f"{e.first.id} {e.later.id}" for e in its.payroll_numbers().shared]
+    return people, [f"{e.first.id} {e.later.id}" for e in its.shared_numbers()]
 
 
 async def company_with_a_file(hub, mark):
