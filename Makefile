@@ -45,12 +45,20 @@ demo-newest: .venv/ready
 # Needs root, and the programs that .ci/run installs. CHROMIUM may name the browser.
 # `make test-system SYSTEM=tests/system/test_installer.py` runs one file.
 SYSTEM ?= tests/system
-test-system: windows-tools build/axe/node_modules/axe-core
+test-system: windows-tools build/axe/node_modules/axe-core build/odoo/ready
 	$(ISOLATED) $(BIN)/pytest -q -n 2 --dist loadfile $(SYSTEM)
 
 # Checks the pages' accessibility. It needs Node.js.
 build/axe/node_modules/axe-core:
 	npm install --prefix build/axe --ignore-scripts --no-audit --no-fund --no-save axe-core@4.14.1
+
+# A real Odoo 19, and a Python that has its libraries. It needs Debian's apt.
+build/odoo/ready: tests/support/odoo/fetch.sh tests/support/odoo/requirements.txt | .venv/ready
+	tests/support/odoo/fetch.sh build/odoo/package
+	$(BIN)/python -m venv --clear --without-pip build/odoo/venv
+	$(BIN)/uv pip install -q --python $(CURDIR)/build/odoo/venv --only-binary :all: \
+		-r tests/support/odoo/requirements.txt
+	touch $@
 
 # Wine, and a Windows Python that runs this checkout's tests.
 windows-tools: build/windows/parts.ready
@@ -76,7 +84,7 @@ format: .venv/ready
 	$(BIN)/ruff format .
 
 # `make bench ONLY=backfill` runs one benchmark.
-bench: .venv/ready build/bench/node_modules/node-zklib
+bench: .venv/ready build/bench/node_modules/node-zklib build/odoo/ready
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(GUARDED) $(BIN)/python -m tests.bench $(ONLY)
 
