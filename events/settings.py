@@ -72,17 +72,17 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
 
     # The most that one batch holds while a person waits.
     hurried_batch_punches: ClassVar[int] = BATCH_PUNCHES
-    # Whether each punch goes in a request of its own. That needs `SupportsMachineRules` too.
+    # Whether the destination is a `SupportsSinglePunches`. That needs `SupportsMachineRules` too.
     takes_single_punches: ClassVar[bool] = False
     # Whether an old agent may write to it too, so that nothing is sent until that is ruled out.
     may_be_shared_with_old_agent: ClassVar[bool] = False
     # What a person must do about doubled or wrong rows, if punchlog cannot remove them itself.
     advice_on_wrong_rows: ClassVar[str] = ""
-    # Whether it takes one staff number for one person, whatever machine the punch is from.
-    knows_people_by_number: ClassVar[bool] = True
     # Whether its reader may delete the rows that it has taken, so that only a person can say that a
     # missing one is to be sent again.
     may_consume_rows: ClassVar[bool] = False
+    # Whether it takes one staff number for one person, whatever machine the punch is from.
+    knows_people_by_number: ClassVar[bool] = True
 
     @property
     def kind(self) -> str:
