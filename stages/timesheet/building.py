@@ -24,7 +24,7 @@ from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.people import People
 from punchlog.stages.timesheet.days import DayJudge, PersonMonth, Unread
 from punchlog.stages.timesheet.explaining import role_of, steps_of
-from punchlog.stages.timesheet.gathering import Gatherer, MachinePunches, PersonPunches
+from punchlog.stages.timesheet.gathering import MARGINS, Gatherer, MachinePunches, PersonPunches
 from punchlog.stages.timesheet.periods import OVERRUN_MAX, Period, PeriodFinder, PersonRoster
 from punchlog.stages.timesheet.times import (
     DAY,
@@ -58,12 +58,27 @@ class TimesheetInput(Struct, kw_only=True):
     explains: bool = False
 
 
+class PersonPeriods(Struct):
+    """One person's punches, and the work periods that the timesheet makes of them."""
+
+    found: PersonPunches
+    periods: list[Period]
+    # The seconds after its start within which a period's exit is expected.
+    period_max: int
+
+
+def work_periods(given: TimesheetInput) -> Iterator[PersonPeriods]:
+    """Yields the periods of each wanted person who has punches on or near the days."""
+    return _Builder(given, roster_days=MARGINS[-1]).periods()
+
+
 def make_timesheet(given: TimesheetInput) -> Timesheet:
     return _Builder(given).build()
 
 
 class _Builder:
-    def __init__(self, given: TimesheetInput) -> None:
+    def __init__(self, given: TimesheetInput, roster_days: int = 7) -> None:
+        """The rosters are read for `roster_days` on each side."""
         self._given, self._staff = given, given.staff
         self._rules = rules = given.rules or Attendance()
         self._days = range(day_number(given.first_day), day_number(given.last_day) + 1)
@@ -75,14 +90,20 @@ class _Builder:
         instant = wall_of(wall(given.now, "UTC"))
         self._finder = PeriodFinder(shifts, is_paired=rules.hours == "paired", now=instant)
         self._judge = DayJudge(rules, shifts, self._days, self._finder.period_max, now)
-        self._months = sorted(
-            {day_text(day)[:7] for day in range(self._days.start - 7, self._days.stop + 7)}
-        )
+        rostered = range(self._days.start - roster_days, self._days.stop + roster_days)
+        self._months = sorted({day_text(day)[:7] for day in rostered})
         self._unread: defaultdict[str, list[Unread]] = defaultdict(list)
         for each in given.unread:
             self._unread[each.serial].append(each)
         # Anybody may have punched on a machine that lists no users.
         self._unlisted = {serial for serial in self._unread if not given.staff.has_users_on(serial)}
+
+    def periods(self) -> Iterator[PersonPeriods]:
+        given, finder = self._given, self._finder
+        gatherer = Gatherer(given.machines, self._staff, self._rules.zone, given.is_wanted)
+        for found in gatherer.gather(self._days, finder):
+            periods = finder.periods(found.chains, self._roster(found.person))
+            yield PersonPeriods(found, periods, finder.period_max)
 
     def build(self) -> Timesheet:
         given = self._given
