@@ -15,6 +15,22 @@ from punchlog.events.spans import Spans
 UNKNOWN_STAFF = "unknown_staff"
 # What to do about the refusals that a machine's rules can end.
 REFUSAL_FIXES = {
+    "attendance_edited": (
+        "Someone has edited their attendance in payroll, and punchlog leaves it so. Correct it "
+        "there if the punch should count, and try again. If not, dismiss the punch"
+    ),
+    "attendance_deleted": (
+        "Someone has deleted their attendance in payroll, and punchlog leaves it so. Enter it "
+        "there if the punch should count, and try again. If not, dismiss the punch"
+    ),
+    "attendance_overlaps": (
+        "Payroll has another attendance of theirs at that time. Correct or delete it there, and "
+        "try again, or dismiss the punch"
+    ),
+    "attendance_refused": (
+        "Payroll would not store their attendance, as when that period is closed. Enter it there "
+        "by hand to see why, and try again"
+    ),
     "direction_required": (
         "Their shift needs IN or OUT. Set `direction` for the machine in the destination's "
         "settings, or have the shift take alternating entries"

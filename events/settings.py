@@ -74,6 +74,8 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
     hurried_batch_punches: ClassVar[int] = BATCH_PUNCHES
     # Whether the destination is a `SupportsSinglePunches`. That needs `SupportsMachineRules` too.
     takes_single_punches: ClassVar[bool] = False
+    # Whether it takes records from a check-in to a check-out, as `SupportsAttendanceRecords` has.
+    takes_attendance_records: ClassVar[bool] = False
     # Whether an old agent may write to it too, so that nothing is sent until that is ruled out.
     may_be_shared_with_old_agent: ClassVar[bool] = False
     # What a person must do about doubled or wrong rows, if punchlog cannot remove them itself.

@@ -70,7 +70,7 @@ class App:
             self.settings, self.settings_error = replace(settings, machines=machines), ""
             self.pairing_record = pairing_record
             self.machines.listed, self.machines.settings_stamp = machines, stamp
-            self.sender.settings = settings.destination
+            self.sender.settings, self.logs.attendance = settings.destination, settings.attendance
             self.sender.unlisted = (
                 unlisted(pairing_record.listing, self.journals) if pairing_record else frozenset()
             )

@@ -57,6 +57,11 @@ class DataFolder:
         """The file for the lines that wait to go in an importer's next file."""
         return self.root / "files-spool.txt"
 
+    @property
+    def written_records(self) -> Path:
+        """The folder that keeps the attendance records that were written to each destination."""
+        return self.root / "written-records"
+
     def sealed(self, name: str) -> Path:
         """Returns the path of the encrypted file with this name."""
         return self.root / "sealed" / name

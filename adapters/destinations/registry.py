@@ -18,6 +18,7 @@ _MODULES = {
     "csv": "csv_file",
     "webhook": "webhook",
     "frappe": "frappe.settings",
+    "odoo": "odoo.settings",
     "sql": "sql.settings",
     "files": "files.settings",
     "http": "http.settings",

@@ -132,9 +132,14 @@ async def void_punch(place: Workplace, request: VoidPunch) -> Result:
     had_by = [to for to, spans in state.ledger.received.items() if has(spans, number)]
     sent_as = state.mapping.of(number, punch.staff) or punch.staff
     what = f"the punch of {sent_as} at {spaced(punch.time)}, whose id is {punch_id}"
+    settings = place.sender.settings
+    # A destination that takes attendance records is corrected in the sender's next pass.
+    place.sender.wake()
     for to in had_by:
         if to == THE_HUB:
             result.add_line(f"If a program has fetched it from the hub, remove there {what}.")
+        elif to == settings.label and settings.takes_attendance_records:
+            result.add_line(f"Its attendance at {to} will follow, unless someone has edited it.")
         else:
             result.add_warning(f"It was delivered to {to}, which keeps it. Remove there {what}.")
     if flight and has(flight.spans, number) and flight.to not in had_by:

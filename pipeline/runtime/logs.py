@@ -20,7 +20,7 @@ from punchlog.events.clock import Now
 from punchlog.events.facts import Event, TimeDisputed
 from punchlog.events.failures import StorageOutage
 from punchlog.events.ports import Clock, Disk, Network
-from punchlog.events.settings import AnyDestination, Machine
+from punchlog.events.settings import AnyDestination, Attendance, Machine
 from punchlog.pipeline.runtime.journal import Journal, JournalLimits
 from punchlog.pipeline.runtime.replica import log_in
 from punchlog.pipeline.runtime.timekeeper import CLOSE, Timekeeper
@@ -68,6 +68,8 @@ class LogSet(Generic[J]):
         self.system_log = self._new_journal(None)
         # Every machine that has a log: a removed machine's queue is still sent.
         self.journals: dict[str, J] = {}
+        # A PC's [attendance]. A company's rules are in its system log.
+        self.attendance: Attendance | None = None
         # What the payroll numbers were last worked out from, and the result.
         self._payroll_numbers: tuple[object, PayrollNumbers] = (None, UNMAPPED)
 

@@ -121,6 +121,11 @@ class Sender:
             for outbox in waiting:
                 check_halt(outbox.journal.state, outbox.answer, to)
             await self._repair_file(route, rereads=False)
+            if route.settings.takes_attendance_records:
+                from punchlog.pipeline.sending.attendance_records import turn as records
+
+                await records.correct_records(self.logs, route, waiting)
+                turn = records.RecordTurn
             for outbox in waiting:
                 with suppress(StorageError):
                     its_turn = turn(self.logs, route, outbox, is_hurried=is_hurried)

@@ -15,8 +15,8 @@ DAYS_PER_OFFICE = 10
 
 
 def one_office(seed):
-    # Three offices in ten have one of the other kinds of payroll.
-    kind = dict(zip((2, 4, 6), OTHER_KINDS, strict=True)).get(seed % 10, "")
+    # Four offices in ten have one of the other kinds of payroll.
+    kind = dict(zip((2, 4, 6, 8), OTHER_KINDS, strict=True)).get(seed % 10, "")
     office = Office(seed, DAYS_PER_OFFICE, kind=kind)
     try:
         return office.run().tally, None

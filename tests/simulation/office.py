@@ -9,11 +9,13 @@ from random import Random
 from unittest.mock import patch
 
 import anyio
+from msgspec.structs import asdict
 
 from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.adapters.store.scan import Scan
 from punchlog.events import facts
 from punchlog.events.clock import is_repeated
+from punchlog.events.delivery import public_punches
 from punchlog.events.failures import UsageError
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.replica import Replica, log_in
@@ -36,7 +38,7 @@ BRANDS = ("zkteco", "zkteco", "zkteco", "hikvision", "dahua", "adms", "adms", "s
 ZONES = ("Asia/Kolkata", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "UTC")
 # Each is a few days before a daylight-saving change somewhere.
 EPOCHS = ((2027, 3, 10), (2027, 3, 25), (2027, 4, 1), (2027, 10, 28), (2027, 11, 4))
-OTHER_KINDS = ("sql", "files", "http")
+OTHER_KINDS = ("sql", "files", "http", "odoo")
 STAFF = [str(number) for number in range(101, 131)]
 # Longer than a lock-out, a pause after a 401 and a stalled read, one after another.
 SETTLING_SECONDS = 4 * HOUR
@@ -97,6 +99,7 @@ class Office:
         payroll.is_up = lambda: self.payroll.is_up and not self.payroll_answer
         payroll.loses_answer = lambda: self.random.random() < self.lost_replies
         payroll.refuses = lambda staff: staff in self.unknown_staff
+        payroll.expect(*STAFF)
         self.has_webhook = False
         if not self.provider:
             self.pc.settings["destination"] = payroll.table
@@ -381,9 +384,17 @@ class Office:
         require(breach is None, f"replay --check of {serial} finds {breach}")
         return state
 
+    def _counted(self, rows):
+        """Yields the punches that are not held or dismissed, as a destination gets them."""
+        for machine in self.machines:
+            serial, zone = machine.serial, self._replay(machine.serial).profile.zone
+            punches = [punch for punch, fate in rows[serial] if fate not in ("held", "dismissed")]
+            for each in public_punches(serial, zone, punches):
+                yield asdict(each) | {"machine": serial}
+
     def _settled(self, rows, problems, parked_on_hub):
         if payroll := self.other_payroll:
-            self.model.take_rows(payroll.rows())
+            self.model.take_rows(payroll.arrivals(list(self._counted(rows))))
             for row in payroll.refused:
                 self.model.refused[row["machine"]].add(key_of_sent(row))
         elif not self.has_webhook:

@@ -8,16 +8,21 @@ import csv
 import io
 import json
 from contextlib import contextmanager, nullcontext
+from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
 import httpx
 
 from punchlog.adapters.destinations.sql.servers import SERVERS
 from punchlog.adapters.simulators.receiver import Receiver, SimulatedResponse
+from tests.simulation.truth import require
 from tests.simulation.virtual import Site
 from tests.simulators.database import MemoryServer
 from tests.simulators.frappe import FrappeSite
+from tests.simulators.odoo import OdooSite
 from tests.support.cli import SECRET
 
 PASSWORD = "s3cret-Of-payroll"
@@ -59,6 +64,10 @@ class Payroll:
     def rows(self):
         """Each punch as often as it has it, with at least `staff` and `time` in ISO form."""
         raise NotImplementedError
+
+    def arrivals(self, recorded):
+        """The same for the simulation, with all `FIELDS`. `recorded` has the logs' punches so."""
+        return self.rows()
 
     def delete(self, staff):
         """Deletes a person's rows, if it is read back."""
@@ -177,6 +186,69 @@ class FrappePayroll(Payroll):
         return response
 
 
+class OdooPayroll(Payroll):
+    """It has no punches, so each end of a record stands for one."""
+
+    is_read_back = True
+
+    def __init__(self, host, version=19):
+        super().__init__(host)
+        self.site = site = OdooSite(version)
+        self.table, self.secrets, site.is_hidden = site.table(), (site.api_key,), self._is_hidden
+        self._ever_hidden = set()
+        self._serve("odoo.test", self._respond)
+
+    def expect(self, *staff):
+        self.site.hire(*staff)
+
+    def spans(self):
+        """Each record's badge, check-in and check-out. An open one has no length."""
+        for row in self.site.records.values():
+            ends = (row["check_in"], row["check_out"] or row["check_in"])
+            badge = self.site.employees[row["employee_id"]]["barcode"]
+            yield badge, *(datetime.fromisoformat(f"{each}Z") for each in ends)
+
+    def rows(self):
+        zone = ZoneInfo("Asia/Kolkata")
+        ends = [(end, badge) for badge, *both in self.spans() for end in set(both)]
+        return [{"staff": b, "time": end.astimezone(zone).isoformat()} for end, b in sorted(ends)]
+
+    def arrivals(self, recorded):
+        """A punch has arrived if a record accounts for it. Each end must be a punch's, once."""
+        spans, found = sorted(self.spans()), []
+        times = [(row["staff"], datetime.fromisoformat(row["time"])) for row in recorded]
+        for earlier, later in pairwise(spans):
+            require(earlier[0] != later[0] or earlier[2] < later[1], f"{later} is there twice")
+        ends = {(badge, end) for badge, *both in spans for end in both}
+        require(ends <= set(times), f"no punch has the times {sorted(ends - set(times))[:3]}")
+        for row, (staff, time) in zip(recorded, times, strict=True):
+            # A double tap, or a second punch of one arrival, makes no record of its own.
+            if any(
+                first <= time <= last + timedelta(minutes=2 if first < last else 62)
+                for badge, first, last in spans
+                if badge == staff
+            ):
+                found.append(row)
+        self.refused = [row for row in recorded if row["staff"] in self._ever_hidden]
+        return found
+
+    def delete(self, staff):
+        for each in self.site.attendances(staff):
+            self.site.delete(each)
+
+    def _is_hidden(self, badge):
+        if is_hidden := self.refuses(badge):
+            self._ever_hidden.add(badge)
+        return is_hidden
+
+    async def _respond(self, request):
+        before = dict(self.site.records)
+        response = await self.site.respond(request)
+        if self.site.records != before and self.loses_answer():
+            raise httpx.ReadError("reset")
+        return response
+
+
 class SqlPayroll(Payroll):
     """Its table has no key, and so takes a repeat without complaint."""
 
@@ -280,6 +352,7 @@ PAYROLLS = {
     "csv": CsvPayroll,
     "webhook": WebhookPayroll,
     "frappe": FrappePayroll,
+    "odoo": OdooPayroll,
     "sql": SqlPayroll,
     "files": FilesPayroll,
     "http": HttpPayroll,

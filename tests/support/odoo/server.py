@@ -36,16 +36,18 @@ class RealOdoo:
     def running(cls):
         with PostgreSql.running() as database:
             odoo = cls(database.new_database())
+            with odoo._start("--init=hr_attendance", "--stop-after-init") as installing:
+                assert installing.wait() == 0, odoo._log()
             process = odoo._start()
             try:
-                until(lambda: odoo._answers(process), 300)
+                until(lambda: odoo._answers(process), 60)
                 yield odoo
             finally:
                 process.kill()
                 process.wait()
                 odoo._client.close()
 
-    def _start(self):
+    def _start(self, *more):
         source, folder = self.package / "usr/lib/python3/dist-packages", self.database.folder
         options = {
             "addons-path": source / "odoo/addons",
@@ -60,16 +62,18 @@ class RealOdoo:
             "http-interface": "127.0.0.1",
             "http-port": self.url.rpartition(":")[2],
             "max-cron-threads": 0,
-            "init": "hr_attendance",
             "without-demo": "True",
         }
-        command = [self.python, self.package / "usr/bin/odoo"]
+        command = [self.python, self.package / "usr/bin/odoo", *more]
         command += (f"--{name}={value}" for name, value in options.items())
         paths = os.pathsep.join([str(source), os.environ.get("PYTHONPATH", "")])
         return subprocess.Popen(command, cwd=folder, env=os.environ | {"PYTHONPATH": paths})
 
+    def _log(self):
+        return (self.database.folder / "odoo.log").read_text()[-3000:]
+
     def _answers(self, process):
-        assert process.poll() is None, (self.database.folder / "odoo.log").read_text()[-3000:]
+        assert process.poll() is None, self._log()
         with suppress(httpx.TransportError, AssertionError):
             return self.call("hr.attendance", "search_count", []) == 0
 
@@ -101,17 +105,39 @@ class RealOdoo:
 
     def table(self, **user):
         """The [destination] table, for a new user."""
-        return {"kind": "odoo", "url": self.url, "api_key": self.new_user(**user)[1]}
-
-    def old_table(self, **user):
-        """The same for the API of Odoo 14 to 18, which 19 still has."""
         login, key = self.new_user(**user)
-        more = {"user": login, "database": self.database.database}
-        return {"kind": "odoo", "url": self.url, "api_key": key, **more}
+        older = {"user": login, "database": self.database.database}
+        return {"kind": "odoo", "url": self.url, "api_key": key, **older}
+
+    def install_language(self, code):
+        everyone = {"context": {"active_test": False}}
+        ids = self.call("res.lang", "search", [["code", "=", code]], **everyone)
+        wizard = self.call("base.language.install", "create", {"lang_ids": [[6, 0, ids]]})
+        self.call("base.language.install", "lang_install", [wizard])
+
+    async def respond(self, request):
+        """Passes on a request from the virtual network."""
+        headers = {name: value for name, value in request.headers.items() if name != "host"}
+        url = self.url + request.url.path
+        answer = self._client.post(url, content=request.content, headers=headers)
+        return httpx.Response(answer.status_code, content=answer.content)
 
     def hire(self, *badges):
-        """Returns the new employees' ids."""
-        return self.call("hr.employee", "create", [{"name": b, "barcode": b} for b in badges])
+        """Returns the ids of the employees with these badges, who are made if need be."""
+        known = self.call("hr.employee", "search_read", [["barcode", "in", badges]], ["barcode"])
+        new = [badge for badge in badges if badge not in {each["barcode"] for each in known}]
+        made = self.call("hr.employee", "create", [{"name": b, "barcode": b} for b in new])
+        return [each["id"] for each in known] + made
+
+    def enter(self, badge, check_in, check_out=False):
+        values = {"employee_id": self.hire(badge)[0], "check_in": check_in, "check_out": check_out}
+        self.call("hr.attendance", "create", values)
+
+    def edit(self, its_id, **values):
+        self.call("hr.attendance", "write", [its_id], values)
+
+    def delete(self, its_id):
+        self.call("hr.attendance", "unlink", [its_id])
 
     def attendances(self, badge):
         """Id -> check-in and check-out, in order of time."""

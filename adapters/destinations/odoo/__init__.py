@@ -1,0 +1,1 @@
+"""Delivers attendance records to Odoo."""

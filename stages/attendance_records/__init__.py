@@ -1,0 +1,1 @@
+"""Decides which attendance records a destination should have, and how to get there."""
