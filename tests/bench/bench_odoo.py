@@ -1,8 +1,8 @@
 """odoo: a backlog goes into a real Odoo 19, beside a loop that makes one record a request.
 
-punchlog's side is a whole `punchlog import` of a file, from the process's start: it logs the
-punches, pairs them, reads Odoo and writes the records. The loop has its records and employees' ids
-ready, and keeps one connection to the same API. They take turns, and the median round counts.
+punchlog's side is a whole `punchlog sync` of queued punches, from the process's start: it pairs
+them, reads Odoo, writes the records and logs the answers. The loop has its records and employees'
+ids ready, and keeps one connection to the same API. They take turns, and the median round counts.
 """
 
 import statistics
@@ -38,8 +38,9 @@ def our_seconds(table, badges):
         punchlog.configure(DOOR, destination=table)
         rows = sorted((each, badge) for badge, *ends in records(badges) for each in ends)
         file.write_text("time,staff\n" + "".join(f"{each},{badge}\n" for each, badge in rows))
-        began = time.perf_counter()
         punchlog("import", file, "--machine", "Door")
+        began = time.perf_counter()
+        punchlog("sync")
         return time.perf_counter() - began
 
 

@@ -61,7 +61,7 @@ def test_a_refusal_is_known_in_any_language(odoo, table, monkeypatch):
     respond, answers = odoo.respond, []
     monkeypatch.setattr(odoo, "respond", entering_first)
     OdooOffice.run(test, odoo, table)
-    assert "ValidationError" in answers[0].text
+    assert "ValidationError" in answers[0].text and "Cannot create" not in answers[0].text
 
 
 def test_the_commands_check_the_key_and_deliver_a_file(odoo, table, tmp_path):
@@ -82,6 +82,7 @@ def test_the_commands_check_the_key_and_deliver_a_file(odoo, table, tmp_path):
         f"staff,time\n0042,{day} 09:00:07\n0042,{day} 18:00:09\n"
     )
     punchlog("import", file, "--machine", "Door")
+    punchlog("sync")
     assert [*odoo.attendances("0042").values()] == [(f"{day} 03:30:07", f"{day} 12:30:09")]
     punchlog("punch", "void", punchlog.punches("--from", day)[1]["id"], "--reason", "a mistake")
     punchlog("sync")
