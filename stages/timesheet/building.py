@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from math import inf
 from operator import itemgetter
 
 from msgspec import Struct
@@ -34,6 +35,7 @@ from punchlog.stages.timesheet.times import (
     day_text,
     placed,
     time_text,
+    utc_of,
     wall_of,
 )
 
@@ -50,6 +52,8 @@ class TimesheetInput(Struct, kw_only=True):
     # None if there is no [attendance].
     rules: Attendance | None
     unread: list[Unread] = []
+    # Nothing is known of the days before this one.
+    records_begin: str = ""
     is_wanted: Callable[[Person], bool] = lambda person: True
     # Only the days that were worked in one branch are wanted.
     is_of_branch: bool = False
@@ -95,6 +99,12 @@ class _Builder:
         self._unread: defaultdict[str, list[Unread]] = defaultdict(list)
         for each in given.unread:
             self._unread[each.serial].append(each)
+        self._before_records: list[Unread] = []
+        if given.records_begin > given.first_day:
+            ends = min(day_number(given.records_begin), self._days.stop) * DAY - 1
+            self._before_records = [
+                Unread(-inf, ends, "It is from before punchlog has any punches.")
+            ]
         # Anybody may have punched on a machine that lists no users.
         self._unlisted = {serial for serial in self._unread if not given.staff.has_users_on(serial)}
 
@@ -107,7 +117,9 @@ class _Builder:
 
     def build(self) -> Timesheet:
         given = self._given
-        gatherer = Gatherer(given.machines, self._staff, self._rules.zone, given.is_wanted)
+        gatherer = Gatherer(
+            given.machines, self._staff, self._rules.zone, given.is_wanted, needs_ids=given.explains
+        )
         corrections = self._corrections_by_person()
         others = dict(self._staff.everyone) if given.rules else {}
         others |= {key: its[0][0] for key, its in corrections.items()}
@@ -193,11 +205,11 @@ class _Builder:
     def _unread_of(self, found: PersonPunches) -> list[Unread]:
         """Returns the unread times of the machines that a person uses, and their held punches."""
         if not self._unread:
-            return []
+            return self._before_records
         person, enrolments = found.person, self._staff.enrolments_of(found.person)
         serials = {*found.serials, *(each.serial for each in enrolments)} or set(self._unread)
         numbers = {without_zeros(n) for n in (person.number, *(e.staff for e in person.numbers))}
-        return [
+        return self._before_records + [
             each
             for serial in sorted(serials | self._unlisted)
             for each in self._unread.get(serial, ())
@@ -212,19 +224,19 @@ class _Builder:
         if firsts:
             usual = Counter(each.serial for each in firsts.values()).most_common(1)[0][0]
             latest = next(each for each in reversed(firsts.values()) if each.serial == usual)
-            is_home = self._is_in_place(latest)
+            is_home = self._is_in_branch(latest)
         else:
             enrolments = self._staff.enrolments_of(found.person)
             home = next((self._machines.get(e.serial) for e in enrolments if e.is_current), None)
-            is_home = bool(home and home.is_in_place)
+            is_home = bool(home and home.is_in_branch)
         return {
             day: row
             for day, row in rows.items()
-            if (self._is_in_place(firsts[day]) if day in firsts else is_home)
+            if (self._is_in_branch(firsts[day]) if day in firsts else is_home)
         }
 
-    def _is_in_place(self, punch: TimedPunch) -> bool:
-        return self._machines[punch.serial].was_in_place(punch.punch)
+    def _is_in_branch(self, punch: TimedPunch) -> bool:
+        return self._machines[punch.serial].was_in_branch(utc_of(punch.instant))
 
     def _add_details(
         self,
@@ -266,7 +278,7 @@ class _Builder:
     ) -> Iterator[ExplainedPunch]:
         added = {each.id: each for each in corrections if each.kind == "added"}
         for each in punches:
-            [its_id], name = punch_ids(each.serial, [each.punch]), self._machines[each.serial].name
+            its_id, name = each.id, self._machines[each.serial].name
             role = role_of(each, periods, is_paired=self._rules.hours == "paired")
             time = time_text(each.wall)
             yield ExplainedPunch(
