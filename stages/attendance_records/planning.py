@@ -21,8 +21,8 @@ from punchlog.events.attendance_records import (
     Times,
     WrittenRecord,
 )
-from punchlog.stages.attendance_records.wanted import WantedRecord, WantedRecords, unix_time
-from punchlog.stages.timesheet.times import DAY, TimedPunch
+from punchlog.stages.attendance_records.wanted import LoggedPunch, WantedRecord, WantedRecords
+from punchlog.stages.timesheet.times import DAY
 
 
 class Change(Struct):
@@ -100,7 +100,7 @@ class PersonPlan:
         return (
             stored.is_by_our_user
             and stored.times.check_in == written.times.check_in
-            and stored.times.check_out in {unix_time(p) for p in punches if p.state == "queued"}
+            and stored.times.check_out in {p.time for p in punches if p.state == "queued"}
         )
 
     def _may_change(self, times: Times) -> bool:
@@ -109,7 +109,7 @@ class PersonPlan:
         is_near = wanted.first <= times.check_in <= wanted.last
         return is_near and {times.check_in, times.end} <= wanted.punched
 
-    def decide(self, is_for_here: Callable[[TimedPunch], bool]) -> None:
+    def decide(self, is_for_here: Callable[[LoggedPunch], bool]) -> None:
         """Fills `changes`, `new` and `unwritten`. Only a punch that is for here makes a record."""
         our_ids = {each.id for each in self._ours}
         obstacles = [
@@ -158,7 +158,7 @@ class PersonPlan:
         stored, found = [each.times for each in self._stored], {}
         for record, code in self.unwritten:
             for punch in record.punches:
-                time = unix_time(punch)
+                time = punch.time
                 if _is_an_end(time, record.times) and time not in resent:
                     is_there = any(_is_an_end(time, times) for times in stored)
                 else:

@@ -26,11 +26,22 @@ _UNIX_EPOCH = date(1970, 1, 1).toordinal() * DAY
 _REACH = 30 * DAY
 
 
+class LoggedPunch(Struct, order=True, gc=False):
+    """A punch that counts: its Unix time, and where it is in the logs."""
+
+    time: int
+    serial: str
+    staff: str
+    day: str
+    number: int
+    state: str
+
+
 class WantedRecord(Struct, gc=False):
     """A record, and the punches that it stands for, with their double taps."""
 
     times: Times
-    punches: list[TimedPunch]
+    punches: list[LoggedPunch]
 
 
 class WantedRecords(Struct):
@@ -52,10 +63,6 @@ class WantedRecords(Struct):
         return bool(self.records) and self.records[-1].times.is_open
 
 
-def unix_time(punch: TimedPunch) -> int:
-    return punch.instant - _UNIX_EPOCH
-
-
 def wanted_records(
     given: TimesheetInput, people: Iterable[Person], rows: Mapping[str, Iterable[Row]]
 ) -> list[WantedRecords]:
@@ -63,27 +70,33 @@ def wanted_records(
     first = day_number(given.first_day) * DAY - _UNIX_EPOCH
     last = (day_number(given.last_day) + 1) * DAY - _UNIX_EPOCH - 1
     found = {each.id: WantedRecords(each, [each.number], first, last) for each in people}
-    for paired in work_periods(replace(given, is_wanted=lambda person: person.id in found)):
-        _fill(found[paired.found.person.id], paired, given)
+    counted: defaultdict[str, list[LoggedPunch]] = defaultdict(list)
     for machine in given.machines:
-        for _, punch, state in rows[machine.serial]:
-            if state == "dismissed" or punch.original_time:
-                person = given.staff.person_at(machine.serial, punch.staff, punch.time[:10])
-                if wanted := found.get(person.id):
-                    stamped = replace(punch, time=punch.original_time or punch.time)
-                    for each in (punch, stamped):
-                        wanted.punched.add(placed(each, machine.zone, "")[0] - _UNIX_EPOCH)
+        for number, punch, state in rows[machine.serial]:
+            where = machine.serial, punch.staff, punch.time[:10]
+            if state != "held" and (wanted := found.get(given.staff.person_at(*where).id)):
+                time = placed(punch, machine.zone, "")[0] - _UNIX_EPOCH
+                wanted.punched.add(time)
+                if punch.original_time:
+                    stamped = replace(punch, time=punch.original_time)
+                    wanted.punched.add(placed(stamped, machine.zone, "")[0] - _UNIX_EPOCH)
+                if state != "dismissed":
+                    counted[wanted.person.id].append(LoggedPunch(time, *where, number, state))
+    for paired in work_periods(replace(given, is_wanted=lambda person: person.id in found)):
+        key = paired.found.person.id
+        _fill(found[key], paired, sorted(counted[key]), given)
     return list(found.values())
 
 
-def _fill(wanted: WantedRecords, paired: PersonPeriods, given: TimesheetInput) -> None:
-    punches, number = paired.found.punches, without_zeros(wanted.person.number)
-    spellings = {each.punch.staff for each in punches} - {wanted.person.number}
+def _fill(
+    wanted: WantedRecords, paired: PersonPeriods, punches: list[LoggedPunch], given: TimesheetInput
+) -> None:
+    number = without_zeros(wanted.person.number)
+    spellings = {each.staff for each in punches} - {wanted.person.number}
     wanted.badges += sorted(each for each in spellings if without_zeros(each) == number)
-    wanted.punched = set(map(unix_time, punches))
     first, last = wanted.first, wanted.last
     for chain in paired.found.chains:
-        begins, ends = unix_time(chain[0]), unix_time(chain[-1])
+        begins, ends = _unix_time(chain[0]), _unix_time(chain[-1])
         if begins <= last and ends >= first:
             wanted.first = max(min(wanted.first, begins), first - _REACH)
             wanted.last = min(max(wanted.last, ends), last + _REACH)
@@ -91,13 +104,16 @@ def _fill(wanted: WantedRecords, paired: PersonPeriods, given: TimesheetInput) -
     is_paired = bool(given.rules and given.rules.hours == "paired")
     periods = _with_breaks_joined(paired.periods)
     times = [each for period in periods for each in _times_of(period, is_paired)]
-    wanted.expires = unix_time(periods[-1].punches[0]) + paired.period_max
+    wanted.expires = _unix_time(periods[-1].punches[0]) + paired.period_max
     may_be_at_work = periods[-1].lacks != "entry" and given.now.timestamp() < wanted.expires
     if may_be_at_work and times[-1].check_in == times[-1].check_out:
         times[-1] = Times(times[-1].check_in, None)
     records, check_ins = [WantedRecord(each, []) for each in times], [t.check_in for t in times]
+    # The timesheet may have had no need of the earliest and the latest punches that were fetched.
+    paired_times = set(map(_unix_time, paired.found.punches))
     for punch in punches:
-        records[bisect_right(check_ins, unix_time(punch)) - 1].punches.append(punch)
+        if punch.time in paired_times:
+            records[bisect_right(check_ins, punch.time) - 1].punches.append(punch)
     wanted.records = [r for r in records if wanted.first <= r.times.check_in <= wanted.last]
 
 
@@ -110,7 +126,7 @@ def _with_breaks_joined(periods: list[Period]) -> list[Period]:
 
 
 def _times_of(period: Period, is_paired: bool) -> Iterator[Times]:
-    times = list(map(unix_time, period.punches))
+    times = list(map(_unix_time, period.punches))
     if period.lacks:
         yield Times(times[0], times[0])
     elif is_paired:
@@ -118,3 +134,7 @@ def _times_of(period: Period, is_paired: bool) -> Iterator[Times]:
         yield from map(Times, times[::2], [*times[1::2], times[-1]])
     else:
         yield Times(times[0], times[-1])
+
+
+def _unix_time(punch: TimedPunch) -> int:
+    return punch.instant - _UNIX_EPOCH

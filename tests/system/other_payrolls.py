@@ -1,11 +1,14 @@
-"""A real database, folder and API, for the tests that fill in each destination's form."""
+"""A real database, folder and API, and a simulated Odoo, for the tests of their forms."""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import anyio
+import httpx
 import pytest
 
+from tests.simulators.odoo import OdooSite
 from tests.support.databases import PASSWORD, PostgreSql
 
 
@@ -24,12 +27,30 @@ def others(tmp_path):
         def log_message(self, *_):
             pass
 
-    with PostgreSql.running() as server, HTTPServer(("127.0.0.1", 0), Api) as api:
-        threading.Thread(target=api.serve_forever, args=(0.01,)).start()
+    class Odoo(Api):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            request = httpx.Request("POST", self.path, headers=dict(self.headers), content=body)
+            answer = anyio.run(odoo.respond, request)
+            self.send_response(answer.status_code)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    (odoo := OdooSite()).hire("7")
+    with (
+        PostgreSql.running() as server,
+        HTTPServer(("127.0.0.1", 0), Api) as api,
+        HTTPServer(("127.0.0.1", 0), Odoo) as site,
+    ):
+        for each in (api, site):
+            threading.Thread(target=each.serve_forever, args=(0.01,)).start()
+        at_odoo = {"Odoo's address": f"http://127.0.0.1:{site.server_port}"}
         database = {"Database address": server.new_database().table()["url"], "Password": PASSWORD}
         yield {
             "sql": (database, lambda: server.run("SELECT * FROM punches")),
             "files": ({"Folder": folder}, lambda: list(folder.glob("*.csv"))),
             "http": ({"API address": f"http://127.0.0.1:{api.server_port}/logs"}, lambda: posted),
+            "odoo": (at_odoo | {"Odoo's API key": odoo.api_key}, lambda: odoo.records),
         }
         api.shutdown()
+        site.shutdown()

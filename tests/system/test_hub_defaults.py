@@ -44,6 +44,7 @@ def set_each_destination(page, company, others):
             "sql": others["sql"][0],
             "files": {},
             "http": others["http"][0],
+            "odoo": others["odoo"][0],
             "csv": {},
             "webhook": {"Webhook address": hook.url, "Secret": SECRET},
             "frappe": {"Site's address": site.url, **keys},

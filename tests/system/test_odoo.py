@@ -1,5 +1,6 @@
 """The `odoo` destination against a real Odoo 19."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -45,10 +46,14 @@ def test_the_older_api_makes_changes_and_deletes(odoo, table, monkeypatch):
 
 def test_a_refusal_is_known_in_any_language(odoo, table, monkeypatch):
     async def entering_first(request):
-        if b"vals_list" in request.content or b'"create"' in request.content:
+        if request.url.path.endswith("/create"):
             if not odoo.attendances("2"):
                 odoo.enter("2", "2027-03-01 08:00:00", "2027-03-01 10:00:00")
-            answers.append(await respond(request))
+            # Odoo 19 answers in the language that the request names.
+            body = json.loads(request.content) | {"context": {"lang": "fr_FR"}}
+            del request.headers["content-length"]
+            in_french = httpx.Request("POST", request.url, headers=request.headers, json=body)
+            answers.append(await respond(in_french))
             return answers[-1]
         return await respond(request)
 
@@ -61,7 +66,7 @@ def test_a_refusal_is_known_in_any_language(odoo, table, monkeypatch):
     respond, answers = odoo.respond, []
     monkeypatch.setattr(odoo, "respond", entering_first)
     OdooOffice.run(test, odoo, table)
-    assert "ValidationError" in answers[0].text and "Cannot create" not in answers[0].text
+    assert answers[0].status_code == 422 and "Impossible" in answers[0].json()["message"]
 
 
 def test_the_commands_check_the_key_and_deliver_a_file(odoo, table, tmp_path):

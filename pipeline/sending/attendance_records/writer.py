@@ -20,8 +20,8 @@ from punchlog.events.spans import has
 from punchlog.pipeline.runtime.logs import Logs
 from punchlog.pipeline.sending.attendance_records.pairing import pair
 from punchlog.stages.attendance_records.planning import PersonPlan
-from punchlog.stages.attendance_records.wanted import WantedRecords, unix_time
-from punchlog.stages.timesheet.times import DAY, TimedPunch, day_number
+from punchlog.stages.attendance_records.wanted import LoggedPunch, WantedRecords
+from punchlog.stages.timesheet.times import DAY, day_number
 
 # A record that a punch bears on begins within this many days of it, in any zone.
 MARGIN_DAYS = 2
@@ -139,11 +139,11 @@ class RecordWriter:
             plan.decide(partial(self._is_for_here, each.person.number))
         return plans
 
-    def _is_for_here(self, number: str, punch: TimedPunch) -> bool:
+    def _is_for_here(self, number: str, punch: LoggedPunch) -> bool:
         """Whether a punch is on its way, or was delivered here under the person's number."""
         if punch.state == "queued":
             return self._sends_queue
-        state, staff = self._logs.journals[punch.serial].state, punch.punch.staff
+        state, staff = self._logs.journals[punch.serial].state, punch.staff
         sent_as = state.mapping.of(punch.number, staff) or staff
         was_received = has(state.ledger.received.get(self._to, []), punch.number)
         return was_received and without_zeros(sent_as) == without_zeros(number)
@@ -154,8 +154,8 @@ class RecordWriter:
         for plan in plans:
             wanted = plan.wanted
             if wanted.ends_open:
-                timed = wanted.records[-1].punches[0]
-                where = timed.serial, timed.punch.staff, timed.punch.time[:10]
+                entry = wanted.records[-1].punches[0]
+                where = entry.serial, entry.staff, entry.day
                 open_records[wanted.person.id] = OpenRecord(*where, wanted.expires)
         await self._destination.written.save_outstanding()
 
@@ -190,7 +190,7 @@ class RecordWriter:
 def _times_of(wanted: WantedRecords, numbers: Collection[PunchNumber]) -> set[int]:
     """Returns the times of those of a person's punches that have these numbers."""
     punches = (punch for record in wanted.records for punch in record.punches)
-    return {unix_time(each) for each in punches if (each.serial, each.number) in numbers}
+    return {each.time for each in punches if (each.serial, each.number) in numbers}
 
 
 def _runs_of(days: Sequence[int]) -> Iterator[list[int]]:

@@ -132,9 +132,9 @@ async def a_day_is_one_record_that_follows_the_punches_of_every_machine(office):
 @story
 async def the_offices_rules_pair_a_night_shift_and_its_break(office):
     office.set_rules(hours="paired", shift=[{"name": "Night", "start": "22:00", "end": "06:00"}])
-    await office.sync("1 21:58", "2 01:00", "2 01:30")
-    assert office.has() == ["1 21:58 - 2 01:00", "2 01:30 -"]
-    await office.sync("2 06:02", "2 21:58")
+    await office.sync("1 21:58", "2 01:00")
+    assert office.has() == ["1 21:58 - 2 01:00"]
+    await office.sync("2 01:30", "2 06:02", "2 21:58")
     assert office.has() == ["1 21:58 - 2 01:00", "2 01:30 - 2 06:02", "2 21:58 -"]
 
 
