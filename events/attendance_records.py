@@ -86,6 +86,9 @@ class Outstanding(Struct):
     open_records: dict[str, OpenRecord] = {}
     # Serial -> the numbers of the voided punches that the records no longer have.
     voids_applied: dict[str, set[int]] = {}
+    # The other voided punches, by serial and number, and when they were last tried.
+    voids_left_in: set[tuple[str, int]] = set()
+    voids_tried_at: int = 0
     # While a request to make records has had no answer: when it was sent, and its first record's
     # employee and check-in.
     unanswered: tuple[int, int, int] | None = None

@@ -12,6 +12,8 @@ from punchlog.stages.state import State
 
 # The subject of a finding about a failed upload.
 UPLOADS = "uploads"
+# The subject of the trouble that a destination's attendance records keep voided punches.
+VOIDS = "voided punches"
 # These failures' messages always give the cause, though not in the words of its phrase.
 _GIVEN_IN_OTHER_WORDS = (Kind.WRONG_PASSWORD, Kind.FILE_BUSY)
 Json = dict[str, Any]

@@ -22,6 +22,7 @@ from punchlog.pipeline.sending.turn import OpenDestination, Outbox, SinglePunchT
 from punchlog.stages.delivery.send import retry_after_left
 from punchlog.stages.delivery.single_punches import check_halt
 from punchlog.stages.ingest.waiting import expire, expired_parked
+from punchlog.stages.office import VOIDS
 
 # The delay after a wake-up, so that a burst of pushes goes in one batch.
 GATHER_SECONDS = 0.1
@@ -126,6 +127,8 @@ class Sender:
 
                 await records.correct_records(self.logs, route, waiting)
                 turn = records.RecordTurn
+            else:
+                await report(self.logs, VOIDS, None)
             for outbox in waiting:
                 with suppress(StorageError):
                     its_turn = turn(self.logs, route, outbox, is_hurried=is_hurried)

@@ -31,6 +31,7 @@ class Change(Struct):
     record: WrittenRecord
     times: Times | None
     wanted: WantedRecord | None = None
+    is_done: bool = False
 
     @property
     def order(self) -> int:
@@ -58,7 +59,8 @@ class PersonPlan:
         self.adopted: list[WrittenRecord] = []
         self.forgotten: list[WrittenRecord] = []
         self._ours: list[WrittenRecord] = []
-        self._given_up: list[tuple[Times, str]] = []
+        # Times that no new record may even touch, as it could then use one punch a second time.
+        self._kept_clear: list[tuple[Times, str]] = []
         self._edited_ids: set[int] = set()
 
     def recognise(
@@ -68,40 +70,54 @@ class PersonPlan:
 
         `resent` has the times of punches that a person has asked to be sent again.
         """
-        for each in written:
-            stored = by_id.get(each.id)
-            is_theirs = stored is not None and stored.employee == each.employee
-            if stored and is_theirs and self._is_as_written(each, stored):
-                each.times, each.next_times, each.is_being_deleted = stored.times, None, False
-                self._ours.append(each)
-            elif stored and is_theirs and stored.times.touches(each.times):
-                self._give_up(each, stored)
-            elif (each.is_being_deleted and not stored) or any(map(each.times.covers, resent)):
-                self.forgotten.append(each)
-            else:
-                self._give_up(each, stored)
         known = {each.id for each in written}
         self.adopted = [
             WrittenRecord(each.id, self.badge, self.employee, each.times)
             for each in self._stored
             if each.id not in known and each.is_by_our_user and self._may_change(each.times)
         ]
+        unrecorded = self._unrecorded_writes(written, by_id)
+        for each in written:
+            stored = by_id.get(each.id)
+            # A record that was given to another employee has no times for this one.
+            now = stored.times if stored and stored.employee == each.employee else None
+            was_replaced = any(times.touches(each.times) for times in unrecorded.values())
+            is_gone = not (now and now.touches(each.times))
+            if now and (now in (each.times, each.next_times) or each.id in unrecorded):
+                each.times, each.next_times, each.is_being_deleted = now, None, False
+                self._ours.append(each)
+            elif (not stored and (each.is_being_deleted or was_replaced)) or (
+                is_gone and any(map(each.times.covers, resent))
+            ):
+                self.forgotten.append(each)
+            else:
+                self._kept_clear.append((each.times, EDITED if stored else DELETED))
+                self._edited_ids.add(each.id)
         self._ours = [each for each in self._ours if self._may_change(each.times)] + self.adopted
 
-    def _give_up(self, written: WrittenRecord, stored: StoredRecord | None) -> None:
-        self._given_up.append((written.times, EDITED if stored else DELETED))
-        self._edited_ids.add(written.id)
+    def _unrecorded_writes(
+        self, written: list[WrittenRecord], by_id: Mapping[int, StoredRecord]
+    ) -> dict[int, Times]:
+        """Returns, by id, what we wrote and `written` lacks, as when a backup has been restored.
 
-    def _is_as_written(self, written: WrittenRecord, stored: StoredRecord) -> bool:
-        if stored.times in (written.times, written.next_times):
-            return True
-        # After a backup is restored, a record may end with a punch that is yet to be sent again.
+        Our user's name and the punches' times are not proof enough, as HR may have both. There must
+        also be an unknown record of ours, or one that ends at a punch which is yet to be sent.
+        """
+        changed = {
+            each.id: stored.times
+            for each in written
+            if (stored := by_id.get(each.id))
+            and stored.is_by_our_user
+            and (stored.employee, stored.times.check_in // DAY)
+            == (each.employee, each.times.check_in // DAY)
+            and stored.times not in (each.times, each.next_times)
+            and self._may_change(stored.times)
+        }
         punches = (punch for each in self.wanted.records for punch in each.punches)
-        return (
-            stored.is_by_our_user
-            and stored.times.check_in == written.times.check_in
-            and stored.times.check_out in {p.time for p in punches if p.state == "queued"}
-        )
+        queued = {punch.time for punch in punches if punch.state == "queued"}
+        if self.adopted or any(not queued.isdisjoint(times) for times in changed.values()):
+            return changed | {each.id: each.times for each in self.adopted}
+        return {}
 
     def _may_change(self, times: Times) -> bool:
         """Whether the logs can judge a record. They cannot if they have lost one of its punches."""
@@ -124,15 +140,15 @@ class PersonPlan:
             record.times = record.times if may_open else record.times.closed()
             if same := next((each for each in spare if each.times == record.times), None):
                 spare.remove(same)
-            elif any(map(is_for_here, record.punches)) or _touching(self._ours, record):
+            elif any(map(is_for_here, record.punches)) or _sharing_time(self._ours, record):
                 missing.append(record)
         while blocked := [(r, code) for r in missing if (code := self._obstacle(r, obstacles))]:
             for record, code in blocked:
                 self.unwritten.append((record, code))
                 missing.remove(record)
-                for each in _touching(spare, record):
+                for each in _sharing_time(spare, record):
                     spare.remove(each)
-                    obstacles.append((each.times, code))
+                    self._kept_clear.append((each.times, code))
                     if each.times.is_open:
                         self.changes.append(Change(each, each.times.closed()))
         for record in missing:
@@ -146,7 +162,7 @@ class PersonPlan:
 
     def _obstacle(self, record: WantedRecord, obstacles: list[tuple[Times, str]]) -> str:
         """Returns the code for what keeps a record from being written, or ""."""
-        codes = [code for times, code in self._given_up if times.touches(record.times)]
+        codes = [code for times, code in self._kept_clear if times.touches(record.times)]
         codes += [code for times, code in obstacles if times.overlaps(record.times)]
         return codes[0] if codes else ""
 
@@ -167,9 +183,19 @@ class PersonPlan:
                     found[punch.serial, punch.number] = code
         return found
 
+    def left_in(self) -> set[tuple[str, int]]:
+        """Returns the serial and number of each dismissed punch that still ends a record."""
+        done = {change.record.id: change.times for change in self.changes if change.is_done}
+        records = filter(None, (done.get(each.id, each.times) for each in self._stored))
+        ends = {end for times in records for end in times}
+        ends -= {punch.time for each in self.wanted.records for punch in each.punches}
+        return {(each.serial, each.number) for each in self.wanted.dismissed if each.time in ends}
 
-def _touching(written: list[WrittenRecord], record: WantedRecord) -> list[WrittenRecord]:
-    return [each for each in written if each.times.touches(record.times)]
+
+def _sharing_time(written: list[WrittenRecord], record: WantedRecord) -> list[WrittenRecord]:
+    """Returns the records that overlap a wanted one, or have no length and are at its end."""
+    times, at_end = record.times, Times(record.times.end, record.times.end)
+    return [each for each in written if each.times.overlaps(times) or each.times.closed() == at_end]
 
 
 def _may_become(old: Times, new: Times) -> bool:

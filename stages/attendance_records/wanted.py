@@ -27,7 +27,7 @@ _REACH = 30 * DAY
 
 
 class LoggedPunch(Struct, order=True, gc=False):
-    """A punch that counts: its Unix time, and where it is in the logs."""
+    """A punch's Unix time, and where it is in the logs."""
 
     time: int
     serial: str
@@ -57,6 +57,7 @@ class WantedRecords(Struct):
     expires: int = 0
     # The times of all the person's punches, even voided ones. Only these can be in our records.
     punched: set[int] = set()
+    dismissed: list[LoggedPunch] = []
 
     @property
     def ends_open(self) -> bool:
@@ -80,8 +81,8 @@ def wanted_records(
                 if punch.original_time:
                     stamped = replace(punch, time=punch.original_time)
                     wanted.punched.add(placed(stamped, machine.zone, "")[0] - _UNIX_EPOCH)
-                if state != "dismissed":
-                    counted[wanted.person.id].append(LoggedPunch(time, *where, number, state))
+                its = wanted.dismissed if state == "dismissed" else counted[wanted.person.id]
+                its.append(LoggedPunch(time, *where, number, state))
     for paired in work_periods(replace(given, is_wanted=lambda person: person.id in found)):
         key = paired.found.person.id
         _fill(found[key], paired, sorted(counted[key]), given)

@@ -14,7 +14,7 @@ from punchlog.stages.ingest import gaps
 from punchlog.stages.ingest.doubles import double_findings
 from punchlog.stages.ingest.holds import is_overdue
 from punchlog.stages.ingest.status_swap import swap_findings
-from punchlog.stages.office import UPLOADS, Finding, Office
+from punchlog.stages.office import UPLOADS, VOIDS, Finding, Office
 from punchlog.stages.people import shared_numbers
 from punchlog.stages.state import State
 
@@ -56,12 +56,13 @@ def _pc_findings(office: Office) -> Iterator[Finding]:
         moved = "Some rows, repeats or perhaps a crash's remains, were moved out of the CSV file"
         what_to_do = f"They are in {path}. Put back what a person typed, then delete that file."
         yield Finding("rows_set_aside", moved, what_to_do, needs_person=False)
-    if office.is_running:
-        for subject, (_, trouble) in pc.troubles.items():
+    for subject, (_, trouble) in pc.troubles.items():
+        # Every other trouble is the service's own, and ends with it.
+        if office.is_running or subject == VOIDS:
             advice = stored_failure("sending", trouble.kind, trouble.message)
             summary = f"Trouble with {subject}"
             yield Finding(trouble.kind, summary, advice, cause=trouble.kind, subject=subject)
-    elif pc.started_at:
+    if pc.started_at and not office.is_running:
         stopped = "The service did not stop cleanly, and is not running"
         yield Finding("stopped", stopped, remedy("start_stopped"), needs_person=False)
     ours = {serial.casefold() for serial in office.active()}

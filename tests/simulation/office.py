@@ -15,11 +15,11 @@ from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.adapters.store.scan import Scan
 from punchlog.events import facts
 from punchlog.events.clock import is_repeated
-from punchlog.events.delivery import public_punches
 from punchlog.events.failures import UsageError
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.replica import Replica, log_in
 from punchlog.stages.audit.invariants import Invariants
+from punchlog.stages.delivery.send import batch_of
 from punchlog.stages.ingest.gaps import gaps_of
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.state import State, fold_into
@@ -93,6 +93,7 @@ class Office:
         self.offsets_reported = set()
         self.retired = set()
         self._loaded = set()
+        self._sent = {}
 
     def _set_up_payroll(self, kind):
         payroll = PAYROLLS[kind](self.provider.hub if self.provider else self.pc)
@@ -118,6 +119,8 @@ class Office:
 
         async def watched(journal, events, *arguments, **options):
             await append(journal, events, *arguments, **options)
+            if self.other_payroll:
+                self._note_sent(journal, events)
             if self._is_source(journal) and not journal.store._disk.is_pulled:
                 self._check(self._logged, journal, events)
 
@@ -384,17 +387,16 @@ class Office:
         require(breach is None, f"replay --check of {serial} finds {breach}")
         return state
 
-    def _counted(self, rows):
-        """Yields the punches that are not held or dismissed, as a destination gets them."""
-        for machine in self.machines:
-            serial, zone = machine.serial, self._replay(machine.serial).profile.zone
-            punches = [punch for punch, fate in rows[serial] if fate not in ("held", "dismissed")]
-            for each in public_punches(serial, zone, punches):
-                yield asdict(each) | {"machine": serial}
+    def _note_sent(self, journal, events):
+        """Keeps each batch's punches, as a log that is restored may lose some that were sent."""
+        for each in events:
+            if isinstance(each, facts.BatchStarted) and not each.to.startswith("platform"):
+                for punch in batch_of(journal.state, journal.serial, each).punches:
+                    self._sent[punch.id, punch.time] = asdict(punch) | {"machine": journal.serial}
 
     def _settled(self, rows, problems, parked_on_hub):
         if payroll := self.other_payroll:
-            self.model.take_rows(payroll.arrivals(list(self._counted(rows))))
+            self.model.take_rows(payroll.arrivals(list(self._sent.values())))
             for row in payroll.refused:
                 self.model.refused[row["machine"]].add(key_of_sent(row))
         elif not self.has_webhook:

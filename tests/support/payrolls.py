@@ -65,8 +65,8 @@ class Payroll:
         """Each punch as often as it has it, with at least `staff` and `time` in ISO form."""
         raise NotImplementedError
 
-    def arrivals(self, recorded):
-        """The same for the simulation, with all `FIELDS`. `recorded` has the logs' punches so."""
+    def arrivals(self, sent):
+        """The same for the simulation, with all `FIELDS`. `sent` has each punch of a batch so."""
         return self.rows()
 
     def delete(self, staff):
@@ -213,24 +213,24 @@ class OdooPayroll(Payroll):
         ends = [(end, badge) for badge, *both in self.spans() for end in set(both)]
         return [{"staff": b, "time": end.astimezone(zone).isoformat()} for end, b in sorted(ends)]
 
-    def arrivals(self, recorded):
+    def arrivals(self, sent):
         """A punch has arrived if a record accounts for it. Each end must be a punch's, once."""
-        spans, found = sorted(self.spans()), []
-        times = [(row["staff"], datetime.fromisoformat(row["time"])) for row in recorded]
+        spans, found = sorted(self.spans()), {}
+        times = [(row["staff"], datetime.fromisoformat(row["time"])) for row in sent]
         for earlier, later in pairwise(spans):
             require(earlier[0] != later[0] or earlier[2] < later[1], f"{later} is there twice")
         ends = {(badge, end) for badge, *both in spans for end in both}
         require(ends <= set(times), f"no punch has the times {sorted(ends - set(times))[:3]}")
-        for row, (staff, time) in zip(recorded, times, strict=True):
+        for row, (staff, time) in zip(sent, times, strict=True):
             # A double tap, or a second punch of one arrival, makes no record of its own.
             if any(
                 first <= time <= last + timedelta(minutes=2 if first < last else 62)
                 for badge, first, last in spans
                 if badge == staff
             ):
-                found.append(row)
-        self.refused = [row for row in recorded if row["staff"] in self._ever_hidden]
-        return found
+                found.setdefault(row["id"], row)
+        self.refused = [row for row in sent if row["staff"] in self._ever_hidden]
+        return list(found.values())
 
     def delete(self, staff):
         for each in self.site.attendances(staff):

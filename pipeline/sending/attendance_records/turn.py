@@ -5,15 +5,20 @@ from functools import partial
 
 from punchlog.events import facts
 from punchlog.events.attendance_records import REFUSED, SupportsAttendanceRecords
-from punchlog.events.failures import Failure, StorageError
+from punchlog.events.failures import Failure, Kind, StorageError
+from punchlog.events.punch import Punch
 from punchlog.events.spans import has, numbers_in, spans_of
+from punchlog.events.words import count, spaced
 from punchlog.pipeline.runtime.logs import Logs
+from punchlog.pipeline.runtime.tasks import report
 from punchlog.pipeline.sending.attendance_records.writer import Around, RecordWriter
 from punchlog.pipeline.sending.turn import OpenDestination, Outbox, Turn
+from punchlog.stages.office import VOIDS
 from punchlog.stages.runs import numbered
 
 # The status under which a punch is parked. Most are never put to the destination, which has none.
 _UNPROCESSABLE = 422
+RETRY_VOIDS_SECONDS = 300
 
 
 class RecordTurn(Turn):
@@ -76,7 +81,9 @@ async def _correct_records(logs: Logs, route: OpenDestination) -> None:
         for number, each in state.corrections.voided.items()
         if number not in outstanding.voids_applied.get(serial, ())
     }
-    if not (expired or voided):
+    is_time_to_retry = abs(now - outstanding.voids_tried_at) >= RETRY_VOIDS_SECONDS
+    if not (expired or voided.keys() - outstanding.voids_left_in or (voided and is_time_to_retry)):
+        await report(logs, VOIDS, _left_in(route, list(voided.values())))
         return
     places = [Around(each.serial, each.staff, each.day) for each in expired.values()]
     places += (Around(key[0], punch.staff, punch.time[:10]) for key, punch in voided.items())
@@ -85,6 +92,21 @@ async def _correct_records(logs: Logs, route: OpenDestination) -> None:
     for key, each in expired.items():
         if outstanding.open_records.get(key) is each:
             del outstanding.open_records[key]
-    for serial, number in voided:
+    outstanding.voids_left_in, outstanding.voids_tried_at = voided.keys() & writer.left_in, int(now)
+    for serial, number in voided.keys() - writer.left_in:
         outstanding.voids_applied.setdefault(serial, set()).add(number)
     await destination.written.save_outstanding()
+    left_in = [punch for key, punch in voided.items() if key in writer.left_in]
+    await report(logs, VOIDS, _left_in(route, left_in))
+
+
+def _left_in(route: OpenDestination, voided: list[Punch]) -> Failure | None:
+    """Returns the problem of voided punches that records still have, if there are any."""
+    if not voided:
+        return None
+    return Failure(
+        Kind.REFUSED,
+        f"Attendances at {route.settings.place} still have {count(len(voided), 'voided punch')}, "
+        "as someone has edited them or they cannot be changed. Correct them there. The first is "
+        f"that of staff number {voided[0].staff} at {spaced(voided[0].time)}.",
+    )

@@ -42,9 +42,10 @@ class Around(NamedTuple):
 
 
 class RecordWriter:
-    """Does that once. With `sends_queue`, queued punches on those days make records too.
+    """Writes the records for one batch or one correction.
 
-    That spares writing a record open for one batch, and closing it for the next.
+    With `sends_queue`, queued punches on those days make records too. That spares writing a record
+    open for one batch, and closing it for the next.
     """
 
     def __init__(
@@ -54,6 +55,8 @@ class RecordWriter:
         self._sends_queue = sends_queue
         # For each punch that was looked at: "" if the destination has it, or else why not.
         self.codes: dict[PunchNumber, str] = {}
+        # The dismissed or voided punches that a record still has.
+        self.left_in: set[PunchNumber] = set()
 
     async def write(self, places: Iterable[Around], resent: Collection[PunchNumber] = ()) -> None:
         """Raises `Failure`. A punch in `resent` puts back a record that somebody has deleted."""
@@ -97,6 +100,7 @@ class RecordWriter:
         for plan in plans:
             self._note(plan.wanted, "")
             self.codes |= plan.left_out(_times_of(plan.wanted, resent))
+            self.left_in |= plan.left_in()
 
     async def _plan(
         self,
@@ -163,15 +167,15 @@ class RecordWriter:
         outstanding = await self._destination.written.outstanding()
         for change in plan.changes:
             record, was_open = change.record, change.record.times.is_open
-            is_done = await self._destination.change(record, change.times)
+            change.is_done = await self._destination.change(record, change.times)
             record.next_times, record.is_being_deleted = None, False
-            if not is_done:
+            if not change.is_done:
                 plan.unwritten += [(change.wanted, REFUSED)] if change.wanted else []
             elif change.times:
                 record.times = change.times
             else:
                 written.remove(record)
-            if is_done and was_open and not plan.wanted.ends_open:
+            if change.is_done and was_open and not plan.wanted.ends_open:
                 outstanding.open_records.pop(plan.wanted.person.id, None)
 
     async def _create(self, plans: list[PersonPlan], written: list[WrittenRecord]) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 from random import Random
 
 import anyio
@@ -30,6 +31,15 @@ def run(test, version=19, **options):
 
 def in_an_office(test):
     return lambda: run(test)
+
+
+@contextmanager
+def restored_afterwards(pc):
+    backup = files_in(pc.disk, pc.folder.root)
+    yield
+    pc.disk.remove(pc.folder.root)
+    for path, data in backup.items():
+        pc.disk.put(path, data)
 
 
 @pytest.mark.parametrize("story", STORIES)
@@ -87,16 +97,26 @@ async def test_a_request_that_is_still_running_is_waited_for(office):
 
 @in_an_office
 async def test_a_restored_backup_goes_on_with_records_that_were_written_after_it(office):
-    pc = office.pc
     await office.sync("1 09:00")
-    backup = files_in(pc.disk, pc.folder.root)
-    await office.sync("1 13:00", "2 09:00", "2 13:00")
-    pc.disk.remove(pc.folder.root)
-    for path, data in backup.items():
-        pc.disk.put(path, data)
+    with restored_afterwards(office.pc):
+        await office.sync("1 13:00", "2 09:00", "2 13:00")
     await office.sync("2 18:00")
     await office.add("1 18:00")
     assert office.has() == ["1 09:00 - 1 18:00", "2 09:00 - 2 18:00"]
+
+
+@in_an_office
+async def test_a_restored_backup_knows_a_record_that_gave_its_exit_to_another(office):
+    await office.sync("1 22:30", "2 10:30")
+    assert office.has() == ["1 22:30 - 2 10:30"]
+    with restored_afterwards(office.pc):
+        await office.punch("2 13:00")
+        await office.until("3 09:00")
+        await office.sync()
+        assert office.has() == ["1 22:30 - 1 22:30", "2 10:30 - 2 13:00"]
+    await office.sync()
+    await office.add("2 06:00")
+    assert (office.has()[0], await office.parked()) == ("1 22:30 - 2 06:00", {})
 
 
 @in_an_office

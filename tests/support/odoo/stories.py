@@ -182,6 +182,22 @@ async def an_edited_record_stays_and_the_punch_that_it_leaves_out_is_parked(offi
 
 
 @story
+async def a_void_that_an_edit_keeps_from_taking_effect_is_a_problem(office):
+    await office.sync("1 09:00")
+    await office.until("1 20:00")
+    added = await office.add("1 19:00")
+    office.odoo.edit(office.ids()[0], check_in=str(at("1 08:00")))
+    await office.void(added)
+    [problem] = (await office.pc.status())["problems"]
+    assert "staff number 1 at 2027-03-01 19:00" in problem["message"]
+    assert office.has() == ["1 08:00 - 1 19:00"]
+    office.odoo.edit(office.ids()[0], check_out=str(at("1 17:00")))
+    await office.until("1 20:10")
+    await office.sync()
+    assert await problems(office.pc) == []
+
+
+@story
 async def a_deleted_record_stays_deleted_until_a_person_sends_it_again(office):
     await office.sync("1 09:00", "1 13:00")
     office.odoo.delete(office.ids()[0])
