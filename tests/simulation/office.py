@@ -396,8 +396,9 @@ class Office:
 
     def _settled(self, rows, problems, parked_on_hub):
         if payroll := self.other_payroll:
-            self.model.take_rows(payroll.arrivals(list(self._sent.values())))
-            for row in payroll.refused:
+            self.model.take_rows(payroll.arrivals(sent := list(self._sent.values())))
+            has_lost_lines = self.tally["log_loses_its_end"] or self.tally["pc_restored"]
+            for row in sent if has_lost_lines and payroll.can_conflict else payroll.refused:
                 self.model.refused[row["machine"]].add(key_of_sent(row))
         elif not self.has_webhook:
             self.model.take_rows(csv_rows(self.pc.disk.read(self.pc.folder.root / "punches.csv")))

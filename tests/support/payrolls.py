@@ -42,6 +42,8 @@ class Payroll:
     # Whether it can refuse one person's punches, and whether it can be read back.
     can_refuse = True
     is_read_back = False
+    # Whether it may refuse a punch because it has another that the logs have since lost.
+    can_conflict = False
 
     def __init__(self, host):
         self.host = host
@@ -189,7 +191,7 @@ class FrappePayroll(Payroll):
 class OdooPayroll(Payroll):
     """It has no punches, so each end of a record stands for one."""
 
-    is_read_back = True
+    is_read_back = can_conflict = True
 
     def __init__(self, host, version=19):
         super().__init__(host)
