@@ -186,10 +186,10 @@ class PeriodFinder:
 
     def _cost(self, first: TimedPunch, last: TimedPunch, size: int, roster: PersonRoster) -> float:
         length = last.instant - first.instant
+        is_at_work = self._now - first.instant < self.period_max and first.status not in _EXITS
         if length < PERIOD_MIN:
-            is_at_work = self._now - first.instant < self.period_max and first.status not in _EXITS
             return _PERIOD + (_ODD if is_at_work else _LONE)
-        cost = _PERIOD + size % 2 * self._odd_cost
+        cost = _PERIOD + size % 2 * (_ODD if is_at_work else self._odd_cost)
         if length > self.period_max:
             cost += _TOO_LONG
         if first.status in _EXITS:

@@ -299,3 +299,9 @@ def test_a_leaver_keeps_the_end_of_their_last_night():
         [machine("A", punches)], "10-06", "10-07", people=People({"a": leaver, "b": joiner})
     )
     assert [(row.name, row.worked_minutes) for row in sheet.days] == [("Asha", 480), ("Bilal", 480)]
+
+
+def test_a_night_in_progress_is_one_period_after_its_break():
+    asked = {"rules": {"hours": "paired"}, "now": datetime(2026, 3, 3, 2, tzinfo=UTC)}
+    rows = days("03-02 21:58,03-03 01:00,03-03 01:30", shift("22:00", "06:00"), **asked)
+    assert (rows["03-02"].punches, rows["03-02"].worked_minutes) == (3, 182)
