@@ -77,6 +77,10 @@ class OpenMachine:
         await self.journal.decide(note)
         return table
 
+    async def read_all(self) -> UserTable:
+        """Reads everyone with their templates. A machine that lists nobody is asked by number."""
+        return await self.read(None, list(self.journal.state.profile.names))
+
     async def back_up(
         self,
         table: UserTable,

@@ -58,7 +58,7 @@ async def catch_up(machines: MachineSet, machine: Machine, awaited: str = "") ->
                 steps = made if change_id == awaited else steps
             if is_backup_due(journal.state.users, machines.time.utc()) and not awaited:
                 async with open_machine(machines, machine) as opened:
-                    await opened.back_up(await opened.read(None), None)
+                    await opened.back_up(await opened.read_all(), None)
         except StorageError:
             raise
         except Failure as failure:

@@ -85,7 +85,7 @@ async def _punches_of(
                     (serial, punch)
                     for _, punch, state in rows
                     if state not in ("held", "dismissed")
-                    and staff.person_at(serial, punch.staff, punch.time[:10]).id == person.id
+                    and staff.person_at(serial, punch.staff, punch.time).id == person.id
                 ]
     return found
 
@@ -100,6 +100,7 @@ def _place_for(
 ) -> Place:
     """Chooses the machine, and the number on it, under which a person's punch is recorded."""
     states, day = place.logs.states(), time.date().isoformat()
+    stamp = time.isoformat()[:19]
     in_use = [serial for serial, state in states.items() if not state.profile.removed]
     # A platform takes no punches of a machine that the PC no longer has.
     allowed = in_use if place.is_paired else [*in_use, *(s for s in states if s not in in_use)]
@@ -111,7 +112,10 @@ def _place_for(
         *(Place(each.serial, each.staff) for each in staff.enrolments_of(person)),
         *(Place(serial, number) for number in numbers for serial in allowed),
     ):
-        if each.serial in allowed and staff.person_at(each.serial, each.staff, day).id == person.id:
+        if (
+            each.serial in allowed
+            and staff.person_at(each.serial, each.staff, stamp).id == person.id
+        ):
             return each if request.status is None else replace(each, status=request.status)
     where = "that machine" if request.machine else "any machine"
     raise UsageError(at_field("time", f"{person.title} had no number on {where} on {day}."))
@@ -127,14 +131,19 @@ async def void_punch(place: Workplace, request: VoidPunch) -> Result:
         flight = unsettled_batch(journal.state)
         await journal.decide(partial(corrections.void_punch, number, punch, reason, request.by))
     state = journal.state
-    person = place.logs.staff_list().person_at(journal.serial, punch.staff, punch.time[:10])
+    person = place.logs.staff_list().person_at(journal.serial, punch.staff, punch.time)
     result = Result([f"Voided the punch of {person.title} at {spaced(punch.time)}."])
     had_by = [to for to, spans in state.ledger.received.items() if has(spans, number)]
     sent_as = state.mapping.of(number, punch.staff) or punch.staff
     what = f"the punch of {sent_as} at {spaced(punch.time)}, whose id is {punch_id}"
+    settings = place.sender.settings
+    # A destination that takes attendance records is corrected in the sender's next pass.
+    place.sender.wake()
     for to in had_by:
         if to == THE_HUB:
             result.add_line(f"If a program has fetched it from the hub, remove there {what}.")
+        elif to == settings.label and settings.takes_attendance_records:
+            result.add_line(f"Its attendance at {to} will follow, unless someone has edited it.")
         else:
             result.add_warning(f"It was delivered to {to}, which keeps it. Remove there {what}.")
     if flight and has(flight.spans, number) and flight.to not in had_by:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from random import Random, SystemRandom
 from typing import Generic, TypeVar
@@ -21,7 +22,7 @@ from punchlog.events.facts import Event, TimeDisputed
 from punchlog.events.failures import StorageOutage
 from punchlog.events.machine_users import UserStore
 from punchlog.events.ports import Clock, Disk, Network
-from punchlog.events.settings import AnyDestination, Machine
+from punchlog.events.settings import AnyDestination, Attendance, Machine
 from punchlog.pipeline.runtime.journal import Journal, JournalLimits
 from punchlog.pipeline.runtime.replica import log_in
 from punchlog.pipeline.runtime.timekeeper import CLOSE, Timekeeper
@@ -69,6 +70,8 @@ class LogSet(Generic[J]):
         self.system_log = self._new_journal(None)
         # Every machine that has a log: a removed machine's queue is still sent.
         self.journals: dict[str, J] = {}
+        # A PC's [attendance]. A company's rules are in its system log.
+        self.attendance: Attendance | None = None
         # What the payroll numbers were last worked out from, and the result.
         self._payroll_numbers: tuple[object, PayrollNumbers] = (None, UNMAPPED)
 
@@ -159,6 +162,8 @@ class UserListing:
 
     # On the monotonic clock.
     at: float = -math.inf
+    # The last moment at which the known names certainly held.
+    unchanged_at: datetime | None = None
     # Someone has punched since.
     is_due: bool = False
     # The numbers that were not in its list when they punched. Each is asked about only once.

@@ -9,6 +9,7 @@ from random import Random
 from unittest.mock import patch
 
 import anyio
+from msgspec.structs import asdict
 
 from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.adapters.store.scan import Scan
@@ -18,6 +19,7 @@ from punchlog.events.failures import UsageError
 from punchlog.pipeline.runtime.journal import Journal
 from punchlog.pipeline.runtime.replica import Replica, log_in
 from punchlog.stages.audit.invariants import Invariants
+from punchlog.stages.delivery.send import batch_of
 from punchlog.stages.ingest.gaps import gaps_of
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.state import State, fold_into
@@ -36,7 +38,7 @@ BRANDS = ("zkteco", "zkteco", "zkteco", "hikvision", "dahua", "adms", "adms", "s
 ZONES = ("Asia/Kolkata", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "UTC")
 # Each is a few days before a daylight-saving change somewhere.
 EPOCHS = ((2027, 3, 10), (2027, 3, 25), (2027, 4, 1), (2027, 10, 28), (2027, 11, 4))
-OTHER_KINDS = ("sql", "files", "http")
+OTHER_KINDS = ("sql", "files", "http", "odoo")
 STAFF = [str(number) for number in range(101, 131)]
 # Longer than a lock-out, a pause after a 401 and a stalled read, one after another.
 SETTLING_SECONDS = 4 * HOUR
@@ -91,12 +93,14 @@ class Office:
         self.offsets_reported = set()
         self.retired = set()
         self._loaded = set()
+        self._sent = {}
 
     def _set_up_payroll(self, kind):
         payroll = PAYROLLS[kind](self.provider.hub if self.provider else self.pc)
         payroll.is_up = lambda: self.payroll.is_up and not self.payroll_answer
         payroll.loses_answer = lambda: self.random.random() < self.lost_replies
         payroll.refuses = lambda staff: staff in self.unknown_staff
+        payroll.expect(*STAFF)
         self.has_webhook = False
         if not self.provider:
             self.pc.settings["destination"] = payroll.table
@@ -115,6 +119,8 @@ class Office:
 
         async def watched(journal, events, *arguments, **options):
             await append(journal, events, *arguments, **options)
+            if self.other_payroll:
+                self._note_sent(journal, events)
             if self._is_source(journal) and not journal.store._disk.is_pulled:
                 self._check(self._logged, journal, events)
 
@@ -381,10 +387,18 @@ class Office:
         require(breach is None, f"replay --check of {serial} finds {breach}")
         return state
 
+    def _note_sent(self, journal, events):
+        """Keeps each batch's punches, as a log that is restored may lose some that were sent."""
+        for each in events:
+            if isinstance(each, facts.BatchStarted) and not each.to.startswith("platform"):
+                for punch in batch_of(journal.state, journal.serial, each).punches:
+                    self._sent[punch.id, punch.time] = asdict(punch) | {"machine": journal.serial}
+
     def _settled(self, rows, problems, parked_on_hub):
         if payroll := self.other_payroll:
-            self.model.take_rows(payroll.rows())
-            for row in payroll.refused:
+            self.model.take_rows(payroll.arrivals(sent := list(self._sent.values())))
+            has_lost_lines = self.tally["log_loses_its_end"] or self.tally["pc_restored"]
+            for row in sent if has_lost_lines and payroll.can_conflict else payroll.refused:
                 self.model.refused[row["machine"]].add(key_of_sent(row))
         elif not self.has_webhook:
             self.model.take_rows(csv_rows(self.pc.disk.read(self.pc.folder.root / "punches.csv")))
