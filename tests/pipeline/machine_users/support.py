@@ -14,7 +14,8 @@ NAMES = {"2": "Bela", "3": "Chen", "4": "Dara", "5": "Esme"}
 
 
 def empty(pc, *faults):
-    give_key(pc.disk, pc.folder)
+    if not pc.network.hosts:
+        give_key(pc.disk, pc.folder)
     machine = pc.install()
     machine.faults |= set(faults)
     machine.users.clear()

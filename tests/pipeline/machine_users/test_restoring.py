@@ -91,7 +91,7 @@ async def test_a_leaver_is_destroyed_in_the_backup_and_is_not_restored(pc):
 
 @on_a_pc
 async def test_a_restore_writes_over_nobody_and_says_what_does_not_carry_over(pc):
-    old, new = await with_a_backup(pc), empty(pc, "algorithm_9")
+    old, new = await with_a_backup(pc), empty(pc, "finger_algorithm_9")
     terminal_of(new).enrol("3", "Omar", fingers=1)
     omar = people_on(new)["3"]
     result = await pc.ask(RestoreMachine(new.serial, old.serial))
