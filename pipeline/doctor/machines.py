@@ -32,7 +32,7 @@ async def check_machine(
 ) -> MachineCheckup:
     """Checks a machine within `seconds`: by signing in if that is safe, else by connecting."""
     machines, located = context.machines, at_current_address(machine, state)
-    seen = MachineCheckup(serial=machine.serial, name=machine.name)
+    seen = MachineCheckup(serial=machine.serial, name=machine.name, brand=machine.brand)
     try:
         with anyio.fail_after(seconds):
             await look_up(context.world.network, located.host, located.host, seconds)

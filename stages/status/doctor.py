@@ -70,6 +70,7 @@ class MachineCheckup(Struct, kw_only=True):
 
     serial: str
     name: str
+    brand: str = ""
     failure: Failure | None = None
     # Why `doctor` did not sign in to the machine.
     left_out: str = ""
@@ -149,9 +150,7 @@ def _check_machine(checkup: MachineCheckup, skew: int | None) -> Iterator[Check]
     if fill and fill.capacity:
         percent = min(fill.records * 100 // fill.capacity, 100)
         if fill.may_stop and percent >= FULL_PERCENT:
-            yield Check(
-                *astuple(log_full(serial, name, state.profile.brand, percent)), topic="machine"
-            )
+            yield Check(*astuple(log_full(serial, name, checkup.brand, percent)), topic="machine")
         else:
             passed.append(f"its log is {percent}% full")
     elif fill:

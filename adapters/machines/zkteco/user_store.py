@@ -54,7 +54,6 @@ class ZktecoUserStore:
         self._records: UserRecords | None = None
         self._fingers: FingersBySlot | None = None
         self._form = UNKNOWN_FORM
-        self._templates_of: Collection[str] | None = ()
 
     async def read_users(
         self, templates_of: Collection[str] | None, needed: Collection[str] = ()
@@ -63,12 +62,12 @@ class ZktecoUserStore:
         await self._visit.fetch(lambda _, session: session.ask(UNLOCK))
         await self._read_fingers()
         records = self._records = await self._visit.fetch(read_records)
-        self._templates_of = None if templates_of is None else set(templates_of)
+        asked = None if templates_of is None else set(templates_of)
         users = []
         for staff, slots in records.slots_of.items():
             for slot in slots:
                 held = self._fingers_in(slot)
-                shown = held if self._is_asked(staff) else {}
+                shown = held if asked is None or staff in asked else {}
                 users.append(self._describe(records.by_slot[slot], held, shown))
         counters = records.counters
         fingers = max(counters.fingers, sum(map(len, (self._fingers or {}).values())))
@@ -97,9 +96,8 @@ class ZktecoUserStore:
         present = self._fingers_in(slots[0])
         taken = {t.index: t for t in user.templates if self._takes(t, present)}
         losses += self._template_losses([t for t in user.templates if taken.get(t.index) != t])
-        fingers = present | taken
-        shown = fingers if self._is_asked(user.staff) else taken
-        return Fitted(self._describe(record, fingers, shown), tuple(losses))
+        # The count includes the fingers that stay, and the templates are only those to be written.
+        return Fitted(self._describe(record, present | taken, taken), tuple(losses))
 
     async def write_users(self, users: Sequence[MachineUser]) -> None:
         _require_numbers([user.staff for user in users])
@@ -127,9 +125,6 @@ class ZktecoUserStore:
 
     def _fingers_in(self, slot: int) -> dict[int, Template]:
         return (self._fingers or {}).get(slot, {}) if slot else {}
-
-    def _is_asked(self, staff: str) -> bool:
-        return self._templates_of is None or staff in self._templates_of
 
     def _describe(
         self, record: bytes, fingers: dict[int, Template], shown: dict[int, Template]

@@ -17,4 +17,4 @@ def test_it_shows_the_plan_and_clears_only_when_told_to(punchlog, door, payroll,
     assert (door.records, payroll.punches()) == ([], [])
     punchlog("backfill", "Front door", "--from", f"{days_ago(9):%F}")
     assert len(payroll.punches()) == 9
-    punchlog("replay", "--check")
+    punchlog("replay", punchlog.root, "--check")
