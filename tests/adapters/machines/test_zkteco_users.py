@@ -343,3 +343,11 @@ async def test_after_one_cut_the_same_visit_unlocks():
     with pytest.raises(Failure):
         await write(office, person("5"))
     assert not office.terminal.is_locked
+
+
+async def test_a_read_shows_that_an_accepted_write_did_nothing():
+    async with store_of(staffed("ignore_writes")) as store:
+        before = await store.read_users(None)
+        await store.write_users([store.fitted(person("5")).user])
+        await store.remove_user("2")
+        assert await store.read_users(None) == before
