@@ -191,6 +191,10 @@ REMEDIES = {
     "site_address_option": "--url",
     "give_site_address": "Give the site's https address with --url.",
     "resolve_parked_later": "After the handover, retry or dismiss those with `punchlog parked`.",
+    # Backups.
+    "back_up": "`punchlog backup --now` tries at once.",
+    "turn_backups_on": "`punchlog backup --daily FOLDER` turns them on.",
+    "restore_over": "With --replace, they are set aside and the backup takes their place.",
     # Updates.
     "see_update": "`punchlog update` says more.",
     "mend_before_update": "First mend what `punchlog status` shows.",

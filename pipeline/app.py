@@ -10,7 +10,8 @@ from functools import partial
 import anyio
 from msgspec.structs import replace
 
-from punchlog.adapters.data_folder.layout import DataFolder
+from punchlog.adapters.data_folder.daily_backup import load_daily_backup
+from punchlog.adapters.data_folder.layout import DataFolder, finish_any_restore
 from punchlog.adapters.platform.pairing_record import PairingRecord, load_pairing_record
 from punchlog.events.clock import Now
 from punchlog.events.facts import Event
@@ -102,6 +103,7 @@ class App:
             destination_settings=self.settings.destination,
             settings_error=self.settings_error,
             unlisted=self.sender.unlisted,
+            daily_backup=load_daily_backup(self.folder, self.world.disk),
         )
 
     async def close(self) -> None:
@@ -155,6 +157,7 @@ def _check_spelling(listed: list[str], journals: dict[str, Journal]) -> None:
 async def open_app(folder: DataFolder, world: World, *, by: str = "") -> AsyncIterator[App]:
     if world.disk.stat(folder.root / HUB_MARK):
         raise UsageError(advise(f"{folder.root} is a hub's.", "use_hub_commands"))
+    finish_any_restore(folder)
     app = App(folder, world)
     await app.load_settings(by=by)
     try:

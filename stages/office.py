@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from punchlog.events.backup import DailyBackup
 from punchlog.events.failures import PHRASES, Kind, StorageOutage
 from punchlog.events.problems import Message, Problem, combine
 from punchlog.events.settings import AnyDestination, Machine
@@ -38,6 +39,7 @@ class Office(Struct, kw_only=True):
     settings_error: str = ""
     # On a paired PC, the machines that the platform does not know.
     unlisted: frozenset[str] = frozenset()
+    daily_backup: DailyBackup | None = None
 
     @property
     def destination_label(self) -> str:

@@ -21,6 +21,7 @@ from punchlog.events.ports import Disk
 
 KEY_FILE = "identity.key"
 _NONCE_BYTES = 12
+_PEM_START = b"-----BEGIN "
 
 
 def pc_key(folder: DataFolder) -> Ed25519PrivateKey:
@@ -46,6 +47,19 @@ def read_key(folder: DataFolder, disk: Disk) -> Ed25519PrivateKey:
             "Or move it away to get a new key, and tell whoever knows the old fingerprint."
         )
     return key
+
+
+def key_for_any_pc(stored: bytes) -> bytes:
+    """Returns a key file's contents as plain PEM, for a backup. Raises `ValueError`."""
+    pem = _unseal(stored)
+    if not pem.startswith(_PEM_START):
+        raise ValueError
+    return pem
+
+
+def key_for_this_pc(from_backup: bytes) -> bytes:
+    """Returns what to store of a backup's key. One that could not be read stays as it was."""
+    return _seal(from_backup) if from_backup.startswith(_PEM_START) else from_backup
 
 
 def _create_key(folder: DataFolder, path: Path) -> None:

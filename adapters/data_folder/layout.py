@@ -20,6 +20,11 @@ from punchlog.events.problems import remedy
 
 # The name of the PC's own log. No serial is spelt like this, as `_log_name` escapes it.
 PC_LOG = "_pc"
+HUB = "hub"
+# The subfolder of an importer's folder that records which punches have been in a file.
+IMPORTER_RECORD = ".punchlog"
+# Begins the name of the folder in which a restore keeps what it replaced.
+SET_ASIDE_PREFIX = "before-restore-"
 # Windows takes these for devices, in any folder and whatever their ending.
 WINDOWS_DEVICE = re.compile(r"(?i)(CON|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]|CONIN\$|CONOUT\$) *(\..*)?")
 
@@ -57,6 +62,24 @@ class DataFolder:
         """The file for the lines that wait to go in an importer's next file."""
         return self.root / "files-spool.txt"
 
+    @property
+    def hub(self) -> "DataFolder":
+        return DataFolder(self.root / HUB)
+
+    @property
+    def around_hub(self) -> "DataFolder":
+        """For a hub's folder: the data folder that it is in, which is what a backup holds."""
+        return DataFolder(self.root.parent) if self.root.name == HUB else self
+
+    @property
+    def daily_backup(self) -> Path:
+        return self.root / "daily-backup.json"
+
+    @property
+    def restoring(self) -> Path:
+        """The folder that is there only while a restore is under way, or was cut short."""
+        return self.root / "restoring"
+
     def sealed(self, name: str) -> Path:
         """Returns the path of the encrypted file with this name."""
         return self.root / "sealed" / name
@@ -89,6 +112,20 @@ class DataFolder:
         # A log that is already under a device's name stays there.
         is_device = WINDOWS_DEVICE.fullmatch(name) and not os.path.isdir(self.logs / name)  # noqa: PTH112
         return f"%{ord(name[0]):02X}{name[1:]}" if is_device or name.startswith("_") else name
+
+
+def is_transient(name: str) -> bool:
+    """Whether this entry of a data folder is left out of a backup. Any other is in it."""
+    fixed = "cache", "run", "diagnostics", "restoring", "lost+found"
+    return name in fixed or name.startswith(SET_ASIDE_PREFIX)
+
+
+def finish_any_restore(folder: DataFolder) -> None:
+    """Finishes a restore that was cut short. Call it before the folder is read."""
+    if os.path.exists(folder.restoring):  # noqa: PTH110 (a folder that is shut to us is no error)
+        from punchlog.adapters.data_folder.restoring import finish_restore
+
+        finish_restore(folder)
 
 
 def _is_log(disk: Disk, folder: Path) -> bool:

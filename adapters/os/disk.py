@@ -65,7 +65,7 @@ class SystemDisk:
             if size > offset + len(data):
                 os.ftruncate(descriptor, offset + len(data))
             if sync:
-                _sync(descriptor)
+                sync_descriptor(descriptor)
         finally:
             os.close(descriptor)
 
@@ -97,7 +97,7 @@ class SystemDisk:
         if sys.platform != "win32":
             descriptor = self._open_folder(folder)
             try:
-                _sync(descriptor)
+                sync_descriptor(descriptor)
             finally:
                 os.close(descriptor)
 
@@ -161,7 +161,7 @@ def _lock(descriptor: int) -> None:
     raise OSError(errno.EBUSY, "another punchlog is writing there")
 
 
-def _sync(descriptor: int) -> None:
+def sync_descriptor(descriptor: int) -> None:
     if sys.platform == "darwin":
         import fcntl
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from punchlog.adapters.data_folder.layout import DataFolder, default_root
+from punchlog.adapters.data_folder.layout import DataFolder, default_root, finish_any_restore
 from punchlog.events.failures import UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -20,7 +20,9 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 def data_folder() -> DataFolder:
     root = click.get_current_context().find_root().params["data"] or default_root()
-    return DataFolder(root.expanduser().resolve())
+    folder = DataFolder(root.expanduser().resolve())
+    finish_any_restore(folder)
+    return folder
 
 
 def parse_day(text: str) -> str:

@@ -93,6 +93,13 @@ punchlog.add_topic(
     ),
 )
 punchlog.add_topic(
+    "Keep it safe",
+    LazyCommand(
+        "backup:backup", "Back up the whole data folder in one encrypted file, once or daily."
+    ),
+    LazyCommand("backup:restore", "Put a backup in the data folder, on this PC or another."),
+)
+punchlog.add_topic(
     "Support and audit",
     LazyCommand("doctor:doctor", "Check this PC, its network, the destination and each machine."),
     LazyCommand("trace:trace", "Follow one person's punches from the machine to the destination."),

@@ -9,7 +9,8 @@ from typing import TypeVar
 import anyio
 import msgspec
 
-from punchlog.adapters.data_folder.layout import DataFolder
+from punchlog.adapters.data_folder.daily_backup import load_daily_backup
+from punchlog.adapters.data_folder.layout import DataFolder, finish_any_restore
 from punchlog.adapters.destinations.registry import decode_destination
 from punchlog.events.clock import EARLIEST
 from punchlog.events.facts import Event
@@ -130,8 +131,10 @@ class Hub:
         if not actor.company:
             logs[""] = self.fleet_logs
         now = self.now()
+        daily_backup = load_daily_backup(self.folder.around_hub, self.world.disk)
         return HubOverview(
             now=now,
+            daily_backup=None if actor.company else daily_backup,
             listening_since=self.started if self.is_serving else None,
             has_clock_gone_back=any(
                 pc.nonces.is_stuck(now.timestamp()) for pc in self.pcs.values()
@@ -281,6 +284,7 @@ def _check_readable(events: Sequence[Event]) -> None:
 
 @asynccontextmanager
 async def open_hub(folder: DataFolder, world: World) -> AsyncIterator[Hub]:
+    finish_any_restore(folder.around_hub)
     hub = Hub(folder, world)
     try:
         await hub.open()

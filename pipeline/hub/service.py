@@ -12,6 +12,7 @@ from punchlog.adapters.machines.adms.asgi import AdmsApp
 from punchlog.adapters.machines.adms.protocol import AdmsProtocol
 from punchlog.events.failures import StorageError
 from punchlog.events.fleet import Company
+from punchlog.pipeline.backup.schedule import keep_backing_up
 from punchlog.pipeline.hub import comparing, connector_api, legacy, read_api
 from punchlog.pipeline.hub.alerts import AlertSender
 from punchlog.pipeline.hub.biotime.api import BioTimeApi
@@ -60,6 +61,7 @@ class HubService:
             tasks.start_soon(loop(logs, "alerts", ALERTS_SECONDS, AlertSender(hub).send_changes))
             tasks.start_soon(loop(logs, "the logs", RETRY_SAVING_SECONDS, self._retry_saving))
             tasks.start_soon(loop(logs, "silence", SILENCE_CHECK_SECONDS, self.inbox.note_silence))
+            tasks.start_soon(keep_backing_up, hub.folder.around_hub, hub.world)
             while True:
                 changed = hub.changed
                 for key, company in hub.companies.items():

@@ -4,7 +4,8 @@ import os
 import shutil
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -124,6 +125,24 @@ def stop(services: Services) -> Result:
         raise ServiceError("The service is not installed.")
     state = "was not running" if before is ServiceState.STOPPED else "has stopped"
     return Result(lines=[f"The service {state}. It starts again with the PC."])
+
+
+@contextmanager
+def stopped(services: Services, root: Path, problems: list[str]) -> Iterator[None]:
+    """Stops the service meanwhile, if it runs on this folder. A failure to start is a problem."""
+    if not (
+        services.is_installed_for(root) and services.state(SERVICE_NAME) is ServiceState.RUNNING
+    ):
+        yield
+        return
+    services.stop(SERVICE_NAME)
+    try:
+        yield
+    finally:
+        try:
+            start(services)
+        except PunchlogError as error:
+            problems.append(f"The service did not start again. {error}")
 
 
 def uninstall(services: Services) -> Result:

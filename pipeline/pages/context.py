@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -61,6 +62,8 @@ class Session:
     result: Result | None = None
     # The file that is being previewed for an import.
     upload: File | None = None
+    # The backup that was made for this browser to save.
+    backup_file: Path | None = None
 
 
 def is_refresh(request: Request) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from typing import IO
 from urllib.parse import parse_qsl
 
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -13,6 +14,8 @@ from punchlog.pipeline.http_requests import HttpRefusal, body_of
 
 FORM_BYTES_MAX = 16 * 1024
 FIELDS_MAX = 50
+# As a limit on a file: none. It then waits in a temporary file, so it must hold no plain secret.
+ANY_SIZE = -1
 
 # What people call the settings whose keys would not do in a sentence.
 _FIELD_NAMES = {
@@ -52,6 +55,8 @@ class Form(dict[str, str]):
     """A posted form's fields and uploaded file. A field that was not sent reads as empty."""
 
     file: File | None = None
+    # In place of `file`, on a page that takes `ANY_SIZE`. Its action closes it.
+    large_file: IO[bytes] | None = None
 
     def __missing__(self, key: str) -> str:
         return ""
@@ -64,13 +69,16 @@ def whole_number(typed: str) -> int:
 
 async def read_form(request: Request, file_bytes_max: int = 0) -> Form:
     """Reads the request's form, with a file if `file_bytes_max` allows it. Raises `HttpRefusal`."""
+    is_multipart = request.headers.get("content-type", "").startswith("multipart/")
+    if file_bytes_max == ANY_SIZE:
+        return await (_with_large_file(request) if is_multipart else read_form(request))
     try:
         body = await body_of(request, FORM_BYTES_MAX + file_bytes_max)
     except HttpRefusal:
         limit = f" A file may have {file_bytes_max // 2**20} MB." if file_bytes_max else ""
         raise HttpRefusal(413, "too_large", f"That is too large.{limit}") from None
     try:
-        if file_bytes_max and request.headers.get("content-type", "").startswith("multipart/"):
+        if file_bytes_max and is_multipart:
             return await _with_file(request, body)
         text = body.decode(errors="replace")
         return Form(parse_qsl(text, keep_blank_values=True, max_num_fields=FIELDS_MAX))
@@ -94,6 +102,23 @@ async def _with_file(request: Request, body: bytes) -> Form:
         else:
             # A browser sends a part with no name for a box in which no file was chosen.
             form.file = File(value.filename, await value.read()) if value.filename else None
+            await value.close()
+    return form
+
+
+async def _with_large_file(request: Request) -> Form:
+    limits = {"max_files": 1, "max_fields": FIELDS_MAX, "max_part_size": FORM_BYTES_MAX}
+    try:
+        parts = await MultiPartParser(request.headers, request.stream(), **limits).parse()
+    except (ValueError, MultiPartException):
+        raise HttpRefusal(400, "bad_request", "That is not a form of this page.") from None
+    form = Form()
+    for key, value in parts.multi_items():
+        if isinstance(value, str):
+            form[key] = value
+        elif value.filename:
+            form.large_file = value.file
+        else:
             await value.close()
     return form
 

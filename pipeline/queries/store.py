@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from punchlog.adapters.data_folder.daily_backup import load_daily_backup
 from punchlog.adapters.data_folder.ipc import running_service
 from punchlog.adapters.data_folder.layout import DataFolder
 from punchlog.adapters.os.clock import SystemClock
@@ -103,6 +104,7 @@ class ReadOnlyStore:
         office.unsaved = service.unsaved if service else {}
         if self._disk.stat(self.folder.set_aside_rows):
             office.set_aside_rows = str(self.folder.set_aside_rows)
+        office.daily_backup = load_daily_backup(self.folder, self._disk)
         is_paired = False
         try:
             settings = load_settings(self.folder, self._disk, bool(service and service.machines))

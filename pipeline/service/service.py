@@ -18,6 +18,7 @@ from punchlog.events.settings import Settings
 from punchlog.pipeline import heartbeat
 from punchlog.pipeline.actions.perform import perform
 from punchlog.pipeline.app import App
+from punchlog.pipeline.backup.schedule import keep_backing_up
 from punchlog.pipeline.discovery import routes as discovery
 from punchlog.pipeline.doctor import actions as doctor
 from punchlog.pipeline.handover import steps as handover
@@ -72,6 +73,7 @@ class Service:
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(guarded, logs, "the time", self._keep_time, STALL_SECONDS)
                 self._tasks.start_soon(keep_sending, app.sender)
+                self._tasks.start_soon(keep_backing_up, app.folder, app.world)
                 self._start_loop("the settings", self._settings_seconds, self._watch)
                 self._start_loop("the time", KEEP_TIME_SECONDS, self._keep_time)
                 self._start_loop("the logs", RETRY_SAVING_SECONDS, logs.retry_unsaved)

@@ -22,6 +22,7 @@ from punchlog.pipeline.setup.access_guard import LOOPBACK, AccessGuard
 from punchlog.pipeline.setup.context import SetupContext
 from punchlog.pipeline.setup.overview import WindowStatus
 from punchlog.pipeline.setup.pages import destination, helping, home, machines, punches, waiting
+from punchlog.pipeline.setup.pages.backups import PAGES as BACKUP_PAGES
 from punchlog.pipeline.setup.pages.context import WindowContext, WindowSession
 
 LOOK_SECONDS = 1
@@ -32,6 +33,7 @@ PAGES: list[Page[WindowContext]] = [
     for module in (home, destination, machines, punches, waiting, helping)
     for page in module.PAGES
 ]
+PAGES += BACKUP_PAGES
 
 
 class _Site:

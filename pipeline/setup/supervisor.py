@@ -4,7 +4,8 @@ import os
 import shlex
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from punchlog.adapters.data_folder.ipc import running_service
@@ -89,6 +90,15 @@ class ServiceSupervisor:
                 self._start()
         finally:
             self._lock.release()
+
+    @contextmanager
+    def paused(self, problems: list[str]) -> Iterator[None]:
+        """Stops this window's own reading, and the system's service, for a restore."""
+        with self._lock:
+            self._stop()
+            self._retry_at = 0
+            with control.stopped(self._services, self._folder.root, problems):
+                yield
 
     def close(self) -> None:
         with self._lock:

@@ -9,6 +9,7 @@ from punchlog.pipeline.pages.context import PageMessage
 # The page's name for each button, and its label.
 BUTTONS = {
     "add": "Add a machine",
+    "backups": "Backups",
     "change": "Change",
     "destination": "Change destination",
     "differences": "See the differences",
@@ -137,6 +138,9 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "install_service": ("“Keep it running” keeps it running.", "service"),
     "install_firewall_rule": ("As an administrator, choose “Keep it running”.", "service"),
     "refresh_cache": ("“Read all now” brings their cache up to date.", "read-all"),
+    "back_up": ("", "backups"),
+    "turn_backups_on": ("",),
+    "restore_over": ("To replace them, tick the box, and choose the file again.",),
     "doctor": ("", "doctor"),
     "doctor_again": ("Check again when {when}.",),
     "restart_and_doctor": ("Restart the PC, then check again.",),

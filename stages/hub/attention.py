@@ -12,7 +12,7 @@ from punchlog.events.problems import remedy
 from punchlog.events.protocol import MachineHealth, WaitingPunches
 from punchlog.events.words import count, roughly
 from punchlog.stages.clocks import findings
-from punchlog.stages.features import readback, shifts
+from punchlog.stages.features import backup, readback, shifts
 from punchlog.stages.features.pairing import waiting_groups
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.losses import loss_text
@@ -132,6 +132,8 @@ def _hub_items(view: HubOverview) -> Iterator[AttentionItem]:
             "PC, make a new code: it will be a long one, which works meanwhile"
         )
         yield AttentionItem("guessing", text)
+    if failing := backup.trouble(view.daily_backup, view.now, view.listening_since):
+        yield _quoting("hub_trouble", view.worded(failing.problem), "", "backup")
     if callers := _refused_callers(view):
         text = f"Calls from {', '.join(callers[:3])} are refused or go wrong. See the Machines page"
         yield AttentionItem("machine_problem", text, detail="callers")

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from punchlog.events.backup import DailyBackup
 from punchlog.events.failures import StorageOutage
 from punchlog.events.fleet import Connector, MachineRow
 from punchlog.events.problems import Problem
@@ -56,6 +57,7 @@ class HubOverview(Struct, kw_only=True):
     # By company: its own log under "", and its machines' by serial.
     logs: Mapping[str, Mapping[str, HubState]]
     own: HubState
+    daily_backup: DailyBackup | None = None
     # Company ("" for the hub's own logs) and what could not be saved there.
     unsaved: list[tuple[str, StorageOutage]]
     # Serial and public key, where the hub has a loss and that PC has nothing more to give it.

@@ -9,7 +9,7 @@ from punchlog.events.problems import advise, remedy, stored_failure
 from punchlog.events.spans import size
 from punchlog.events.words import count, roughly, spaced
 from punchlog.stages.clocks import findings as clocks
-from punchlog.stages.features import discovery, handover, pairing, readback, shifts, updates
+from punchlog.stages.features import backup, discovery, handover, pairing, readback, shifts, updates
 from punchlog.stages.ingest import gaps
 from punchlog.stages.ingest.doubles import double_findings
 from punchlog.stages.ingest.holds import is_overdue
@@ -39,6 +39,7 @@ def findings(office: Office) -> list[Finding]:
         found += gaps.gap_findings(serial, name, state, is_active=office.is_active(serial))
     for area in (pairing, discovery, handover, shifts, updates, readback, shared_numbers):
         found += area.findings(office)
+    found += backup.findings(office)
     if any(each.kind == "shared_number" for each in found):
         # That explains why punches wait, and the destination is not at fault.
         return [each for each in found if each.kind != "not_sent"]

@@ -246,6 +246,7 @@ class Tour:
             ("accounts", "/accounts", "admin"),
             ("your password", "/password", "Present password"),
             ("API and alerts", "/integrations", "tokens"),
+            ("backups", "/backups", "Every day"),
             ("the audit trail", "/audit", "Signed in"),
             ("the audit trail's first lines", "/audit?before=9", "Added"),
             ("the audit trail, filtered", "/audit?q=nothing+such", "Nothing matches"),

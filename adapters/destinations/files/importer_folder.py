@@ -21,11 +21,12 @@ from pathlib import Path
 
 import msgspec
 
+from punchlog.adapters.data_folder.layout import IMPORTER_RECORD
 from punchlog.adapters.destinations.files.settings import NUMBER
 from punchlog.adapters.destinations.files.spool import PlannedFile, SpooledBatch, append_durably
 from punchlog.events.ports import Disk
 
-SUBFOLDER = ".punchlog"
+SUBFOLDER = IMPORTER_RECORD
 
 
 class _Note(msgspec.Struct):

@@ -48,7 +48,7 @@ def shift_given(shift: str | None, first_time: str | None, *, is_release: bool) 
 
 
 def hub_folder() -> DataFolder:
-    return DataFolder(data_folder().root / "hub")
+    return data_folder().hub
 
 
 def submit_hub_request(request: ActionRequest) -> Result:

@@ -6,6 +6,7 @@ from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.pages import (
     accounts,
     audit,
+    backups,
     companies,
     fleet,
     machines,
@@ -24,6 +25,7 @@ PAGES: list[Page[HubContext]] = [
     for module in (fleet, pcs, pairing, machines, waiting, punches, companies, accounts, audit)
     for page in module.PAGES
 ]
+PAGES += backups.PAGES
 
 
 def routes(hub: Hub, url: str) -> list[BaseRoute]:

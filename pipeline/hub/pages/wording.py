@@ -41,6 +41,8 @@ WORDING = {
     "set_clock": "press “Set its clock” on the machine's page.",
     "check_host": "Check its address.",
     "give_comm_key": "Its comm key is under Comm. > PC Connection > Comm Key on the machine.",
+    "back_up": "See “Backups”.",
+    "turn_backups_on": "",
     "backfill": _BRING_IN,
     "backfill_from": _BRING_IN,
     "backfill_days": _BRING_IN,

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # A message's button -> the page that it leads to, and the action that it posts there, if any.
 _TARGETS = {
     "add": ("/machines/new", ""),
+    "backups": ("/backups", ""),
     "change": ("/machine", ""),
     "destination": ("/destination", ""),
     "differences": ("/differences", ""),

@@ -226,6 +226,8 @@ async def test_every_form_works_with_its_token_and_does_nothing_without(hub):
         forms = forms_of(it)
         listed = {(route_of(path), values["do"]) for path, values in forms}
         everything = {(page.path, action) for page in PAGES for action in page.actions}
+        # The backups need a real disk, so tests/pipeline/backup/test_hub_page.py has their forms.
+        everything -= {("/backups", do) for do in ("download", "daily", "now", "off")}
         assert everything - listed == {("/password", "password")}
         new = {"do": "password", "old": PASSWORD, "new": "x" * 12, "again": "x" * 12}
         for path, values in [*forms, ("/password", new)]:
@@ -300,6 +302,7 @@ async def test_a_company_sees_and_changes_nothing_of_another(hub):
         pages = [*await browser.crawl(), await browser.open("/pairing/codes.csv")]
         # Only those who run the hub set a destination, and this company's is not a file.
         assert {page.path for page in PAGES} - {route_of(page.path) for page in pages} == {
+            "/backups",
             "/companies/{company}/destination",
             "/companies/{company}/file",
         }

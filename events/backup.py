@@ -1,0 +1,28 @@
+"""The daily backup of a data folder: its plan, and how its last try ended."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+KEEP_DEFAULT = 7
+KEEP_MAX = 365
+PASSPHRASE_LENGTH_MIN = 12
+
+
+class DailyBackup(Struct, frozen=True):
+    """Where daily backups go, and how they stand. It holds no secret.
+
+    It is kept outside the logs, because it covers a PC's and a hub's alike, and is written by a
+    process that is the writer of neither.
+    """
+
+    folder: str
+    keep: int
+    # Part of each file's name. Only files with it are deleted, so that PCs can share a folder.
+    series: str
+    # When it was turned on, or restored.
+    since: datetime
+    made_at: datetime | None = None
+    tried_at: datetime | None = None
+    # Why the last try failed. It is empty if that succeeded.
+    error: str = ""

@@ -1,0 +1,1 @@
+"""Backing up and restoring a whole data folder, for the command line and both sites."""
