@@ -68,7 +68,7 @@ def _standing() -> Result:
     if not (plan := load_daily_backup(data_folder(), SystemDisk())):
         line = "Daily backups are off. `punchlog backup --daily FOLDER` turns them on."
         return Result([line, "`punchlog backup --out FILE` makes one."], data={"daily": None})
-    last = local_time(plan.made_at and utc_text(plan.made_at))
+    last = local_time(utc_text(plan.made_at) if plan.made_at else None)
     line = f"Daily backups go to {plan.folder}, which keeps {plan.keep}. Last made: {last}."
     problems = [f"The last try failed. {plan.error}"] if plan.error else []
     return Result([line], problems, data={"daily": msgspec.to_builtins(plan)})
