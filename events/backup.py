@@ -1,12 +1,15 @@
 """The daily backup of a data folder: its plan, and how its last try ended."""
 
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 KEEP_DEFAULT = 7
 KEEP_MAX = 365
 PASSPHRASE_LENGTH_MIN = 12
+
+_Instant = Annotated[datetime, Meta(tz=True)]
 
 
 class DailyBackup(Struct, frozen=True):
@@ -21,8 +24,8 @@ class DailyBackup(Struct, frozen=True):
     # Part of each file's name. Only files with it are deleted, so that PCs can share a folder.
     series: str
     # When it was turned on, or restored.
-    since: datetime
-    made_at: datetime | None = None
-    tried_at: datetime | None = None
+    since: _Instant
+    made_at: _Instant | None = None
+    tried_at: _Instant | None = None
     # Why the last try failed. It is empty if that succeeded.
     error: str = ""

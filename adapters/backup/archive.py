@@ -61,7 +61,7 @@ def pack(
 ) -> Packed:
     """Gives `output` the backup of `root`, piece by piece. Raises `ChangedMeanwhile`."""
     packed, encrypting = Packed(), EncryptingWriter(key, output)
-    # Higher levels take twice as long, for a file that is only a fifth smaller.
+    # Compressing is most of the work, so the quickest level is used.
     with (
         gzip.GzipFile("", "wb", 1, encrypting, mtime=0) as zipped,
         tarfile.TarFile(mode="w", fileobj=zipped, copybufsize=PIECE_BYTES) as tar,

@@ -106,7 +106,7 @@ def make_now(folder: DataFolder, progress: Progress, *, only_if_due: bool = Fals
 
 
 def make_if_due(root: str) -> None:
-    """The whole of the process that the service and the hub start."""
+    """Makes the day's backup. It is the entry point of the process that `schedule` starts."""
     try:
         make_now(DataFolder(Path(root)), ignore_progress, only_if_due=True)
     except Exception as error:

@@ -108,7 +108,7 @@ def write_backup(
         f"{path} is damaged, or was made on another PC. It is in the backup as it is."
         for path in packed.unreadable_keys
     ]
-    line = f"Backed up {count(packed.files, 'file')} to {out} ({size / 1e6:,.1f} MB)."
+    line = f"Backed up {count(packed.files, 'file')} to {out} ({max(size / 1e6, 0.1):,.1f} MB)."
     data = {"file": str(out), "files": packed.files, "bytes": size}
     return Result([line], warnings=warnings, data=data)
 

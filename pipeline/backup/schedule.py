@@ -16,7 +16,7 @@ from punchlog.adapters.data_folder.daily_backup import load_daily_backup, save_d
 from punchlog.adapters.data_folder.layout import DataFolder
 from punchlog.events.words import roughly
 from punchlog.pipeline.runtime.logs import World
-from punchlog.stages.features.backup import is_due
+from punchlog.stages.features.backup import RETRY_AFTER, is_due
 
 LOOK_SECONDS = 60
 # A network folder that has stopped answering must not hold up every later backup.
@@ -42,6 +42,8 @@ async def keep_backing_up(folder: DataFolder, world: World) -> None:
                 with suppress(OSError):
                     failed = replace(daily, tried_at=world.clock.utc(), error=error)
                     save_daily_backup(folder, world.disk, failed)
+            # A full disk may have kept the failure from being recorded, so it is remembered here.
+            await anyio.sleep(RETRY_AFTER.total_seconds() if error else 0)
         await anyio.sleep(LOOK_SECONDS)
 
 

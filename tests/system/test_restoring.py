@@ -10,9 +10,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from punchlog.adapters.data_folder.layout import DataFolder
+from punchlog.adapters.os.services.systemd import Systemd
 from punchlog.adapters.simulators import receiver, zkteco
 from punchlog.adapters.simulators.machine import SimulatedMachine
-from tests.pipeline.backup.support import WITH_PASSPHRASE
+from punchlog.events.failures import UsageError
+from punchlog.pipeline.backup.restoring import restore
+from punchlog.pipeline.installer import control
+from punchlog.pipeline.runtime.requests import ignore_progress
+from tests.adapters.os.test_installing import root as root
+from tests.pipeline.backup.support import PASSPHRASE, WITH_PASSPHRASE
 from tests.simulators import frappe
 from tests.support.cli import Punchlog, until, webhook
 from tests.support.hub import RealHub
@@ -165,3 +172,23 @@ def test_backups_of_a_busy_service_and_killed_restores_of_them_are_sound(door, t
         assert Counter(staff_in(pc.root / "punches.csv")) == Counter(punched)
         pc("status")
     pc("replay", pc.root, "--check")
+
+
+def test_an_installed_service_is_stopped_only_for_a_sound_backup_and_then_carries_on(root, door):
+    def restore_with(passphrase):
+        options = {"replaces": False, "service_stopped": control.stopped(manager, new.root, [])}
+        with (root / "a.backup").open("rb") as file:
+            restore(DataFolder(new.root), file, passphrase, ignore_progress, **options)
+
+    manager, old, new = Systemd(root), Punchlog(root / "old"), Punchlog(root / "data")
+    old.configure(door.table)
+    old("sync")
+    old("backup", "--out", root / "a.backup", env=WITH_PASSPHRASE)
+    door.punch("1")
+    control.install(manager, new.root)
+    pid = (root / "punchlog.pid").read_text()
+    with pytest.raises(UsageError):
+        restore_with("not the passphrase")
+    assert (root / "punchlog.pid").read_text() == pid
+    restore_with(PASSPHRASE)
+    until(lambda: new.machine()["delivered"] == 1)

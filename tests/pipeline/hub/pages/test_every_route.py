@@ -226,7 +226,7 @@ async def test_every_form_works_with_its_token_and_does_nothing_without(hub):
         forms = forms_of(it)
         listed = {(route_of(path), values["do"]) for path, values in forms}
         everything = {(page.path, action) for page in PAGES for action in page.actions}
-        # The backups need a real disk, so tests/pipeline/backup/test_hub_page.py has their forms.
+        # The backups need a real disk, so test_backups.py has their forms.
         everything -= {("/backups", do) for do in ("download", "daily", "now", "off")}
         assert everything - listed == {("/password", "password")}
         new = {"do": "password", "old": PASSWORD, "new": "x" * 12, "again": "x" * 12}
