@@ -10,6 +10,7 @@ from punchlog.events.spans import size
 from punchlog.events.words import count, roughly, spaced
 from punchlog.stages.clocks import findings as clocks
 from punchlog.stages.features import (
+    backup,
     discovery,
     handover,
     machine_users,
@@ -56,6 +57,7 @@ def findings(office: Office) -> list[Finding]:
         machine_users,
     ):
         found += area.findings(office)
+    found += backup.findings(office)
     if any(each.kind == "shared_number" for each in found):
         # That explains why punches wait, and the destination is not at fault.
         return [each for each in found if each.kind != "not_sent"]

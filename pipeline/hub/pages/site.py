@@ -6,6 +6,7 @@ from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.pages import (
     accounts,
     audit,
+    backups,
     companies,
     fleet,
     machines,
@@ -20,7 +21,19 @@ from punchlog.pipeline.hub.pages.page_guard import NoSuchPage, PageGuard
 from punchlog.pipeline.pages.context import Page
 from punchlog.pipeline.pages.serving import static_routes
 
-_MODULES = (fleet, pcs, pairing, machines, waiting, punches, people, companies, accounts, audit)
+_MODULES = (
+    fleet,
+    pcs,
+    pairing,
+    machines,
+    waiting,
+    punches,
+    people,
+    companies,
+    accounts,
+    audit,
+    backups,
+)
 PAGES: list[Page[HubContext]] = [page for module in _MODULES for page in module.PAGES]
 
 

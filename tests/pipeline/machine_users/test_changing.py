@@ -122,6 +122,7 @@ async def about_to_change(pc, *faults):
     machine = await staffed(pc, "lock_never_ends", *faults)
     await pc.ask(BackUpMachine(machine.serial))
     await anyio.sleep(600)
+    machine.punch("3")
     machine.punch("2")
     await anyio.sleep(60)
     return machine, terminal_of(machine)
@@ -146,4 +147,4 @@ async def test_a_power_cut_at_each_packet_ends_as_if_there_was_none(pc, change):
         terminal.before_command = terminal.after_command = lambda command: False
         await pc.ask(Sync())
         assert (people_on(machine), await backed_up(pc, machine)) == expected
-        assert (received(pc), terminal.is_locked, await problems(pc)) == (["2"], False, [])
+        assert (received(pc), terminal.is_locked, await problems(pc)) == (["3", "2"], False, [])
