@@ -31,7 +31,8 @@ def test_commands_work_beside_the_service(punchlog, door, payroll, days_ago):
         punchlog("machine", "add", "127.0.0.1", "--port", door.port, "--brand", "zkteco")
         door.punch("7")
         door.punch("0042", days_ago(-3))
-        assert "2 new punches" in punchlog("sync").stdout
+        # The service's own first read may come before this one.
+        assert "1 held punch" in punchlog("sync").stdout
         assert (
             "Delivered 1 punch" in punchlog("backfill", "DOOR0001", "--from", "2020-01-01").stdout
         )

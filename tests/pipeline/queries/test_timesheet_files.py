@@ -73,7 +73,7 @@ def test_hours_are_durations_that_add_up_past_a_day():
     days = [each["Worked"] for each in records(book["Days"]) if each["Name"] == "Asha"]
     total = records(book["Totals"])[0]["Worked"]
     assert sum(days, timedelta()) == total == timedelta(minutes=30 * 515)
-    assert book["Totals"]["M2"].number_format.startswith("[h]:mm")
+    assert book["Totals"]["N2"].number_format.startswith("[h]:mm")
 
 
 def test_the_muster_roll_has_a_legend_and_no_code_outside_employment():
