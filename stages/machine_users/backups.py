@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from punchlog.events.facts import Event
 from punchlog.events.machine_users import MachineUser, Private, UserTable
-from punchlog.events.names import are_alike
+from punchlog.events.names import are_alike, is_name
 from punchlog.events.user_changes import Credentials, MachineBackedUp, UsersCounted
 from punchlog.stages.projectors.machine_users import MachineUsers
 
@@ -53,9 +53,15 @@ def updated(
     users, missing = {}, []
     for staff, user in read.items():
         before = old.get(staff)
+        # After a reset, the first to enrol are given the numbers of those who were lost. A name
+        # that changes with a write of ours is still the same person's.
+        is_renamed_by_us = is_after_write and staff not in backup.lost
+        is_taken = before and not is_renamed_by_us and _is_somebody_else(user, before)
         if not keeps_templates:
             user = replace(user, templates=())
-        elif before and before.templates and are_alike(before.name, user.name):
+        if is_taken:
+            missing.append(staff)
+        elif keeps_templates and before and before.templates:
             if was_fetched(staff) and not user.templates:
                 missing.append(staff)
             elif not was_fetched(staff):
@@ -63,13 +69,18 @@ def updated(
                 missing += [staff] if staff in backup.lost else []
         users[staff] = user
     if not table.is_whole:
-        return replace(backup, users=list((old | users).values()))
+        kept = {staff: old[staff] for staff in missing if staff in backup.lost}
+        return replace(backup, users=list((old | users | kept).values()))
     missing += [staff for staff in old if staff not in read]
     new = set(missing).difference(backup.lost)
     is_loss = is_after_write or not read or len(new) > max(_LOST_SHARE * len(old), 1)
     lost = [staff for staff in missing if is_loss or staff not in new]
     users |= {staff: old[staff] for staff in lost}
     return MachineBackup(list(users.values()), lost, table.not_given)
+
+
+def _is_somebody_else(user: MachineUser, before: MachineUser) -> bool:
+    return is_name(before.name) and not (is_name(user.name) and are_alike(before.name, user.name))
 
 
 def note_credentials(

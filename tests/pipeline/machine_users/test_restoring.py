@@ -1,6 +1,7 @@
 """Backing up a machine's people, and restoring them."""
 
 import anyio
+import pytest
 
 from punchlog.adapters.simulators.zkteco import terminal_of
 from punchlog.adapters.simulators.zkteco.users import sample_finger
@@ -128,3 +129,24 @@ async def test_a_power_cut_at_each_packet_of_a_restore_loses_nobody(pc):
         assert (people_on(new), terminal.is_locked) == (people_on(old), False)
         assert (await backed_up(pc, old), await backed_up(pc, new)) == (EVERYONE, EVERYONE)
         assert await problems(pc) == []
+
+
+@pytest.mark.parametrize("name", ["Installer", ""])
+@on_a_pc
+async def test_the_first_to_enrol_after_a_reset_takes_nobodys_place_in_the_backup(pc, name):
+    old, new = await with_a_backup(pc), empty(pc)
+    before = people_on(old)
+    old.users.clear()
+    terminal_of(old).users.fingers.clear()
+    terminal_of(old).enrol("1", name, fingers=1)
+    await a_day_passes(pc)
+    await pc.ask(adding("42", "Mira", old))
+    await pc.ask(RestoreMachine(new.serial, old.serial))
+    assert people_on(new)["1"] == before["1"]
+
+
+@on_a_pc
+async def test_a_new_name_keeps_the_fingers_in_the_backup(pc):
+    machine = await with_a_backup(pc)
+    await pc.ask(asking("change", "2", change=PersonChange(name="Zoe Roy")))
+    assert (await backed_up(pc, machine), await problems(pc)) == (EVERYONE, [])
