@@ -123,6 +123,9 @@ async def change_on_machines(
         ):
             user = replace(MachineUser(staff=number, name=person.name), **sets)
             users = [WantedUser(user, _names_of(staff, before or person), tuple(sets))]
+            if request.kind == "remove":
+                others = _numbers_on(staff, before or person, machine.serial)[:-1]
+                users += (replace(users[0], user=replace(user, staff=each)) for each in others)
             wanted[machine] = WantedChange(request.kind, users)
     if request.change and request.dry_run:
         leaves = f", with the leaving date {person.left}" if request.kind == "remove" else ""
@@ -157,8 +160,7 @@ def _checked_fields(request: requests.ChangeOnMachines) -> dict[str, object]:
 
 def number_on(staff: StaffList, person: Person, serial: str) -> tuple[str, bool]:
     """Returns the number that a person has on a machine, or is to have, and whether it has them."""
-    enrolments = [each for each in staff.enrolments_of(person) if not each.replaced_on]
-    if here := [each.staff for each in enrolments if each.serial == serial]:
+    if here := _numbers_on(staff, person, serial):
         return here[-1], True
     given = [each for each in person.numbers if not each.last_day]
     choices = (
@@ -167,6 +169,13 @@ def number_on(staff: StaffList, person: Person, serial: str) -> tuple[str, bool]
         person.number,
     )
     return choices[0], False
+
+
+def _numbers_on(staff: StaffList, person: Person, serial: str) -> list[str]:
+    """Returns each number under which a machine has listed a person, who may be enrolled twice."""
+    return [
+        e.staff for e in staff.enrolments_of(person) if e.serial == serial and not e.replaced_on
+    ]
 
 
 def _names_of(staff: StaffList, person: Person) -> tuple[str, ...]:

@@ -92,6 +92,7 @@ class _Planner:
             if why_not := self._last_admin(there):
                 return Step("refuse", there.staff, name, (why_not,))
             del self._users[there.staff]
+            self._without_zeros.pop(without_zeros(there.staff), None)
             return Step("remove", there.staff, name)
         return self._write(there, wanted)
 

@@ -148,3 +148,13 @@ async def test_a_power_cut_at_each_packet_ends_as_if_there_was_none(pc, change):
         await pc.ask(Sync())
         assert (people_on(machine), await backed_up(pc, machine)) == expected
         assert (received(pc), terminal.is_locked, await problems(pc)) == (["3", "2"], False, [])
+
+
+@on_a_pc
+async def test_a_leaver_who_is_enrolled_twice_is_removed_under_both_numbers(pc):
+    machine = await staffed(pc)
+    terminal_of(machine).enrol("002", "Bela", fingers=1)
+    await pc.ask(Sync())
+    for _ in range(2):
+        assert (await pc.ask(asking("remove", "2"))).problems == []
+        assert sorted(machine.users) == list("1345")
