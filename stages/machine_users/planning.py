@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.events.machine_users import Fitted, MachineUser, Private, Role, UserTable
-from punchlog.events.names import are_alike
+from punchlog.events.names import are_alike, is_name, plain
 from punchlog.events.punch import without_zeros
 from punchlog.events.user_changes import ChangeKind
 from punchlog.events.words import count
@@ -85,6 +85,9 @@ class _Planner:
             there = padded if kind != "restore" or _is_same_person(padded, wanted) else None
         if there and not _is_same_person(there, wanted):
             return Step("refuse", staff, name, (f"the machine has {there.name} as {there.staff}",))
+        if there and kind == "add" and wanted.sets and not self._has_very_name(there, wanted):
+            whose = f"the machine has {there.name} as {there.staff}"
+            return Step("refuse", staff, name, (f"{whose} (if it is the same person, use change)",))
         if there is None and kind in ("remove", "change"):
             why = ("they are not on the machine",)
             return Step("nothing" if kind == "remove" else "refuse", staff, name, why)
@@ -95,6 +98,12 @@ class _Planner:
             self._without_zeros.pop(without_zeros(there.staff), None)
             return Step("remove", there.staff, name)
         return self._write(there, wanted)
+
+    def _has_very_name(self, there: MachineUser, wanted: WantedUser) -> bool:
+        """Whether a joiner is there already. A name that is only alike may be a colleague's."""
+        as_written = self._fitted(wanted.user).user or wanted.user
+        names = (wanted.user.name, as_written.name, *wanted.names)
+        return not is_name(there.name) or plain(there.name) in map(plain, names)
 
     def _write(self, there: MachineUser | None, wanted: WantedUser) -> Step:
         user, notes = _combined(there, wanted), list[str]()

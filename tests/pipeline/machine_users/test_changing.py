@@ -39,6 +39,8 @@ async def test_a_plan_writes_nothing_and_nothing_is_written_unasked(pc):
         (asking("remove", "1"), "last administrator"),
         (asking("change", "1", role="user"), "last administrator"),
         (adding("42", "Mira", role="admin"), "needs a PIN"),
+        (adding("1", "Anila", pin="1111"), "the machine has Anil as 1"),
+        (adding("1", "मीरा", pin="1111"), "the machine has Anil as 1"),
         (adding("42", "Mira", card=CARD), "1 has that card"),
         (adding("42", "Mira", pin="123456789012"), "cannot take"),
     ],
