@@ -10,6 +10,8 @@ from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind
 from punchlog.events.machine_users import MachineUser, SupportsUsers, UserStore, UserTable
 from punchlog.events.machines import User
+from punchlog.events.names import are_alike, is_name
+from punchlog.events.punch import without_zeros
 from punchlog.events.settings import Machine
 from punchlog.pipeline.machine_users.files import UserFiles
 from punchlog.pipeline.reading.connecting import visit
@@ -44,8 +46,13 @@ def leaver_test(logs: Logs, serial: str) -> Callable[[MachineUser], bool]:
     staff = logs.staff_list()
 
     def has_left(user: MachineUser) -> bool:
-        person = staff.person_named(serial, user.staff, user.name)
-        return person is not None and person.id in staff.saved and "" < person.left < today
+        if person := staff.person_named(serial, user.staff, user.name):
+            people = [person]
+        else:
+            # The machine has never listed somebody who is still waiting to be written to it.
+            holders = staff.holders(without_zeros(user.staff)) if is_name(user.name) else []
+            people = [each.person for each in holders if are_alike(each.person.name, user.name)]
+        return bool(people) and all(e.id in staff.saved and "" < e.left < today for e in people)
 
     return has_left
 

@@ -5,6 +5,7 @@ import pytest
 
 from punchlog.adapters.simulators.zkteco import terminal_of
 from punchlog.pipeline.machine_users.requests import BackUpMachine, CancelUserChanges, CopyPerson
+from punchlog.pipeline.people.requests import SavePerson
 from punchlog.pipeline.runtime.requests import Sync
 from punchlog.stages.people.changes import PersonChange
 from tests.pipeline.machine_users.support import (
@@ -160,3 +161,15 @@ async def test_a_leaver_who_is_enrolled_twice_is_removed_under_both_numbers(pc):
     for _ in range(2):
         assert (await pc.ask(asking("remove", "2"))).problems == []
         assert sorted(machine.users) == list("1345")
+
+
+@on_a_pc
+async def test_a_joiner_who_left_while_the_machine_was_off_is_not_written(pc):
+    machine = await staffed(pc)
+    pc.host(machine).is_up = False
+    await pc.ask(adding("42", "Mira", pin="1111"))
+    await pc.ask(SavePerson(PersonChange(left=f"{pc.wall():%F}"), "42"))
+    await anyio.sleep(2 * 86400)
+    pc.host(machine).is_up = True
+    await pc.ask(Sync())
+    assert (sorted(machine.users), await problems(pc)) == (list("12345"), [])
