@@ -83,6 +83,9 @@ REMEDIES = {
     ),
     "add_person": "`punchlog people list` shows the staff, and `punchlog people add` adds one.",
     "cancel_changes": "`punchlog machine cancel-changes {serial}` drops it.",
+    "remove_leavers": (
+        "Run `punchlog people remove NUMBER --machines-only --machine {serial}` for each."
+    ),
     "back_up_machine": "Run `punchlog machine backup {serial}`.",
     "restore_machine": "`punchlog machine restore {serial}` writes them to the new one.",
     "restore_or_forget": (

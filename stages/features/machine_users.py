@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from punchlog.events.clock import DAY
+from punchlog.events.clock import DAY, wall_text
 from punchlog.events.problems import advise, combine, remedy, stored_failure
+from punchlog.events.punch import without_zeros
 from punchlog.events.words import count, people_count, roughly, some_of
 from punchlog.stages.office import Finding, Office
+from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.machine_users import MachineUsers
 
 # Under a day, so that a PC which is on at about the same hours each day backs up each day.
@@ -26,7 +28,37 @@ def findings(office: Office) -> list[Finding]:
         finding
         for serial, state in office.active().items()
         for finding in _machine_findings(serial, office.name(serial), state.users, office.now)
-    ]
+    ] + list(_leavers_on_machines(office))
+
+
+def _leavers_on_machines(office: Office) -> Iterator[Finding]:
+    """Names the leavers whom each machine still had when its people were last read."""
+    saved = office.pc.people.saved
+    counted = {serial: state for serial, state in office.active().items() if state.users.counted_at}
+    numbers = {
+        without_zeros(number)
+        for person in (saved.values() if counted else ())
+        if person.left
+        for number in (person.number, *(each.staff for each in person.numbers))
+    }
+    if not numbers:
+        return
+    profiles = {serial: state.profile for serial, state in office.machines.items()}
+    staff = StaffList(saved, profiles, numbers)
+    for serial, state in counted.items():
+        today, users = wall_text(office.now, state.profile.zone)[:10], state.users
+        waiting = {s for _, each in users.wanted if each.kind == "remove" for s in each.staff}
+        people = (
+            staff.person_named(serial, each, state.profile.names.get(each, ""))
+            for each in users.credentials
+            if without_zeros(each) in numbers and each not in waiting
+        )
+        leavers = {e.id: e.title for e in people if e and e.id in saved and "" < e.left < today}
+        if leavers:
+            summary = f"{office.name(serial)} still has {count(len(leavers), 'leaver')}"
+            who = some_of(list(leavers.values())[:3], len(leavers))
+            advice = advise(f"They can still come in: {who}.", "remove_leavers", serial=serial)
+            yield Finding("leavers_on_machine", summary, advice, serial)
 
 
 def _machine_findings(

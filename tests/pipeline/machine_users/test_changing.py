@@ -173,3 +173,16 @@ async def test_a_joiner_who_left_while_the_machine_was_off_is_not_written(pc):
     pc.host(machine).is_up = True
     await pc.ask(Sync())
     assert (sorted(machine.users), await problems(pc)) == (list("12345"), [])
+
+
+@on_a_pc
+async def test_status_tells_of_a_leaver_who_can_still_come_in(pc):
+    machine = await staffed(pc)
+    await pc.ask(BackUpMachine(machine.serial))
+    await pc.ask(SavePerson(PersonChange(left=f"{pc.wall():%F}"), "2"))
+    assert await problems(pc) == []
+    await anyio.sleep(86400)
+    await pc.ask(Sync())
+    assert await problems(pc) == ["leavers_on_machine"]
+    await pc.ask(asking("remove", "2", machine))
+    assert await problems(pc) == []
