@@ -1,5 +1,8 @@
 """Actions that back up a machine's people, and restore them to it or to its replacement."""
 
+from msgspec.structs import replace
+
+from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.machine_users import MachineUser
 from punchlog.events.problems import advise
@@ -14,6 +17,7 @@ from punchlog.pipeline.runtime.logs import Logs, MachineSet
 from punchlog.pipeline.runtime.requests import Result
 from punchlog.stages.machine_users.backups import MachineBackup
 from punchlog.stages.machine_users.planning import WantedChange, WantedUser
+from punchlog.stages.state import State
 
 
 async def back_up(
@@ -74,10 +78,14 @@ async def restore(
             f"The backup of {source} was not turned on. {kept} known, and fingers and faces must "
             "be enrolled again."
         )
-    if backup is None:
-        names = state.profile.names
-        listed = state.users.credentials if state.users.counted_at else names
-        backup = MachineBackup([MachineUser(staff=s, name=names.get(s, "")) for s in listed])
+    joiners = _not_in(backup, state)
+    if backup and joiners:
+        result.add_warning(
+            f"The backup lacks {people_count(len(joiners))}, who came after it was made. Only "
+            "their numbers and names are written."
+        )
+    backup = backup or MachineBackup([])
+    backup = replace(backup, users=backup.users + joiners)
     result.warnings += (
         f"The backup lacks {what}, which must be enrolled again." for what in backup.not_given
     )
@@ -95,6 +103,22 @@ async def restore(
     change = WantedChange("restore", [WantedUser(user) for user in users])
     result.lines.append(f"From the people of {state.profile.name} ({source}):")
     return await carry_out(machines, {machine: change}, request.by, result, dry_run=request.dry_run)
+
+
+def _not_in(backup: MachineBackup | None, state: State) -> list[MachineUser]:
+    """Returns, by name only, the people on a machine whom its backup does not know of."""
+    profile, users = state.profile, state.users
+    # The profile keeps the names of those who have gone, so only the newest are sure to be there.
+    counted = wall_text(users.counted_at, profile.zone) if users.counted_at else None
+    listed = [s for s, since in profile.first_listed() if counted is None or since > counted]
+    if backup is None:
+        listed = [*users.credentials, *listed]
+    known = {user.staff for user in backup.users} if backup else ()
+    return [
+        MachineUser(staff=each, name=profile.names.get(each, ""))
+        for each in dict.fromkeys(listed)
+        if each not in known
+    ]
 
 
 def _usual_source(logs: Logs, serial: str) -> str:

@@ -150,3 +150,15 @@ async def test_a_new_name_keeps_the_fingers_in_the_backup(pc):
     machine = await with_a_backup(pc)
     await pc.ask(asking("change", "2", change=PersonChange(name="Zoe Roy")))
     assert (await backed_up(pc, machine), await problems(pc)) == (EVERYONE, [])
+
+
+@on_a_pc
+async def test_a_restore_gives_the_names_of_those_who_joined_after_the_backup(pc):
+    old, new = await staffed(pc), empty(pc)
+    await pc.ask(asking("remove", "2", old))
+    await anyio.sleep(60)
+    terminal_of(old).enrol("6", "Farid", fingers=1)
+    await a_day_passes(pc)
+    result = await pc.ask(RestoreMachine(new.serial, old.serial))
+    assert new.users == old.users
+    assert "lacks 1 person" in result.warnings[1]
