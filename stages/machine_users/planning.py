@@ -102,8 +102,8 @@ class _Planner:
     def _has_very_name(self, there: MachineUser, wanted: WantedUser) -> bool:
         """Whether a joiner is there already. A name that is only alike may be a colleague's."""
         as_written = self._fitted(wanted.user).user or wanted.user
-        names = (wanted.user.name, as_written.name, *wanted.names)
-        return not is_name(there.name) or plain(there.name) in map(plain, names)
+        names = plain(wanted.user.name), plain(as_written.name)
+        return not is_name(there.name) or plain(there.name) in names
 
     def _write(self, there: MachineUser | None, wanted: WantedUser) -> Step:
         user, notes = _combined(there, wanted), list[str]()
