@@ -64,7 +64,28 @@ def plan(
     change: WantedChange, table: UserTable, fitted: Callable[[MachineUser], Fitted]
 ) -> list[Step]:
     planner = _Planner(table, fitted)
-    return [planner.step(change.kind, each) for each in change.users]
+    users = _as_on_machine(change.users, table) if change.kind == "remove" else change.users
+    return [planner.step(change.kind, each) for each in users]
+
+
+def _as_on_machine(leavers: list[WantedUser], table: UserTable) -> list[WantedUser]:
+    """Returns leavers once for each entry, as a machine may have one person as 42 and 0042."""
+    found, asked = dict[str, WantedUser](), {each.user.staff for each in leavers}
+    for each in leavers:
+        spellings = [
+            e for e in table.users if without_zeros(e.staff) == without_zeros(each.user.staff)
+        ]
+        # Among several, an entry with no name may be anybody's.
+        theirs = [
+            e.staff
+            for e in spellings
+            if len(spellings) == 1
+            or e.staff in asked
+            or (is_name(e.name) and _is_same_person(e, each))
+        ]
+        for staff in theirs or [each.user.staff]:
+            found.setdefault(staff, replace(each, user=replace(each.user, staff=staff)))
+    return list(found.values())
 
 
 class _Planner:
@@ -95,7 +116,6 @@ class _Planner:
             if why_not := self._last_admin(there):
                 return Step("refuse", there.staff, name, (why_not,))
             del self._users[there.staff]
-            self._without_zeros.pop(without_zeros(there.staff), None)
             return Step("remove", there.staff, name)
         return self._write(there, wanted)
 
