@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from punchlog.events.facts import Event
 from punchlog.events.failures import Failure, Kind, StorageError
 from punchlog.events.machine_users import MachineUser, UserTable
+from punchlog.events.names import are_alike
 from punchlog.events.settings import Machine
 from punchlog.events.user_changes import UserAccessFailed, UserChangeEnded, UserChangeWanted
 from punchlog.pipeline.machine_users.access import OpenMachine, leaver_test, open_machine
@@ -20,7 +21,7 @@ from punchlog.pipeline.reading.collecting import collect_punches
 from punchlog.pipeline.runtime.logs import MachineSet
 from punchlog.stages.features.machine_users import is_backup_due
 from punchlog.stages.machine_users import planning
-from punchlog.stages.machine_users.planning import Step, WantedChange
+from punchlog.stages.machine_users.planning import Step, WantedChange, WantedUser
 from punchlog.stages.state import State
 
 # A machine that sends by itself has no punch left if it said so this lately.
@@ -123,6 +124,10 @@ async def _write(machines: MachineSet, machine: Machine, change: WantedChange) -
             if each.user and planning.is_promotion(each) and each.staff not in faults
         ]
         faults |= await _apply(opened, change, promoted, ())
+    if change.kind == "remove":
+        kept = {*faults, *(each.staff for each in steps if each.action == "refuse")}
+        leavers = [each for each in change.users if each.user.staff not in kept]
+        await _forget_on_replaced(machines, machine.serial, leavers)
     return [
         replace(each, action="refuse", notes=(faults[each.staff],))
         if each.staff in faults
@@ -180,6 +185,24 @@ async def forget(machines: MachineSet, serial: str, staff: Collection[str] = ())
         if rest != backup:
             await files.save_backup(serial, rest)
             await machines.logs.journals[serial].commit(rest.summary(is_full=False))
+
+
+async def _forget_on_replaced(machines: MachineSet, serial: str, leavers: list[WantedUser]) -> None:
+    """Destroys removed people in the backups of the machines that this one took the place of."""
+    states, chain = machines.logs.states(), [serial]
+    for newer in chain:
+        for old, state in states.items():
+            removed = state.profile.removed
+            if removed and removed.replaced_by == newer and old not in chain:
+                chain.append(old)
+                names = state.profile.names
+                staff = [
+                    each.user.staff
+                    for each in leavers
+                    if are_alike(names.get(each.user.staff, ""), each.user.name)
+                ]
+                async with machines.user_visits[old]:
+                    await forget(machines, old, staff)
 
 
 async def tidy(machines: MachineSet) -> None:
