@@ -231,6 +231,7 @@ class PushTracker:
         if follows_idle:
             self._forget_pushed(now)
         self.pushed = self.pushed or set()
+        follows_long_pause = not self.pushed
         resent = frozenset(self.pushed.intersection(punches))
         if resent and self.polled_at is not None:
             # It missed our answer, so it was waiting to try again, and not idle.
@@ -251,6 +252,7 @@ class PushTracker:
             self.is_settled,
             waited=None if self.idle_at is None else now - self.idle_at,
             follows_idle=follows_idle,
+            follows_long_pause=follows_long_pause,
             resent=resent,
             may_be_resent=not self.has_saved_push or self.asked_at is not None or is_stored,
         )

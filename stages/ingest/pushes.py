@@ -52,6 +52,8 @@ class Push(Struct, frozen=True):
     waited: float | None = None
     # It had sent nothing for some minutes before this.
     follows_idle: bool = False
+    # It is the first push since a pause too long for a retry, or for the rest of a resent log.
+    follows_long_pause: bool = False
     # The punches that the machine has only just sent before, as when it missed our answer.
     resent: frozenset[Punch] = frozenset()
     # Any of them may have come before: we have asked for punches, or have just started.
@@ -67,7 +69,7 @@ def admit_push(state: State, days: SeenByDay, push: Push, now: Now) -> list[Even
     known = set(punches).difference(unseen) if len(unseen) < len(punches) else set[Punch]()
     if resent := known & push.resent:
         punches = [punch for punch in punches if punch not in resent]
-    may_repeat = not push.may_be_resent and _may_be_new(known - resent, state, days)
+    may_repeat = not push.may_be_resent and _may_be_new(known - resent, state, days, push)
     surely_new = len(punches) if may_repeat else 0
     since = _waiting_since(state, push, start, now)
     observed = _observe_clock(state, replace(push, punches=punches), unseen, surely_new, since, now)
@@ -155,18 +157,29 @@ def _waiting_since(state: State, push: Push, start: datetime, now: Now) -> datet
     return since
 
 
-def _may_be_new(known: set[Punch], state: State, days: SeenByDay) -> bool:
+def _may_be_new(known: set[Punch], state: State, days: SeenByDay, push: Push) -> bool:
     """Whether these recorded keys can be new punches with old stamps.
 
     A key that a right clock stamped shows that the machine is sending its log again.
     """
-    latest, zone = state.clocks.sighting or state.clocks.measure, state.profile.zone
     return bool(known) and all(
-        (latest and punch.time == latest.face)
-        or is_repeated(punch.time, zone)
+        _may_have_stopped_at(punch.time, state, push)
+        or is_repeated(punch.time, state.profile.zone)
         or _was_wrongly_stamped(punch, state, days)
         for punch in known
     )
+
+
+def _may_have_stopped_at(stamp: str, state: State, push: Push) -> bool:
+    """Whether the clock may be standing still at this stamp, as the last that it was seen to show.
+
+    A right clock's stamp also comes again as one batch of a log that is being resent.
+    """
+    sighting, latest = state.clocks.sighting, state.clocks.sighting or state.clocks.measure
+    if not latest or latest.face != stamp:
+        return False
+    is_off = sighting is not None and sighting.is_off
+    return is_off or (push.follows_long_pause and stamp >= state.watermarks.newest)
 
 
 def _was_wrongly_stamped(punch: Punch, state: State, days: SeenByDay) -> bool:
@@ -181,6 +194,11 @@ def _gap_for_dropped_repeats(
 ) -> list[Event]:
     """Records a gap if punches that were dropped as known may be new ones from a wrong clock."""
     stamps = {episode.stopped_at for episode in state.clocks.timeline[-1:]}
+    newest = state.watermarks.newest
+    is_unprompted = push.follows_long_pause and not push.may_be_resent
+    if is_unprompted and all(punch.time == newest for punch in dropped):
+        # The clock may have stopped at its last right stamp, and no later punch need ever show it.
+        stamps.add(newest)
     if not (push.is_stored or state.watermarks.older_due):
         # What we ask for at each start is dated near our own time, unlike a reset clock's stamps.
         near = wall_text(window.since - DAY, state.profile.zone)
@@ -200,14 +218,15 @@ def _gap_for_dropped_repeats(
 def _gap_for_stopped_clock(
     state: State, measured: ClockMeasured | None, window: ArrivalWindow
 ) -> list[Event]:
-    """Records a gap if the clock proves to have stopped at a stamp that was taken to be right.
+    """Records a gap when the clock first proves to have stopped.
 
-    A person who had that stamp may have punched again since, which passed for a resent record.
+    Until now, a second punch by a person who had that stamp could pass for a resent record. The
+    log keeps no trace of those, so the gap is recorded whether or not one came.
     """
     episode, known = measured and measured.episodes[-1], state.clocks.timeline[-1:]
-    if not (episode and episode.earliest and episode.stopped_at == state.watermarks.watermark):
+    if not (episode and episode.earliest and episode.stopped_at):
         return []
-    is_new_stop = episode.stopped_at and not any(each.number == episode.number for each in known)
+    is_new_stop = not any(each.number == episode.number for each in known)
     return [GapFound("same_stamp", episode.earliest, window.until)] if is_new_stop else []
 
 

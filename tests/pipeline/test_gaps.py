@@ -1,6 +1,6 @@
 """What makes a gap, where it is shown, and accepting it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 import anyio
@@ -163,8 +163,76 @@ async def test_a_second_punch_that_a_stopped_clock_made_look_resent_is_in_a_gap(
         for staff in ("3", "4", "5"):
             machine.punch(staff)
             await pushing(pc, device, 600)
-        [gap] = pc.app.journals[machine.serial].state.gaps.found
-        assert gap.cause == "same_stamp" and gap.first <= made <= gap.last
+        at_the_punch, at_the_proof = pc.app.journals[machine.serial].state.gaps.found
+        for gap in (at_the_punch, at_the_proof):
+            assert gap.cause == "same_stamp" and gap.first <= made <= gap.last
+
+
+async def stop_the_clock_at_a_punch(pc, device):
+    """The clock is a little fast, as most are. Number 3 has the stamp that it stops at."""
+    machine = device.machine
+    machine.faults, machine.clock_error = {"ignores_date"}, timedelta(seconds=11)
+    for staff in ("1", "2", "3"):
+        await pushing(pc, device, 600)
+        stopped = machine.punch(staff).time
+    machine.office_time = lambda: stopped - machine.clock_error
+    await pushing(pc, device, 900)
+
+
+def same_stamp_gaps(pc, machine):
+    found = pc.app.journals[machine.serial].state.gaps.found
+    return [gap for gap in found if gap.cause == "same_stamp"]
+
+
+@on_a_pc
+async def test_a_lone_second_punch_on_a_stopped_clock_is_in_a_gap_at_once(pc):
+    device = adms.AdmsDevice(machine := pc.install("adms"))
+    async with pc.running():
+        await stop_the_clock_at_a_punch(pc, device)
+        made = pc.clock.true_utc()
+        machine.punch("3")
+        await pushing(pc, device, 600)
+        [gap] = same_stamp_gaps(pc, machine)
+        assert gap.first <= made <= gap.last
+        assert received(pc) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("staff", ["3", "4"], ids=["first was sent", "first was held"])
+@on_a_pc
+async def test_a_second_punch_during_a_restart_is_in_a_gap_once_the_stop_is_proved(pc, staff):
+    device = adms.AdmsDevice(machine := pc.install("adms"))
+    async with pc.running():
+        await stop_the_clock_at_a_punch(pc, device)
+        if staff == "4":
+            machine.punch("4")
+            await pushing(pc, device, 900)
+    await anyio.sleep(600)
+    made = pc.clock.true_utc()
+    machine.punch(staff)
+    async with pc.running():
+        for other in ("5", "6", "7"):
+            await pushing(pc, device, 600)
+            machine.punch(other)
+        await pushing(pc, device, 600)
+        assert any(gap.first <= made <= gap.last for gap in same_stamp_gaps(pc, machine))
+        assert received(pc) == ["1", "2", "3"]
+
+
+@on_a_pc
+async def test_a_right_clock_whose_records_come_again_leaves_no_gap_and_no_double(pc):
+    device = adms.AdmsDevice(machine := pc.install("adms"))
+    machine.faults, lines = {"repeats"}, []
+    async with pc.running():
+        for staff in ("1", "2", "3"):
+            await pushing(pc, device, 600)
+            lines.append(f"{staff}\t{machine.punch(staff, status=0).time:%F %T}\t0\t1\n".encode())
+        for batches in ([b"".join(lines)], lines):
+            await pushing(pc, device, 900)
+            for batch in batches:
+                await upload(pc, machine, batch)
+        await pushing(pc, device, 600)
+        assert (received(pc), await problems(pc)) == (["1", "2", "3"], [])
+        assert pc.app.journals[machine.serial].state.ledger.recorded == 3
 
 
 @on_a_pc
