@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.events.machine_users import Fitted, MachineUser, Private, Role, UserTable
-from punchlog.events.names import are_alike
+from punchlog.events.names import are_alike, is_name, plain
 from punchlog.events.punch import without_zeros
 from punchlog.events.user_changes import ChangeKind
 from punchlog.events.words import count
@@ -64,7 +64,28 @@ def plan(
     change: WantedChange, table: UserTable, fitted: Callable[[MachineUser], Fitted]
 ) -> list[Step]:
     planner = _Planner(table, fitted)
-    return [planner.step(change.kind, each) for each in change.users]
+    users = _as_on_machine(change.users, table) if change.kind == "remove" else change.users
+    return [planner.step(change.kind, each) for each in users]
+
+
+def _as_on_machine(leavers: list[WantedUser], table: UserTable) -> list[WantedUser]:
+    """Returns leavers once for each entry, as a machine may have one person as 42 and 0042."""
+    found, asked = dict[str, WantedUser](), {each.user.staff for each in leavers}
+    for each in leavers:
+        spellings = [
+            e for e in table.users if without_zeros(e.staff) == without_zeros(each.user.staff)
+        ]
+        # Among several, an entry with no name may be anybody's.
+        theirs = [
+            e.staff
+            for e in spellings
+            if len(spellings) == 1
+            or e.staff in asked
+            or (is_name(e.name) and _is_same_person(e, each))
+        ]
+        for staff in theirs or [each.user.staff]:
+            found.setdefault(staff, replace(each, user=replace(each.user, staff=staff)))
+    return list(found.values())
 
 
 class _Planner:
@@ -85,6 +106,9 @@ class _Planner:
             there = padded if kind != "restore" or _is_same_person(padded, wanted) else None
         if there and not _is_same_person(there, wanted):
             return Step("refuse", staff, name, (f"the machine has {there.name} as {there.staff}",))
+        if there and kind == "add" and wanted.sets and not self._has_very_name(there, wanted):
+            whose = f"the machine has {there.name} as {there.staff}"
+            return Step("refuse", staff, name, (f"{whose} (if it is the same person, use change)",))
         if there is None and kind in ("remove", "change"):
             why = ("they are not on the machine",)
             return Step("nothing" if kind == "remove" else "refuse", staff, name, why)
@@ -94,6 +118,12 @@ class _Planner:
             del self._users[there.staff]
             return Step("remove", there.staff, name)
         return self._write(there, wanted)
+
+    def _has_very_name(self, there: MachineUser, wanted: WantedUser) -> bool:
+        """Whether a joiner is there already. A name that is only alike may be a colleague's."""
+        as_written = self._fitted(wanted.user).user or wanted.user
+        names = plain(wanted.user.name), plain(as_written.name)
+        return not is_name(there.name) or plain(there.name) in names
 
     def _write(self, there: MachineUser | None, wanted: WantedUser) -> Step:
         user, notes = _combined(there, wanted), list[str]()

@@ -5,6 +5,7 @@ import pytest
 
 from punchlog.adapters.simulators.zkteco import terminal_of
 from punchlog.pipeline.machine_users.requests import BackUpMachine, CancelUserChanges, CopyPerson
+from punchlog.pipeline.people.requests import SavePerson
 from punchlog.pipeline.runtime.requests import Sync
 from punchlog.stages.people.changes import PersonChange
 from tests.pipeline.machine_users.support import (
@@ -39,6 +40,8 @@ async def test_a_plan_writes_nothing_and_nothing_is_written_unasked(pc):
         (asking("remove", "1"), "last administrator"),
         (asking("change", "1", role="user"), "last administrator"),
         (adding("42", "Mira", role="admin"), "needs a PIN"),
+        (adding("1", "Anila", pin="1111"), "the machine has Anil as 1"),
+        (adding("1", "मीरा", pin="1111"), "the machine has Anil as 1"),
         (adding("42", "Mira", card=CARD), "1 has that card"),
         (adding("42", "Mira", pin="123456789012"), "cannot take"),
     ],
@@ -148,3 +151,38 @@ async def test_a_power_cut_at_each_packet_ends_as_if_there_was_none(pc, change):
         await pc.ask(Sync())
         assert (people_on(machine), await backed_up(pc, machine)) == expected
         assert (received(pc), terminal.is_locked, await problems(pc)) == (["3", "2"], False, [])
+
+
+@on_a_pc
+async def test_a_leaver_who_is_enrolled_twice_is_removed_under_both_numbers(pc):
+    machine = await staffed(pc)
+    terminal_of(machine).enrol("002", "Bela", fingers=1)
+    await pc.ask(Sync())
+    for _ in range(2):
+        assert (await pc.ask(asking("remove", "2"))).problems == []
+        assert sorted(machine.users) == list("1345")
+
+
+@on_a_pc
+async def test_a_joiner_who_left_while_the_machine_was_off_is_not_written(pc):
+    machine = await staffed(pc)
+    pc.host(machine).is_up = False
+    await pc.ask(adding("42", "Mira", pin="1111"))
+    await pc.ask(SavePerson(PersonChange(left=f"{pc.wall():%F}"), "42"))
+    await anyio.sleep(2 * 86400)
+    pc.host(machine).is_up = True
+    await pc.ask(Sync())
+    assert (sorted(machine.users), await problems(pc)) == (list("12345"), [])
+
+
+@on_a_pc
+async def test_status_tells_of_a_leaver_who_can_still_come_in(pc):
+    machine = await staffed(pc)
+    await pc.ask(BackUpMachine(machine.serial))
+    await pc.ask(SavePerson(PersonChange(left=f"{pc.wall():%F}"), "2"))
+    assert await problems(pc) == []
+    await anyio.sleep(86400)
+    await pc.ask(Sync())
+    assert await problems(pc) == ["leavers_on_machine"]
+    await pc.ask(asking("remove", "2", machine))
+    assert await problems(pc) == []
