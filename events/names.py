@@ -16,6 +16,7 @@ _SPELLING = re.compile("|".join(_SPELLINGS))
 # In a word this long, these vowels are alike too. Shorter ones differ by little else.
 _LONG_WORD, _LIKE_VOWELS = 7, str.maketrans("oe", "ua")
 _COMPARED_WORDS_MAX = 6
+_CUT_LENGTH_MIN = 8
 
 
 def plain(text: str) -> str:
@@ -56,7 +57,9 @@ def are_alike(one: str, other: str) -> bool:
     if all(numbers) and numbers[0] != numbers[1]:
         return False
     joined = sorted(("".join(shorter), "".join(longer)), key=len)
-    if joined[1].startswith(joined[0]):
+    # A machine may have cut a name at any letter. Short of that, Anil is not Anila.
+    may_be_cut = min(len(one), len(other)) >= _CUT_LENGTH_MIN
+    if joined[1].startswith(joined[0]) and (may_be_cut or _are_one_word(*joined)):
         return True
     has_whole_word = any(len(word) > 1 for word in shorter)
     return _all_match(shorter[:_COMPARED_WORDS_MAX], longer[:_COMPARED_WORDS_MAX], has_whole_word)

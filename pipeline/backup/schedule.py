@@ -50,13 +50,8 @@ async def keep_backing_up(folder: DataFolder, world: World) -> None:
 async def _run_backup(folder: DataFolder) -> str:
     """Runs the backup's process. Returns how it failed, or an empty string."""
     try:
-        process = subprocess.Popen(  # noqa: ASYNC220 (it returns as soon as the process exists)
-            [sys.executable, "-P", "-c", _PROGRAM, str(folder.root), *sys.path],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
+        # An antivirus may hold a new process for minutes, and reading must go on meanwhile.
+        process = await anyio.to_thread.run_sync(_start, folder, abandon_on_cancel=True)
     except OSError as error:
         return f"Its process could not be started: {error.strerror}."
     try:
@@ -69,3 +64,13 @@ async def _run_backup(folder: DataFolder) -> str:
         process.kill()
         with suppress(subprocess.TimeoutExpired):
             process.wait(1)
+
+
+def _start(folder: DataFolder) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _PROGRAM, str(folder.root), *sys.path],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )

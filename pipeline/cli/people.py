@@ -278,7 +278,12 @@ def change(**values: Any) -> None:
 
 @people.command()
 @click.argument("person")
-@click.option("--left", type=parse_day, metavar="DATE", help="Their last day. Default: today.")
+@click.option(
+    "--left",
+    type=parse_day,
+    metavar="DATE",
+    help="Their last day. Default: today, or any earlier one that is saved.",
+)
 @_write_options
 @_pc_option(
     "--machines-only", is_flag=True, help="They stay employed, and only leave the machines."
@@ -286,7 +291,7 @@ def change(**values: Any) -> None:
 @json_option
 def remove(left: str | None, **values: Any) -> None:
     """Record that a person has left. Their past days stay."""
-    _save("remove", left=left or str(date.today()), **values)
+    _save("remove", left=left, left_by=None if left else str(date.today()), **values)
 
 
 @people.command(cls=PcCommand)

@@ -106,6 +106,8 @@ class _Planner:
             there = padded if kind != "restore" or _is_same_person(padded, wanted) else None
         if there and not _is_same_person(there, wanted):
             return Step("refuse", staff, name, (f"the machine has {there.name} as {there.staff}",))
+        if there and kind in ("add", "restore") and _may_be_a_stranger(there, wanted.user):
+            return Step("refuse", staff, name, (f"somebody with no name is enrolled as {staff}",))
         if there and kind == "add" and wanted.sets and not self._has_very_name(there, wanted):
             whose = f"the machine has {there.name} as {there.staff}"
             return Step("refuse", staff, name, (f"{whose} (if it is the same person, use change)",))
@@ -193,6 +195,13 @@ class _Planner:
 
 def _is_same_person(there: MachineUser, wanted: WantedUser) -> bool:
     return any(are_alike(there.name, name) for name in (wanted.user.name, *wanted.names))
+
+
+def _may_be_a_stranger(there: MachineUser, user: MachineUser) -> bool:
+    """Whether a nameless user, who can sign in, would get a named person's credentials or role."""
+    brings_more = user.templates or user.pin or user.cards or user.role != "user"
+    is_nameless = is_name(user.name) and not is_name(there.name)
+    return bool(brings_more and is_nameless and _can_sign_in(there, there))
 
 
 def _fields(user: MachineUser) -> tuple[object, ...]:

@@ -39,6 +39,8 @@ class PersonChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
     department: str | None = None
     joined: str | None = None
     left: str | None = None
+    # A leaving date for somebody who has no earlier one.
+    left_by: str | None = None
     numbers: tuple[MachineNumber, ...] | None = None
     is_not_staff: bool | None = None
 
@@ -79,6 +81,8 @@ def checked_days(first_day: str, last_day: str) -> tuple[str, str]:
 def changed(person: Person | None, change: PersonChange, staff: StaffList) -> Person:
     """Returns a person after a change, in the form to save. None is a new one."""
     values = {key: value for key, value in asdict(change).items() if value is not None}
+    if left_by := values.pop("left_by", ""):
+        values["left"] = min((person and as_saved(person, staff).left) or left_by, left_by)
     if person is None:
         new_id = person_id(change.number or "", change.name or "", staff.everyone)
         return _checked(replace(Person(new_id, ""), **values))
@@ -149,6 +153,11 @@ def _check_number_is_free(person: Person, staff: StaffList) -> None:
                 f"{other.title} has that number. If this is the same person, merge the two. If the "
                 "number has passed on, give that one a leaving date, and this one a joining date."
             )
+            if other.left and are_alike(other.name, person.name):
+                text = (
+                    f"{other.title} left on {other.left}. If they are back, clear that date first. "
+                    "If this is somebody else, give a joining date."
+                )
             raise UsageError(at_field("number", text))
 
 

@@ -69,6 +69,7 @@ def test_spellings_of_one_name(other):
         ("Sunil Kumar", "Sonal Kumar"),
         ("Mario Garcia", "Maria Garcia"),
         ("Daniel Garcia", "Daniela Garcia"),
+        ("Anil", "Anila"),
         ("John Smith", "Joanna Smith"),
         ("王伟", "李娜"),
     ],

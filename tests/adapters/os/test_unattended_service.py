@@ -64,8 +64,10 @@ def test_no_program_is_started_where_an_antivirus_could_hold_it():
     starts = re.compile(r"subprocess\.\w+\(|\bos\.(system|popen|spawn)|(open|run)_process\(")
     sources = [path for top in ("adapters", "pipeline") for path in (ROOT / top).rglob("*.py")]
     starting = [path for path in sources if starts.search(path.read_text("utf-8"))]
-    # Neither of these two does so on Windows, and the demos never run in an office.
+    # The first two never do so on Windows, the daily backup does it in a thread that nothing else
+    # waits for, and the demos never run in an office.
     assert {path.name for path in starting if "demo" not in path.parts} == {
         "desktop.py",
         "base.py",
+        "schedule.py",
     }

@@ -32,7 +32,8 @@ def test_commands_work_beside_the_service(punchlog, door, payroll, days_ago):
         door.punch("7")
         door.punch("0042", days_ago(-3))
         # The service's own first read may come before this one.
-        assert "1 held punch" in punchlog("sync").stdout
+        punchlog("sync")
+        assert len(punchlog.punches()) == 2
         assert (
             "Delivered 1 punch" in punchlog("backfill", "DOOR0001", "--from", "2020-01-01").stdout
         )

@@ -162,3 +162,13 @@ async def test_a_restore_gives_the_names_of_those_who_joined_after_the_backup(pc
     result = await pc.ask(RestoreMachine(new.serial, old.serial))
     assert new.users == old.users
     assert "lacks 1 person" in result.warnings[1]
+
+
+@on_a_pc
+async def test_a_nameless_newcomer_does_not_inherit_the_administrators_number(pc):
+    old, new = await with_a_backup(pc), empty(pc)
+    terminal_of(new).enrol("1", "", fingers=1)
+    newcomer = people_on(new)["1"]
+    result = await pc.ask(RestoreMachine(new.serial, old.serial))
+    assert "somebody with no name" in result.problems[0]
+    assert people_on(new)["1"] == newcomer

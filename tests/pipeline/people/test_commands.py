@@ -140,3 +140,11 @@ def test_days_after_a_busy_machines_file_ends_are_pending(punchlog):
         "days"
     ]
     assert [each["status"] for each in days] == ["absent", "pending"]
+
+
+def test_removing_a_leaver_again_keeps_their_leaving_date(punchlog):
+    punchlog("people", "add", "7", "--name", "Chen")
+    punchlog("people", "remove", "7", "--left", "2026-03-11")
+    punchlog("people", "remove", "7")
+    again = punchlog("people", "add", "7", "--name", "Chen", status=2)
+    assert "left on 2026-03-11" in again.stderr
