@@ -29,6 +29,10 @@ from punchlog.stages.people import changes
 from punchlog.stages.people.staff_list import StaffList
 
 _PIN, _CARD = re.compile(r"\d{0,16}", re.ASCII), re.compile(r"[0-9A-Za-z]{0,32}")
+REMOVAL_NOTE = (
+    "Their punches are collected first. Their fingers, face, card and PIN are then gone for good, "
+    "from the backup too."
+)
 
 
 def chosen_machines(
@@ -100,13 +104,7 @@ async def change_on_machines(
 ) -> Result:
     result, sets = Result(), _checked_fields(request)
     chosen = chosen_machines(place, machines, request.machines, result)
-    before = await place.find(request.person) if request.person else None
-    staff, person = place.logs.staff_list(), before
-    if request.change:
-        saved = changes.save_person(before, request.change, request.by, staff)
-        person = next((e.people[0] for e in saved if isinstance(e, PeopleSaved)), before)
-    number = request.change.number if request.change else None
-    person = person or await place.find(number or "", place.today(), "number")
+    (before, person), staff = await before_and_after(place, request), place.logs.staff_list()
     if request.change and request.change.name and request.kind == "change":
         sets["name"] = person.name
     if request.kind == "change" and not sets:
@@ -122,7 +120,7 @@ async def change_on_machines(
             or not staff.has_users_on(machine.serial)
         ):
             user = replace(MachineUser(staff=number, name=person.name), **sets)
-            users = [WantedUser(user, _names_of(staff, before or person), tuple(sets))]
+            users = [WantedUser(user, names_of(staff, before or person), tuple(sets))]
             wanted[machine] = WantedChange(request.kind, users)
     if request.change and request.dry_run:
         leaves = f", with the leaving date {person.left}" if request.kind == "remove" else ""
@@ -131,14 +129,23 @@ async def change_on_machines(
         saving = SavePerson(request.change, before.id if before else "", by=request.by)
         result.lines += (await save_person(place, saving)).lines
     if request.kind == "remove" and request.dry_run:
-        result.lines.append(
-            "Their punches are collected first. Their fingers, face, card and PIN are then gone "
-            "for good, from the backup too."
-        )
+        result.lines.append(REMOVAL_NOTE)
     await carry_out(machines, wanted, request.by, result, dry_run=request.dry_run)
     if request.kind == "remove" and not (request.dry_run or request.machines or result.problems):
         await _forget_everywhere(machines, staff, person)
     return result
+
+
+async def before_and_after(
+    place: Workplace, request: requests.ChangeOnMachines
+) -> tuple[Person | None, Person]:
+    """Returns a request's person as the staff list has them, if it does, and as it will."""
+    before = person = await place.find(request.person) if request.person else None
+    if request.change:
+        saved = changes.save_person(before, request.change, request.by, place.logs.staff_list())
+        person = next((e.people[0] for e in saved if isinstance(e, PeopleSaved)), before)
+    number = request.change.number if request.change else None
+    return before, person or await place.find(number or "", place.today(), "number")
 
 
 def _checked_fields(request: requests.ChangeOnMachines) -> dict[str, object]:
@@ -169,7 +176,7 @@ def number_on(staff: StaffList, person: Person, serial: str) -> tuple[str, bool]
     return choices[0], False
 
 
-def _names_of(staff: StaffList, person: Person) -> tuple[str, ...]:
+def names_of(staff: StaffList, person: Person) -> tuple[str, ...]:
     names = (person.name, *person.other_names, *(e.name for e in staff.enrolments_of(person)))
     return tuple(dict.fromkeys(filter(None, names)))
 
@@ -190,22 +197,36 @@ async def copy_person(
     targets = [m for m in chosen_machines(place, machines, request.machines, result) if m != source]
     if not targets:
         raise UsageError(at_field("machine", f"Choose a machine other than {source.name}."))
-    number, names = number_on(staff, person, source.serial)[0], _names_of(staff, person)
+    numbers = {each: number_on(staff, person, each.serial)[0] for each in (source, *targets)}
+    wanted = await copies(machines, source, numbers, names_of(staff, person), person.title, result)
+    return await carry_out(machines, wanted, request.by, result, dry_run=request.dry_run)
+
+
+async def copies(
+    machines: MachineSet,
+    source: Machine,
+    numbers: dict[Machine, str],
+    names: tuple[str, ...],
+    title: str,
+    result: Result,
+) -> dict[Machine, WantedChange]:
+    """Reads a person from `source`, and returns what adds them to the others of `numbers`."""
+    number = numbers[source]
     async with machines.user_visits[source.serial], open_machine(machines, source) as opened:
         table = await opened.read([number], [number])
     user = next((each for each in table.users if each.staff == number), None)
     if not user or not any(are_alike(user.name, name) for name in names or ("",)):
-        raise UsageError(at_field("source", f"{person.title} is not on {source.name}."))
+        raise UsageError(at_field("source", f"{title} is not on {source.name}."))
     result.warnings += (f"{source.name} does not give {what}." for what in table.not_given)
     wanted = {}
-    for machine in targets:
+    for machine, its_number in numbers.items():
         # The right to open one machine's menu is no right to open another's.
         copy = replace(user, role="user")
-        its_number = number_on(staff, person, machine.serial)[0]
         if without_zeros(its_number) != without_zeros(number):
             copy = replace(copy, staff=its_number)
         wanted[machine] = WantedChange("add", [WantedUser(copy, names)])
-    return await carry_out(machines, wanted, request.by, result, dry_run=request.dry_run)
+    del wanted[source]
+    return wanted
 
 
 async def count_users(
