@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from punchlog.events.facts import ActivityEvent, Event
 from punchlog.events.privacy import Kept
-from punchlog.events.protocol import COMMANDS, Command
+from punchlog.events.protocol import Command, command_title
 from punchlog.events.settings import Brand
 from punchlog.events.words import correction_text, count
 
@@ -225,7 +225,14 @@ class CommandIssued(Change, frozen=True, tag="command_issued"):
         about = f" ({self.command.machine})" if self.command.machine else ""
         if self.command.kind == "release_held":
             about += f", {correction_text(self.first_time, self.command.shift)}"
-        return f"Asked the PC {self.name}: {COMMANDS[self.command.kind]}{about}"
+        if person := self.command.person:
+            source = self.command.source
+            places = (f"{staff} on {s}" for s, staff in person.numbers.items() if s != source)
+            about += f" ({', '.join(filter(None, (person.name, *places, person.role)))})"
+            about += ", and from every backup" * bool(person.forget)
+        about += f", from {self.command.source}" * bool(self.command.source)
+        about += ", letting the lost people go" * self.command.forget_lost
+        return f"Asked the PC {self.name}: {command_title(self.command)}{about}"
 
 
 class AccountSaved(Change, frozen=True, tag="account_saved"):

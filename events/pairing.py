@@ -4,7 +4,7 @@ from datetime import datetime
 
 from punchlog.events.facts import ActivityEvent, Event
 from punchlog.events.privacy import Kept
-from punchlog.events.protocol import COMMANDS, Outcome
+from punchlog.events.protocol import Outcome, kind_title
 
 
 class Paired(ActivityEvent, frozen=True, tag="paired"):
@@ -50,7 +50,7 @@ class CommandBegan(Event, frozen=True, tag="command_began"):
     by: str = ""
 
     def describe(self, name: str) -> str:
-        return f"Began the platform's command: {COMMANDS.get(self.kind, 'one that is unknown')}"
+        return f"Began the platform's command: {kind_title(self.kind)}"
 
 
 class CommandEnded(ActivityEvent, frozen=True, tag="command_ended"):
@@ -60,7 +60,7 @@ class CommandEnded(ActivityEvent, frozen=True, tag="command_ended"):
 
     def describe(self, name: str) -> str:
         verb = "Carried out" if self.outcome.ok else "Met a problem in"
-        return f"{verb} the platform's command: {COMMANDS.get(self.kind, 'one that is unknown')}"
+        return f"{verb} the platform's command: {kind_title(self.kind)}"
 
 
 class CommandReported(Event, frozen=True, tag="command_reported"):

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from punchlog.events.delivery import PublicPunch
+from punchlog.events.machine_users import Role
 from punchlog.events.settings import Brand, Interval, Port
 
 WINDOW_SECONDS = 300
@@ -19,6 +20,7 @@ OFFERED_MAX = 256
 COMPARED_MAX = 5000
 # This many of the longest names still fit in one request's body.
 NAMES_MAX = 500
+CHANGES_LISTED_MAX = 20
 SHORT_LENGTH_MAX = 200
 SENTENCE_LENGTH_MAX = 2000
 BODY_BYTES_MAX = 1024 * 1024
@@ -174,6 +176,40 @@ class ReadError(Struct, frozen=True):
     since: AwareDatetime | None = None
 
 
+class WaitingChange(Struct, frozen=True):
+    """A change of people that a machine has yet to get."""
+
+    at: AwareDatetime
+    # Add, change, remove or restore.
+    kind: Short
+    people: Count
+    # The number of the first of them.
+    staff: Short = ""
+
+
+class BackupCounts(Struct, frozen=True):
+    """What the backup of a machine's people has."""
+
+    people: Count = 0
+    fingers: Count = 0
+    faces: Count = 0
+    # How many of those people the machine has lost, or lost the templates of.
+    lost: Count = 0
+
+
+class PeopleStatus(Struct, frozen=True, omit_defaults=True):
+    """How the backup of a machine's people stands, and the changes that wait for the machine."""
+
+    is_backup_on: bool = False
+    backed_up_at: AwareDatetime | None = None
+    backup: BackupCounts | None = None
+    waiting: Count = 0
+    # The first of those that wait.
+    changes: Annotated[list[WaitingChange], Meta(max_length=CHANGES_LISTED_MAX)] = []  # noqa: RUF012
+    # The kind of the failure that holds up the changes or the backup.
+    failure: Short = ""
+
+
 class MachineHealth(Struct, frozen=True, omit_defaults=True):
     serial: Short
     name: Short = ""
@@ -189,6 +225,7 @@ class MachineHealth(Struct, frozen=True, omit_defaults=True):
     failures: Count = 0
     error: ReadError | None = None
     clock_skew: int | None = None
+    people: PeopleStatus | None = None
 
 
 class ReportedProblem(Struct, frozen=True):
@@ -256,6 +293,8 @@ class HeartbeatRequest(Struct, frozen=True, omit_defaults=True):
     upstream_error: UpstreamError | None = None
     networks: dict[str, Any] = {}
     can_compare: bool = False
+    # It knows `PEOPLE_COMMANDS`.
+    can_write_people: bool = False
     # None means that they are as the PC last reported them.
     missing: list[MissingSpan] | None = None
 
@@ -269,6 +308,9 @@ class HeartbeatAnswer(Struct, frozen=True):
     names: dict[Short, Short] = {}
 
 
+PersonCounts = tuple[Role, Count | None, Count | None, Count]
+
+
 class NameList(Struct, frozen=True, omit_defaults=True):
     """One part of the list of people who are, or were, enrolled on a machine."""
 
@@ -277,6 +319,11 @@ class NameList(Struct, frozen=True, omit_defaults=True):
     names: Annotated[dict[Short, Short], Meta(max_length=NAMES_MAX)]
     # Of the whole list. Only its last part has it.
     version: Short = ""
+    # The role, fingers, faces and cards of those of `names` who are on the machine now. None means
+    # that the PC has not counted them.
+    counts: Annotated[dict[Short, PersonCounts], Meta(max_length=NAMES_MAX)] | None = None
+    # Set on the first part of a list that has counts.
+    is_first: bool = False
 
 
 class PeriodDigest(Struct, frozen=True, array_like=True):
@@ -305,6 +352,22 @@ class ComparisonAnswer(Struct, frozen=True):
     is_busy: bool = False
 
 
+class CommandPerson(Struct, frozen=True, omit_defaults=True):
+    """The person whom a command is about, as the platform's staff list has them."""
+
+    # By serial: their number on each machine that is to be written to, and on a copy's source.
+    numbers: dict[Short, Short] = {}
+    name: Short = ""
+    # Other names that machines may have for them.
+    names: list[Short] = []
+    # "user" or "admin". Empty leaves it as it is.
+    role: Short = ""
+    # Write `name` over the one that the machine has.
+    sets_name: bool = False
+    # They are removed everywhere, so every backup is to forget them, under any of these numbers.
+    forget: list[Short] = []
+
+
 class Command(Struct, frozen=True, omit_defaults=True):
     """Something that the platform asks a PC to do."""
 
@@ -325,6 +388,13 @@ class Command(Struct, frozen=True, omit_defaults=True):
     first_time: Short = ""
     further: bool = False
     anonymise: bool = False
+    # The rest are for `PEOPLE_COMMANDS`. All the plans and writes of one request share a group.
+    group: Short = ""
+    dry_run: bool = False
+    person: CommandPerson | None = None
+    # The machine to copy from, or whose backup to restore.
+    source: Short = ""
+    forget_lost: bool = False
 
 
 class CommandList(Struct, frozen=True):
@@ -354,3 +424,24 @@ COMMANDS = {
     "doctor": "Run doctor",
     "export": "Send an export to support",
 }
+# These are only for a PC whose heartbeat has `can_write_people`.
+PEOPLE_COMMANDS = {
+    "add_person": "Add a person to machines",
+    "change_person": "Change a person on machines",
+    "remove_person": "Remove a person from machines",
+    "copy_person": "Copy a person to machines",
+    "count_users": "Read who is on the machines",
+    "back_up_machine": "Back up a machine's people",
+    "stop_backup": "Turn off a machine's backup",
+    "restore_machine": "Restore a machine's people",
+    "cancel_changes": "Cancel a machine's waiting changes",
+    "clear_log": "Clear a machine's log",
+}
+
+
+def kind_title(kind: str) -> str:
+    return COMMANDS.get(kind) or PEOPLE_COMMANDS.get(kind, "one that is unknown")
+
+
+def command_title(command: Command) -> str:
+    return kind_title(command.kind) + " (plan only)" * command.dry_run

@@ -11,6 +11,7 @@ from punchlog.pipeline.runtime.requests import ActionRequest, Actions, Progress,
 _FUNCTIONS: dict[type[ActionRequest], str] = {
     requests.ChangeOnMachines: "changing:change_on_machines",
     requests.CopyPerson: "changing:copy_person",
+    requests.ChangeForPlatform: "for_platform:change_person",
     requests.CountUsers: "changing:count_users",
     requests.CancelUserChanges: "changing:cancel_changes",
     requests.BackUpMachine: "restoring:back_up",

@@ -3,8 +3,13 @@
 import click
 
 from punchlog.pipeline.cli.common import json_option, machine_argument
-from punchlog.pipeline.cli.planned import confirm, plan_options, run_planned, yes_option
-from punchlog.pipeline.cli.submitting import print_result, submit_request
+from punchlog.pipeline.cli.planned import (
+    confirm,
+    plan_options,
+    run_planned,
+    run_unplanned,
+    yes_option,
+)
 from punchlog.pipeline.machine_users import requests
 
 
@@ -17,15 +22,15 @@ from punchlog.pipeline.machine_users import requests
 def backup(machine: str, off: bool, forget_lost: bool, yes: bool, as_json: bool) -> None:
     """Back up a machine's people, with their fingers and faces, now and each day.
 
-    Those are biometric data. They are kept encrypted on this PC, and never in an export.
+    Those are biometric data. They are kept encrypted on the office's PC, and never in an export.
     """
     if off:
         confirm(f"Destroy the backup of {machine}?", yes)
-        print_result(submit_request(requests.StopMachineBackup(machine)), as_json)
+        run_unplanned(requests.StopMachineBackup(machine), as_json)
         return
     if forget_lost:
         confirm(f"Destroy what the backup has of those whom {machine} has lost?", yes)
-    print_result(submit_request(requests.BackUpMachine(machine, forget_lost)), as_json)
+    run_unplanned(requests.BackUpMachine(machine, forget_lost), as_json)
 
 
 @click.command()
@@ -44,4 +49,4 @@ def restore(machine: str, source: str, **how: bool) -> None:
 @machine_argument
 def cancel_changes(machine: str) -> None:
     """Drop the changes of people that wait for a machine."""
-    print_result(submit_request(requests.CancelUserChanges(machine)))
+    run_unplanned(requests.CancelUserChanges(machine))

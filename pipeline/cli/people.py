@@ -21,7 +21,7 @@ from punchlog.pipeline.cli.common import (
 )
 from punchlog.pipeline.cli.planned import plan_options, run_planned
 from punchlog.pipeline.cli.submitting import print_result, submit_request
-from punchlog.pipeline.cli.workplace import PcCommand, PcOption, submit_change, workplace_store
+from punchlog.pipeline.cli.workplace import PcOption, submit_change, workplace_store
 from punchlog.pipeline.console import say, say_json, table, warn
 from punchlog.pipeline.machine_users.requests import ChangeOnMachines, CopyPerson, CountUsers
 from punchlog.pipeline.people import requests
@@ -79,25 +79,30 @@ def _pc_option(*names: str, **attributes: Any) -> Callable[[Any], Any]:
     return click.option(*names, cls=PcOption, **attributes)
 
 
-_machine_options = option_group(
-    _pc_option(
-        "--machine", "machines", multiple=True, metavar="MACHINE", help="On this machine too."
-    ),
-    _pc_option("--all-machines", is_flag=True, help="On every machine too."),
-)
+def _machine_options(option: Callable[..., Any]) -> Callable[[Any], Any]:
+    return option_group(
+        option(
+            "--machine", "machines", multiple=True, metavar="MACHINE", help="On this machine too."
+        ),
+        option("--all-machines", is_flag=True, help="On every machine too."),
+    )
+
+
 _write_options = option_group(
-    _machine_options,
-    _pc_option(
+    _machine_options(click.option),
+    click.option(
         "--dry-run", is_flag=True, help="Show the plan for the machines, and change nothing."
     ),
-    _pc_option("--yes", "-y", is_flag=True, help="Do not ask before writing to machines."),
+    click.option("--yes", "-y", is_flag=True, help="Do not ask before writing to machines."),
 )
 _credential_options = option_group(
     _pc_option("--card", help='Their card\'s number on the machines. "" takes it away.'),
     _pc_option(
         "--pin", envvar="PUNCHLOG_PIN", show_envvar=True, help='Their PIN. "" takes it away.'
     ),
-    _pc_option("--role", type=click.Choice(["user", "admin"]), help="An admin can open the menu."),
+    click.option(
+        "--role", type=click.Choice(["user", "admin"]), help="An admin can open the menu."
+    ),
 )
 
 
@@ -146,7 +151,7 @@ def people() -> None:
 @people.command("list")
 @click.argument("search", default="")
 @click.option("--department", default="", help="Only this one's people.")
-@_machine_options
+@_machine_options(_pc_option)
 @json_option
 def list_(
     search: str,
@@ -280,7 +285,7 @@ def change(**values: Any) -> None:
 @click.argument("person")
 @click.option("--left", type=parse_day, metavar="DATE", help="Their last day. Default: today.")
 @_write_options
-@_pc_option(
+@click.option(
     "--machines-only", is_flag=True, help="They stay employed, and only leave the machines."
 )
 @json_option
@@ -289,7 +294,7 @@ def remove(left: str | None, **values: Any) -> None:
     _save("remove", left=left or str(date.today()), **values)
 
 
-@people.command(cls=PcCommand)
+@people.command()
 @click.argument("person")
 @click.option("--from", "source", required=True, metavar="MACHINE", help="A machine that has them.")
 @click.option(

@@ -19,19 +19,11 @@ class PcOption(click.Option):
     """An option that the hub's copy of a command leaves out."""
 
 
-class PcCommand(click.Command):
-    """A command that the hub's copy of a group leaves out."""
-
-
 def for_hub(command: click.Command) -> click.Command:
     """Returns a copy of a PC's command, or of a group of them, that works on a hub's company."""
     command = copy(command)
     if isinstance(command, click.Group):
-        command.commands = {
-            name: for_hub(each)
-            for name, each in command.commands.items()
-            if not isinstance(each, PcCommand)
-        }
+        command.commands = {name: for_hub(each) for name, each in command.commands.items()}
     else:
         option = click.Option(
             ["--company"],

@@ -72,6 +72,8 @@ class SinceLoading:
     orphaned_keys: set[Key] = field(default_factory=set)
     # The version of the machine's names that its PC is told. None until it is first needed.
     names_version: str | None = None
+    # Who has had counts in the parts of a list so far. None unless its first part has come.
+    counted: set[str] | None = None
 
     def agreed(self) -> list[bytes]:
         """Returns the public keys of the PCs whose last comparison found nothing missing."""

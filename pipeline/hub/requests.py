@@ -6,8 +6,9 @@ Companies, branches, PCs and machines are named by id or by name.
 from typing import Any, Literal
 
 from punchlog.events.protocol import Command
+from punchlog.pipeline.machine_users import requests as on_machines
 from punchlog.pipeline.people.requests import StaffRequest
-from punchlog.pipeline.runtime.requests import ActionRequest
+from punchlog.pipeline.runtime.requests import ActionRequest, ClearLog
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.timesheet.query import TimesheetQuery
 
@@ -231,6 +232,43 @@ class ForCompany(ActionRequest, frozen=True):
 
     company: str
     request: StaffRequest
+
+
+MachinesRequest = (
+    on_machines.ChangeOnMachines
+    | on_machines.CopyPerson
+    | on_machines.CountUsers
+    | on_machines.CancelUserChanges
+    | on_machines.BackUpMachine
+    | on_machines.StopMachineBackup
+    | on_machines.RestoreMachine
+    | ClearLog
+)
+
+
+class ThroughPcs(ActionRequest, frozen=True):
+    """Has PCs carry out a request about the people on their machines.
+
+    For a write, they are asked only for its plan, and `GoAhead` follows. The staff list is left as
+    it is. The result's `data` has the commands' `company` and `group`, and `commands` as [PC, id].
+    """
+
+    # It may be left out if the request names a machine.
+    company: str
+    request: MachinesRequest
+
+
+class GoAhead(ActionRequest, frozen=True):
+    """Has PCs write the plans of a group that a person was shown, which are named by their ids."""
+
+    group: str
+    shown: list[str]
+
+
+class ShowGroup(ActionRequest, frozen=True):
+    """Asks how a group's commands stand, as a list of `GroupPart` in `data["parts"]`."""
+
+    group: str
 
 
 class DescribeTimesheet(ActionRequest, frozen=True):

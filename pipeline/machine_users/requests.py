@@ -6,6 +6,7 @@ With `dry_run`, each only returns its plan as the result's lines. Every front en
 from typing import Literal
 
 from punchlog.events.machine_users import Role
+from punchlog.events.protocol import CommandPerson
 from punchlog.pipeline.runtime.requests import ActionRequest
 from punchlog.stages.people.changes import PersonChange
 
@@ -37,6 +38,16 @@ class CopyPerson(ActionRequest, frozen=True):
     source: str
     # Empty means every other machine that can be written to.
     machines: tuple[str, ...]
+    dry_run: bool = False
+
+
+class ChangeForPlatform(ActionRequest, frozen=True):
+    """Asks to write a person whom a platform's staff list has. This PC's own is left alone."""
+
+    kind: Literal["add", "change", "remove", "copy"]
+    person: CommandPerson
+    # For a copy: a serial that `person.numbers` has.
+    source: str = ""
     dry_run: bool = False
 
 

@@ -17,6 +17,7 @@ from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.pairing import CommandBegan, CommandEnded, CommandReported
 from punchlog.events.protocol import Command, CommandList, Outcome
 from punchlog.events.words import count
+from punchlog.pipeline.pairing import people_commands
 from punchlog.pipeline.platform_link import PlatformLink
 from punchlog.pipeline.runtime import requests
 from punchlog.pipeline.runtime.logs import Logs, MachineSet
@@ -68,21 +69,24 @@ async def _report(link: PlatformLink) -> None:
 
 
 async def _carry_out(link: PlatformLink, command: Command, perform: Perform) -> Outcome:
+    machines, lines_max = link.app.machines, LINES_MAX
     try:
-        chosen = _selection(link.app.machines, command)
-        if command.kind == "export":
-            result = await _send_export(link, command, chosen)
+        if command.kind in protocol.PEOPLE_COMMANDS:
+            result = await people_commands.carry_out(machines, command, perform, _asker(command))
+            lines_max = people_commands.LINES_MAX
+        elif command.kind == "export":
+            result = await _send_export(link, command, _selection(machines, command))
         elif command.kind == "list_waiting":
-            result = _list_waiting(link.app.logs, chosen)
+            result = _list_waiting(link.app.logs, _selection(machines, command))
         else:
-            result = await perform(_request(command, chosen))
+            result = await perform(_request(command, _selection(machines, command)))
     except PunchlogError as error:
         result = Result(problems=[str(error)])
     except Exception as error:
         log.exception("A command met a fault")
         result = Result(problems=[f"punchlog met a fault ({type(error).__name__})."])
     problems = [result.usage_error] if result.usage_error else result.problems
-    messages = [*problems, *result.lines, *result.warnings][:LINES_MAX]
+    messages = [*problems, *result.lines, *result.warnings][:lines_max]
     lines = [line[: protocol.SENTENCE_LENGTH_MAX] for line in messages]
     # With a line's parts, a platform can name its own buttons in place of our commands.
     details = {line: result.detail(line) for line in lines if result.detail(line).remedies}
@@ -106,9 +110,13 @@ def _selection(machines: MachineSet, command: Command) -> Selection:
     return Selection(serial=serial, first_day=first, last_day=last, episode=command.episode)
 
 
+def _asker(command: Command) -> str:
+    return f"{command.by or 'someone'} on the platform"
+
+
 def _request(command: Command, chosen: Selection) -> ActionRequest:
     """Returns the request that carries out a platform's command."""
-    by = f"{command.by or 'someone'} on the platform"
+    by = _asker(command)
     match command.kind:
         case "sync":
             return requests.Sync(by=by, leaves_sending=True)

@@ -25,6 +25,7 @@ from punchlog.pipeline.runtime.requests import Perform
 from punchlog.pipeline.runtime.tasks import STALL_SECONDS, Task, guarded, jittered, loop, report
 from punchlog.pipeline.sending.sender import Sender
 from punchlog.stages.features.pairing import GROUPS_MAX, NAME_LENGTH_MAX, waiting_groups
+from punchlog.stages.features.people_status import people_status
 from punchlog.stages.status.missing import spans_to_report
 from punchlog.stages.status.summary import heartbeat, outbox_marks
 
@@ -114,8 +115,12 @@ def _message(logs: Logs, data: dict[str, Any], heads: list[LogHead]) -> dict[str
     ):
         for row in rows:
             row[key] = row[key][:length_max]
-    more = {"waiting": groups[:GROUPS_MAX], "logs": heads, "can_compare": True}
-    return data | {"problems": problems} | more
+    for row in data["machines"]:
+        journal = logs.journals.get(row["serial"])
+        if journal and (people := people_status(journal.state.users)) != protocol.PeopleStatus():
+            row["people"] = people
+    more = {"waiting": groups[:GROUPS_MAX], "logs": heads}
+    return data | {"problems": problems, "can_compare": True, "can_write_people": True} | more
 
 
 async def run_platform_loops(app: App, perform: Perform) -> None:
@@ -157,10 +162,10 @@ class _PlatformLoops:
             await anyio.sleep(jittered(app.logs, CONFIRMATION_SECONDS))
 
     async def run_commands(self) -> None:
-        async def heartbeat_alone() -> None:
-            await self._reporter.beat()
+        async def beat_and_names() -> None:
+            await self._names.send((await self._reporter.beat()).names)
 
-        beat = partial(self._attempt, "reporting in", heartbeat_alone)
+        beat = partial(self._attempt, "reporting in", beat_and_names)
         await self._attempt("commands", lambda: run_commands(self._link, self._perform, beat))
 
     async def beat(self) -> None:

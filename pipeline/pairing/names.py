@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from punchlog.adapters.platform.client import PlatformRefusal
 from punchlog.pipeline.platform_link import PlatformLink
-from punchlog.stages.features.names import in_parts, version_of, within_limits
+from punchlog.stages.features.names import counts_of, in_parts, version_of, within_limits
 
 # A list that the platform refused, or did not keep, is not sent again for this long.
 RETRY_SECONDS = 15 * 60
@@ -28,7 +28,8 @@ class NameSender:
         for serial, version_held in versions_held.items():
             journal = app.journals.get(serial)
             names = within_limits(journal.state.profile.names) if journal else {}
-            version, now = version_of(names), app.world.clock.monotonic()
+            counts = counts_of(journal.state.users, names) if journal else None
+            version, now = version_of(names, counts), app.world.clock.monotonic()
             version_tried, retry_at = self._unconfirmed.get(serial, ("", now))
             if version == version_held:
                 self._unconfirmed.pop(serial, None)
@@ -36,5 +37,5 @@ class NameSender:
                 self._unconfirmed[serial] = version, now + RETRY_SECONDS
                 # No punch depends on names, so a refusal is not a problem for the PC's user.
                 with suppress(PlatformRefusal):
-                    for part in in_parts(serial, names):
+                    for part in in_parts(serial, names, counts):
                         await self._link.call("POST", "/v1/names", part, answer=object)

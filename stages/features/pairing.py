@@ -23,6 +23,8 @@ from punchlog.stages.state import State
 
 # Doing these twice would move punches that nobody meant.
 _NEVER_REPEATED = ("retry_parked", "release_held", "resend", "accept_gaps")
+# A second try of these could destroy what came after the first.
+_DESTRUCTIVE = ("clear_log", "cancel_changes")
 # A command that takes the process down must not do so at every start.
 ATTEMPTS_MAX = 2
 _DEFAULTS = Machine("file", "")
@@ -121,7 +123,8 @@ def next_step_for_command(
     """Returns what is still to be done about a platform's command, by how often it was begun."""
     if command.id in state.pairing.ended:
         return "nothing"
-    attempts_max = 1 if command.kind in _NEVER_REPEATED else ATTEMPTS_MAX
+    is_once = command.kind in (*_NEVER_REPEATED, *_DESTRUCTIVE) or command.forget_lost
+    attempts_max = 1 if is_once else ATTEMPTS_MAX
     return "carrying_out" if state.pairing.begun.get(command.id, 0) < attempts_max else "giving_up"
 
 

@@ -13,7 +13,7 @@ from punchlog.events.fleet import (
     ConnectorRevoked,
 )
 from punchlog.events.problems import at_field
-from punchlog.events.protocol import COMMANDS, Command, PairRequest
+from punchlog.events.protocol import Command, PairRequest
 from punchlog.stages.hub.access import check_not_archived
 from punchlog.stages.hub.fleet import COMMANDS_KEPT, Fleet, IssuedCommand
 from punchlog.stages.hub.machines import handed_over, pcs_in
@@ -23,6 +23,8 @@ CODE_LASTS = timedelta(minutes=15)
 CODE_LASTS_MAX = 3 * DAY
 # Later than this, "set the clock" or "release" would surprise whoever asked.
 COMMAND_LASTS = 3 * DAY
+# A log is cleared while nobody punches, so not when a PC that was off starts the next morning.
+CLEARING_LASTS = timedelta(minutes=15)
 NEEDS_MACHINE = ("set_clock", "backfill", "find")
 NEEDS_FIRST_DAY = ("backfill", "resend")
 
@@ -99,6 +101,11 @@ def _revoked(pc: Connector, by: str) -> ConnectorRevoked:
     return ConnectorRevoked(pc.id, pc.name, by=by, company=pc.company)
 
 
+def lifetime(command: Command) -> timedelta:
+    """Returns how long a command waits for its PC."""
+    return CLEARING_LASTS if command.kind == "clear_log" and not command.dry_run else COMMAND_LASTS
+
+
 def open_commands(
     fleet: Fleet, connector: str, reports: Reports, now: datetime
 ) -> list[IssuedCommand]:
@@ -106,7 +113,7 @@ def open_commands(
     return [
         each
         for each in fleet.commands.get(connector, ())
-        if each.command.id not in reports.answers and now - each.at < COMMAND_LASTS
+        if each.command.id not in reports.answers and now - each.at < lifetime(each.command)
     ]
 
 
@@ -116,8 +123,6 @@ def issue(
     """Returns the event that gives a PC a command, or raises `UsageError` if it is invalid."""
     if pc.standing != "confirmed":
         raise UsageError(f"{pc.name} is {pc.standing}, so it takes no commands.")
-    if command.kind not in COMMANDS:
-        raise UsageError(f"There is no such command. There are: {', '.join(COMMANDS)}.")
     if command.kind in NEEDS_MACHINE and not command.machine:
         raise UsageError(at_field("machine", "Say which machine."))
     if command.machine and command.machine not in fleet.ever_had.get(pc.id, ()):

@@ -77,6 +77,8 @@ def _significant_fields(beat: HeartbeatRequest) -> object:
     return (
         beat.version,
         beat.can_compare,
+        beat.can_write_people,
+        [each.people for each in beat.machines],
         [(each.serial, each.error and each.error.kind) for each in beat.machines],
         [(each.kind, each.machine) for each in beat.problems],
         [replace(each, punches=[]) for each in beat.waiting],

@@ -6,9 +6,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from punchlog.events.fleet import Connector, MachineRow
-from punchlog.events.protocol import COMMANDS, Command, Outcome, WaitingPunches
+from punchlog.events.protocol import Command, Outcome, WaitingPunches, command_title
 from punchlog.stages.features.pairing import waiting_groups
-from punchlog.stages.hub.connectors import COMMAND_LASTS
+from punchlog.stages.hub.connectors import lifetime
 from punchlog.stages.hub.losses import has_loss
 from punchlog.stages.hub.overview import HubOverview, PcView
 from punchlog.stages.hub.places import former_rows
@@ -211,11 +211,11 @@ def command_lines(view: HubOverview, pc: PcView) -> list[CommandLine]:
     """Returns the commands that a PC was given, the latest first."""
     lines = []
     for each in reversed(view.fleet.commands.get(pc.row.id, [])):
-        state = "waiting" if view.now - each.at < COMMAND_LASTS else "expired"
+        state = "waiting" if view.now - each.at < lifetime(each.command) else "expired"
         if answered := pc.reports.answers.get(each.command.id):
             state = "done" if answered.outcome.ok else "failed"
         answer = (answered.at, answered.outcome) if answered else (None, None)
-        title = COMMANDS[each.command.kind]
+        title = command_title(each.command)
         lines.append(CommandLine(each.at, title, each.command, state, *answer))
     return lines
 

@@ -6,6 +6,7 @@ from typing import IO, Any
 import click
 
 from punchlog.adapters.config.fleet_file import SIZE_MAX
+from punchlog.pipeline.cli import machine_backups
 from punchlog.pipeline.cli.brand_option import BrandChoice
 from punchlog.pipeline.cli.common import F, json_option, option_group
 from punchlog.pipeline.cli.hub.common import (
@@ -16,6 +17,7 @@ from punchlog.pipeline.cli.hub.common import (
     submit_hub_request,
 )
 from punchlog.pipeline.cli.submitting import print_result
+from punchlog.pipeline.cli.workplace import for_hub
 from punchlog.pipeline.console import local_time
 from punchlog.pipeline.hub import requests
 
@@ -110,6 +112,10 @@ def accept_loss(machine: str) -> None:
     """Go on without the punches of a machine that the hub has lost, and cannot get back."""
     run_on_hub(requests.AcceptLoss(machine))
 
+
+machine.add_command(for_hub(machine_backups.backup))
+machine.add_command(for_hub(machine_backups.restore))
+machine.add_command(for_hub(machine_backups.cancel_changes))
 
 _MACHINE_COLUMNS: Columns = {
     "Company": "company",

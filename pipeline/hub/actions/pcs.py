@@ -10,7 +10,7 @@ from punchlog.events.failures import UsageError
 from punchlog.events.fleet import Branch, Change, CodeIssued, CommandIssued
 from punchlog.events.hub import FlagsCleared
 from punchlog.events.problems import at_field
-from punchlog.events.protocol import CODE_DIGITS, LONG_CODE_DIGITS
+from punchlog.events.protocol import CODE_DIGITS, COMMANDS, LONG_CODE_DIGITS
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.runtime.requests import Result
@@ -111,6 +111,9 @@ async def give_command(hub: Hub, actor: Actor, request: requests.GiveCommand) ->
             if not typed:
                 raise UsageError(at_field("machine", f"{machine.name} has no PC."))
         pc = access.resolve_connector(fleet, actor, typed)
+        # The commands on people are not given here, as most need their plan to be shown first.
+        if command.kind not in COMMANDS:
+            raise UsageError(f"There is no such command. There are: {', '.join(COMMANDS)}.")
         view = hub.view_of(pc)
         issued = connectors.issue(fleet, pc, view.reports, command, hub.now())
         if command.kind == "release_held":

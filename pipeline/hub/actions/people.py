@@ -23,15 +23,18 @@ from punchlog.stages.timesheet.query import TimesheetQuery
 async def for_company(hub: Hub, actor: Actor, request: requests.ForCompany) -> Result:
     row = resolve_company(hub.fleet, actor, request.company)
     company, asked = hub.companies[row.id], replace(request.request, by=actor.name)
-    table = company.system_log.state.people.attendance
-    rules = None if table is None else parse_attendance(table)
-    has_destination = company.sender.settings is not NOWHERE
-    place = Workplace(company.sender, rules, partial(_save_rules, company), has_destination)
-    result = await ACTIONS[type(asked)](place, asked)
+    result = await ACTIONS[type(asked)](workplace_of(company), asked)
     await company.keep_queued()
     if result.lines and not getattr(asked, "dry_run", False):
         await hub.audit(actor.name, row.id, f"For {row.name}: {result.lines[0]}")
     return result
+
+
+def workplace_of(company: HubCompany) -> Workplace:
+    table = company.system_log.state.people.attendance
+    rules = None if table is None else parse_attendance(table)
+    has_destination = company.sender.settings is not NOWHERE
+    return Workplace(company.sender, rules, partial(_save_rules, company), has_destination)
 
 
 async def _save_rules(company: HubCompany, rules: Attendance | None, by: str) -> None:

@@ -15,6 +15,7 @@ from punchlog.pipeline.hub.actions import (
     archiving,
     companies,
     importing,
+    machine_users,
     machines,
     pcs,
     people,
@@ -53,6 +54,9 @@ _ACTIONS: dict[type[ActionRequest], Callable[[Hub, Actor, Any], Awaitable[Result
     requests.RevokeToken: accounts.revoke_token,
     requests.SetAlertWebhook: accounts.set_alert_webhook,
     requests.ForCompany: people.for_company,
+    requests.ThroughPcs: machine_users.through_pcs,
+    requests.GoAhead: machine_users.go_ahead,
+    requests.ShowGroup: machine_users.show_group,
     requests.DescribeTimesheet: people.describe_timesheet,
     requests.FindCompany: people.company_folder,
     requests.Show: showing.show,
@@ -63,6 +67,7 @@ AnyRequest: Any = reduce(or_, _ACTIONS)
 # Anyone may change their own password, and that action checks whose it is.
 _FOR_READERS = (
     requests.Show,
+    requests.ShowGroup,
     requests.ListPunches,
     requests.ListMissing,
     requests.DescribeTimesheet,
