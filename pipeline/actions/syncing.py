@@ -39,6 +39,7 @@ _WORTH_A_WARNING = (
     "gap",
     "log_damaged",
     "log_full",
+    "clearing",
     "pc_clock",
     "time_disputed",
     "wrong_zone",
