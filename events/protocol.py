@@ -205,7 +205,7 @@ class PeopleStatus(Struct, frozen=True, omit_defaults=True):
     backup: BackupCounts | None = None
     waiting: Count = 0
     # The first of those that wait.
-    changes: Annotated[list[WaitingChange], Meta(max_length=CHANGES_LISTED_MAX)] = []  # noqa: RUF012
+    changes: Annotated[list[WaitingChange], Meta(max_length=CHANGES_LISTED_MAX)] = []
     # The kind of the failure that holds up the changes or the backup.
     failure: Short = ""
 

@@ -1,7 +1,6 @@
 """Shows the plan of a write to machines, and makes it once a person has agreed."""
 
 import sys
-from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from punchlog.pipeline.cli.common import json_option, option_group
 from punchlog.pipeline.cli.submitting import print_result, submit_request
 from punchlog.pipeline.cli.workplace import chosen_company
 from punchlog.pipeline.console import say, warn
+from punchlog.pipeline.machine_users.requests import MachinesRequest
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 plan_options = option_group(
@@ -31,7 +31,7 @@ def confirm(question: str, yes: bool) -> None:
         sys.exit(1)
 
 
-def run_unplanned(request: Any, as_json: bool = False) -> None:
+def run_unplanned(request: MachinesRequest, as_json: bool = False) -> None:
     """Carries out a request about a machine that has no plan, on a PC or from a hub."""
     if (company := chosen_company()) is None:
         print_result(submit_request(request), as_json)
@@ -42,7 +42,7 @@ def run_unplanned(request: Any, as_json: bool = False) -> None:
     through_pcs.run(company, request, as_json)
 
 
-def run_planned(request: Any, *, dry_run: bool, yes: bool, as_json: bool) -> None:
+def run_planned(request: MachinesRequest, *, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Carries out a request that has `dry_run`, after showing its plan unless `yes` is given."""
     if (company := chosen_company()) is not None:
         from punchlog.pipeline.cli.hub import through_pcs

@@ -6,9 +6,9 @@ Companies, branches, PCs and machines are named by id or by name.
 from typing import Any, Literal
 
 from punchlog.events.protocol import Command
-from punchlog.pipeline.machine_users import requests as on_machines
+from punchlog.pipeline.machine_users.requests import MachinesRequest
 from punchlog.pipeline.people.requests import StaffRequest
-from punchlog.pipeline.runtime.requests import ActionRequest, ClearLog
+from punchlog.pipeline.runtime.requests import ActionRequest
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.timesheet.query import TimesheetQuery
 
@@ -232,18 +232,6 @@ class ForCompany(ActionRequest, frozen=True):
 
     company: str
     request: StaffRequest
-
-
-MachinesRequest = (
-    on_machines.ChangeOnMachines
-    | on_machines.CopyPerson
-    | on_machines.CountUsers
-    | on_machines.CancelUserChanges
-    | on_machines.BackUpMachine
-    | on_machines.StopMachineBackup
-    | on_machines.RestoreMachine
-    | ClearLog
-)
 
 
 class ThroughPcs(ActionRequest, frozen=True):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from punchlog.events.machine_users import Role
 from punchlog.events.protocol import CommandPerson
-from punchlog.pipeline.runtime.requests import ActionRequest
+from punchlog.pipeline.runtime.requests import ActionRequest, ClearLog
 from punchlog.stages.people.changes import PersonChange
 
 
@@ -87,3 +87,16 @@ class RestoreMachine(ActionRequest, frozen=True):
     # Whose backup. Empty means the machine that this one replaced, or else its own.
     source: str = ""
     dry_run: bool = False
+
+
+# What a person can ask of machines, on a PC or from a hub.
+MachinesRequest = (
+    ChangeOnMachines
+    | CopyPerson
+    | CountUsers
+    | CancelUserChanges
+    | BackUpMachine
+    | StopMachineBackup
+    | RestoreMachine
+    | ClearLog
+)

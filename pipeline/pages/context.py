@@ -24,6 +24,14 @@ from punchlog.pipeline.pages.rendering import link, render_template
 from punchlog.pipeline.runtime.requests import Result
 
 ASKED_LENGTH_MAX = 200
+# The remedies that are followed on a machine's page "People and backup". Each has its serial.
+_PEOPLE_REMEDIES = (
+    "cancel_changes",
+    "back_up_machine",
+    "restore_machine",
+    "restore_or_forget",
+    "clear_log",
+)
 
 T = TypeVar("T")
 
@@ -35,6 +43,12 @@ class PageMessage(Struct, omit_defaults=True):
     # Each button's name and label.
     buttons: list[tuple[str, str]] = []
     machine: str = ""
+
+
+def machine_of_people_remedy(problem: Problem) -> str:
+    """Returns the serial of the machine whose "People and backup" mends a problem, or ""."""
+    found = (each for each in problem.remedies if each.code in _PEOPLE_REMEDIES)
+    return next((each.values.get("serial", "") for each in found), "")
 
 
 class ButtonTarget(NamedTuple):

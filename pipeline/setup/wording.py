@@ -4,12 +4,15 @@ For example, the remedy "follow_machine" is "“Find it” follows it.", with th
 """
 
 from punchlog.events.problems import Message, advise, as_problem
-from punchlog.pipeline.pages.context import PageMessage
+from punchlog.pipeline.pages.context import PageMessage, machine_of_people_remedy
 
 # The page's name for each button, and its label.
 BUTTONS = {
     "add": "Add a machine",
+    "backup": "People and backup",
     "change": "Change",
+    "changes": "See the changes",
+    "clear-log": "Clear its log",
     "destination": "Change destination",
     "differences": "See the differences",
     "doctor": "Check for problems",
@@ -24,6 +27,7 @@ BUTTONS = {
     "read-all": "Read all now",
     "replace": "Use the new machine",
     "resend": "Send them here too",
+    "restore-people": "Restore the people",
     "retry": "Try them again",
     "search-further": "Search further",
     "service": "Keep it running",
@@ -95,6 +99,19 @@ REMEDIES: dict[str, tuple[str | None, *tuple[str, ...]]] = {
     "list_all_rows": ("  and {number} more",),
     "see_people": ("Say who is who under “People”.", "people"),
     "add_person": ("“People” lists the staff, and can add someone.", "people"),
+    "cancel_changes": ("“See the changes” can cancel it.", "changes"),
+    "back_up_machine": ("Try it now under “People and backup”.", "backup"),
+    "restore_machine": ("“Restore the people” writes them to the new one.", "restore-people"),
+    "restore_or_forget": (
+        "“Restore the people” puts them back. If they were deleted on purpose, let them go under "
+        "“People and backup”.",
+        "restore-people",
+        "backup",
+    ),
+    "clear_log": (
+        "Out of hours, choose “Clear its log”. It first keeps a copy of every record.",
+        "clear-log",
+    ),
     "see_held": ("", "waiting"),
     "dismiss_doubles": ("Choose “Review”, and dismiss them.", "waiting"),
     "see_parked": ("", "waiting"),
@@ -185,6 +202,7 @@ def page_message(message: Message, machine: str = "") -> PageMessage:
     problem = as_problem(message)
     known = [REMEDIES[each.code] for each in problem.remedies if each.code in REMEDIES]
     buttons = {name: BUTTONS[name] for _, *names in known for name in names}
+    machine = machine_of_people_remedy(problem) or machine
     return PageMessage(str(problem.reworded(_WORDING)), list(buttons.items()), machine)
 
 

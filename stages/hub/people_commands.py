@@ -80,3 +80,10 @@ def writes(view: HubOverview, group: str, shown: Collection[str]) -> dict[str, C
     if not (found := {e.pc: replace(e.command, dry_run=False) for e in parts if e.can_go_ahead}):
         raise UsageError("That plan has been carried out already, or is out of date.")
     return found
+
+
+def is_left_waiting(outcome: Outcome) -> bool:
+    """Whether a PC says that one of its machines could not be reached. It may send any JSON."""
+    machines = outcome.data.get("machines")
+    listed = machines if isinstance(machines, list) else []
+    return any(isinstance(each, dict) and each.get("is_waiting") for each in listed)

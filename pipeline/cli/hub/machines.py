@@ -6,7 +6,7 @@ from typing import IO, Any
 import click
 
 from punchlog.adapters.config.fleet_file import SIZE_MAX
-from punchlog.pipeline.cli import machine_backups
+from punchlog.pipeline.cli import clear_log, machine_backups
 from punchlog.pipeline.cli.brand_option import BrandChoice
 from punchlog.pipeline.cli.common import F, json_option, option_group
 from punchlog.pipeline.cli.hub.common import (
@@ -116,6 +116,7 @@ def accept_loss(machine: str) -> None:
 machine.add_command(for_hub(machine_backups.backup))
 machine.add_command(for_hub(machine_backups.restore))
 machine.add_command(for_hub(machine_backups.cancel_changes))
+machine.add_command(for_hub(clear_log.clear_log))
 
 _MACHINE_COLUMNS: Columns = {
     "Company": "company",

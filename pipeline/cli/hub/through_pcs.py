@@ -9,22 +9,22 @@ from punchlog.pipeline.cli.hub.common import submit_hub_request
 from punchlog.pipeline.cli.planned import confirm
 from punchlog.pipeline.console import say, say_json, warn
 from punchlog.pipeline.hub import requests
-from punchlog.pipeline.machine_users.requests import ChangeOnMachines
+from punchlog.pipeline.machine_users.requests import ChangeOnMachines, MachinesRequest
 from punchlog.pipeline.people.requests import SavePerson
-from punchlog.stages.hub.people_commands import GroupPart
+from punchlog.stages.hub.people_commands import GroupPart, is_left_waiting
 
 POLL_SECONDS = 1
 # A PC looks for commands every 30 s, and a large restore takes minutes.
 PLAN_SECONDS, WRITE_SECONDS = 180, 900
 
 
-def run(company: str, request: requests.MachinesRequest, as_json: bool) -> None:
+def run(company: str, request: MachinesRequest, as_json: bool) -> None:
     """Carries out a request that has no plan."""
     _finish(_answers(_ask(company, request)[0]), as_json)
 
 
 def run_planned(
-    company: str, request: requests.MachinesRequest, *, dry_run: bool, yes: bool, as_json: bool
+    company: str, request: MachinesRequest, *, dry_run: bool, yes: bool, as_json: bool
 ) -> None:
     """Shows the PCs' plans, and has those that came written once a person has agreed."""
     group, company = _ask(company, request)
@@ -46,7 +46,7 @@ def run_planned(
     _finish(_answers(group), as_json, is_write=True)
 
 
-def _ask(company: str, request: requests.MachinesRequest) -> tuple[str, str]:
+def _ask(company: str, request: MachinesRequest) -> tuple[str, str]:
     """Gives the PCs their commands, and returns their group and their company's id."""
     result = submit_hub_request(requests.ThroughPcs(company, request))
     warn("\n".join([*result.warnings, "Waiting for the PC, which looks every 30 s."]))
@@ -87,18 +87,13 @@ def _finish(parts: list[GroupPart], as_json: bool, *, is_write: bool = False) ->
             # A plan that came after the others were shown was not written.
             if part.command.dry_run and part.can_go_ahead:
                 part.outcome = None
-    is_ok = all(part.outcome and part.outcome.ok and not _waits(part) for part in parts)
+    is_ok = all(
+        e.outcome and e.outcome.ok and (e.command.dry_run or not is_left_waiting(e.outcome))
+        for e in parts
+    )
     if as_json:
         say_json({"ok": is_ok, "pcs": to_builtins(parts)})
     else:
         say("\n".join(_lines(parts)))
     if not is_ok:
         sys.exit(1)
-
-
-def _waits(part: GroupPart) -> bool:
-    """Whether a write still waits for one of the PC's machines."""
-    machines = part.outcome.data.get("machines") if part.outcome else None
-    if part.command.dry_run or not isinstance(machines, list):
-        return False
-    return any(isinstance(each, dict) and each.get("is_waiting") for each in machines)

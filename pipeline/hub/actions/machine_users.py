@@ -86,7 +86,7 @@ async def _issue(
     return result
 
 
-def _first_machine(request: requests.MachinesRequest) -> str:
+def _first_machine(request: on_machines.MachinesRequest) -> str:
     if isinstance(request, on_machines.CopyPerson):
         return request.source
     if isinstance(request, on_machines.ChangeOnMachines | on_machines.CountUsers):
@@ -104,7 +104,7 @@ class _CommandMaker:
     # Names the machines that "all" leaves out.
     result: Result = field(default_factory=Result)
 
-    async def commands_for(self, request: requests.MachinesRequest) -> Commands:
+    async def commands_for(self, request: on_machines.MachinesRequest) -> Commands:
         if isinstance(request, on_machines.ChangeOnMachines):
             return await self._change(request)
         if isinstance(request, on_machines.CopyPerson):

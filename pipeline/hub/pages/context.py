@@ -14,7 +14,13 @@ from punchlog.pipeline.hub.actions.perform import perform
 from punchlog.pipeline.hub.hub import Hub
 from punchlog.pipeline.hub.pages.sessions import BrowserSession, BrowserSessions
 from punchlog.pipeline.hub.pages.wording import WORDING, outcome_lines
-from punchlog.pipeline.pages.context import ButtonTarget, PageContext, PageMessage, is_refresh
+from punchlog.pipeline.pages.context import (
+    ButtonTarget,
+    PageContext,
+    PageMessage,
+    is_refresh,
+    machine_of_people_remedy,
+)
 from punchlog.pipeline.pages.rendering import link
 from punchlog.pipeline.runtime.requests import ActionRequest, Result
 from punchlog.stages.hub.access import Actor
@@ -44,7 +50,9 @@ class HubContext(PageContext):
     def worded(self, message: Message, machine: str = "") -> PageMessage:
         problem = as_problem(message)
         is_of_people = any(each.code in _MENDED_UNDER_PEOPLE for each in problem.remedies)
-        return PageMessage(str(problem.reworded(WORDING)), [("people", "People")] * is_of_people)
+        buttons, serial = [("people", "People")] * is_of_people, machine_of_people_remedy(problem)
+        buttons += [("backup", "People and backup")] * bool(serial)
+        return PageMessage(str(problem.reworded(WORDING)), buttons, serial)
 
     def target_of(self, button: str, machine: str) -> ButtonTarget | None:
         if button == "people":
@@ -54,6 +62,8 @@ class HubContext(PageContext):
             return None
         if button == "waiting":
             return ButtonTarget(link("/waiting", q=row.serial))
+        if button == "backup":
+            return ButtonTarget(link("/machine/people", place=row.company, serial=row.serial))
         if button == "sending":
             return ButtonTarget(f"/companies/{row.company}")
         return ButtonTarget(f"{link('/machine', serial=row.serial)}#{button}")
@@ -130,6 +140,9 @@ class HubContext(PageContext):
         if isinstance(request, requests.GiveCommand):
             followed = self.session.commands[1 - FOLLOWED_COMMANDS_MAX :]
             self.session.commands = [*followed, (result.data["pc"], result.data["id"])]
+        elif isinstance(request, requests.ThroughPcs):
+            given = [(pc, command) for pc, command in result.data["commands"]]
+            self.session.commands = [*self.session.commands, *given][-FOLLOWED_COMMANDS_MAX:]
         return result
 
     def outcomes(self) -> list[CommandLine]:

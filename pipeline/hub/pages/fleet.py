@@ -37,6 +37,14 @@ _TITLES = {
     "unplaced": "Not set up",
     "machine_problem": "Machine",
 }
+# The kinds of a PC's problems that are mended on a machine's page "People and backup".
+_OF_PEOPLE = (
+    "people_not_written",
+    "people_refused",
+    "people_lost",
+    "people_not_backed_up",
+    "log_full",
+)
 
 
 def title_of(item: AttentionItem) -> str:
@@ -56,6 +64,8 @@ def where_to_mend(item: AttentionItem) -> str:
         return link("/people", place=item.company)
     if item.kind == "guessing":
         return "/pairing"
+    if item.kind == "pc_problem" and item.detail in _OF_PEOPLE and item.machine:
+        return link("/machine/people", place=item.company, serial=item.machine)
     is_of_machine = item.kind in ("failing_machine", "unplaced") or _is_gap_on_a_pc(item)
     if item.machine and (is_of_machine or not item.connector):
         return link("/machine", serial=item.machine)

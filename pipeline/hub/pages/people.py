@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from punchlog.pipeline.hub import punches
 from punchlog.pipeline.hub.actions.people import timesheet_source
 from punchlog.pipeline.hub.pages.context import HubContext
+from punchlog.pipeline.hub.pages.machine_people import CompanyMachines
 from punchlog.pipeline.hub.pages.punches import CompanyPunches, missing_message
 from punchlog.pipeline.hub.requests import ForCompany
 from punchlog.pipeline.pages.context import PageMessage
+from punchlog.pipeline.pages.screens.machine_source import MachineSource
 from punchlog.pipeline.pages.screens.search import Choices
 from punchlog.pipeline.pages.screens.staff_pages import Handler, staff_pages
 from punchlog.pipeline.pages.screens.staff_source import StaffSource
@@ -67,6 +69,9 @@ class CompanyStaff(StaffSource):
 
     def missing_message(self, reason: MissingReason) -> PageMessage:
         return missing_message(self.visit.hub.fleet, self._chosen.company, reason)
+
+    def machine_source(self) -> MachineSource:
+        return CompanyMachines(self.visit, self._chosen.company)
 
     async def perform(self, request: StaffRequest) -> Result:
         return await self.visit.perform(ForCompany(self._chosen.company, request))

@@ -11,6 +11,7 @@ from punchlog.events.people import MachineNumber, Person
 from punchlog.events.problems import at_field
 from punchlog.events.punch import without_zeros
 from punchlog.pipeline.pages.lists import page_of
+from punchlog.pipeline.pages.screens.person_on_machines import person_on_machines
 from punchlog.pipeline.pages.screens.staff_source import StaffSource
 from punchlog.pipeline.people.requests import MergePeople, SavePerson
 from punchlog.stages.people.changes import PersonChange, checked_day
@@ -106,6 +107,7 @@ async def show_person(source: StaffSource) -> Response:
         records=records,
         person=person,
         enrolments=records.staff.enrolments_of(person),
+        on_machines=await person_on_machines(source, records.staff, person),
         numbers={_key_of_number(each): each for each in person.numbers},
         others=[(each.id, each.title) for each in everyone if each.id != person.id],
     )

@@ -5,7 +5,16 @@ from functools import partial
 from typing import Any
 
 from punchlog.pipeline.pages.context import Context, Page
-from punchlog.pipeline.pages.screens import day, people, report, shifts, staff_import
+from punchlog.pipeline.pages.screens import (
+    day,
+    machine_people,
+    people,
+    person_on_machines,
+    plan,
+    report,
+    shifts,
+    staff_import,
+)
 from punchlog.pipeline.pages.screens.staff_source import StaffSource
 
 Handler = Callable[[StaffSource], Awaitable[Any]]
@@ -56,7 +65,23 @@ def staff_pages(call: Callable[[Handler, Context], Awaitable[Any]]) -> list[Page
             person=people.save_person,
             number=people.save_number,
             merge=people.merge_person,
+            add_to=partial(person_on_machines.write, "add"),
+            change_on=partial(person_on_machines.write, "change"),
+            remove_from=partial(person_on_machines.write, "remove"),
+            copy_to=person_on_machines.copy,
         ),
+        page("/people/machines", machine_people.show_everyone, read=machine_people.read_now),
+        page(
+            "/machine/people",
+            machine_people.show_machine,
+            back_up=machine_people.back_up,
+            forget_lost=machine_people.forget_lost,
+            stop_backup=machine_people.stop_backup,
+            cancel_changes=machine_people.cancel_changes,
+            restore_people=machine_people.restore,
+            clear_log=machine_people.clear_log,
+        ),
+        page("/plan", plan.show_plan, go_ahead=plan.go_ahead),
         page(
             "/shifts",
             shifts.show_shifts,

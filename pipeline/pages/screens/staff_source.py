@@ -11,6 +11,7 @@ from punchlog.adapters.data_folder.layout import DataFolder
 from punchlog.events.people import Person
 from punchlog.events.settings import Attendance
 from punchlog.pipeline.pages.context import PageContext, PageMessage
+from punchlog.pipeline.pages.screens.machine_source import MachineSource
 from punchlog.pipeline.pages.screens.search import Choices
 from punchlog.pipeline.people.requests import StaffRequest
 from punchlog.pipeline.queries.store import ReadOnlyStore
@@ -82,6 +83,9 @@ class StaffSource(ABC):
     @abstractmethod
     async def perform(self, request: StaffRequest) -> Result:
         """Carries out a request as the user. Raises `PunchlogError`."""
+
+    @abstractmethod
+    def machine_source(self) -> MachineSource: ...
 
     def places(self) -> dict[str, Choices]:
         """Returns, by company, the places to choose from. A PC has none."""

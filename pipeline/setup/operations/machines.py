@@ -106,8 +106,19 @@ def remove_machine(window: SetupContext, machine: str) -> Result:
     return enrolling.remove(window.folder, machine, window.ask)
 
 
-def replace_machine(window: SetupContext, machine: str) -> Result:
-    return enrolling.replace_in_settings(window.folder, machine, {}, window.ask)
+def replace_machine(
+    window: SetupContext, machine: str, typed: MachineFields | None = None
+) -> Result:
+    """`typed` has whatever differs from the old machine, such as the brand."""
+    seen = ReadOnlyStore(window.folder)
+    old = find_machine(machine, seen.settings)
+    in_use = at_current_address(old, seen.replica(old.serial).state)
+    given = split_address({key: value for key, value in (typed or {}).items() if value})
+    is_inherited = old.password and given.get("brand", old.brand) == old.brand
+    if is_inherited and lacks_password_for_new_host(given, old.host, in_use.host):
+        text = f"Type its {BRANDS[old.brand].sign_in}. The saved one goes to no new address."
+        raise UsageError(at_field("password", text))
+    return enrolling.replace_in_settings(window.folder, machine, given, window.ask)
 
 
 def follow_machine(window: SetupContext, machine: str) -> Result:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from anyio.to_thread import run_sync
 
 from punchlog.events.failures import PunchlogError
 from punchlog.events.problems import Message
+from punchlog.pipeline.machine_users.requests import MachinesRequest
 from punchlog.pipeline.pages.context import ButtonTarget, PageContext, PageMessage, Session
 from punchlog.pipeline.pages.forms import File
 from punchlog.pipeline.queries.store import ReadOnlyStore
@@ -27,7 +28,10 @@ log = logging.getLogger(__name__)
 # A message's button -> the page that it leads to, and the action that it posts there, if any.
 _TARGETS = {
     "add": ("/machines/new", ""),
+    "backup": ("/machine/people", ""),
     "change": ("/machine", ""),
+    "changes": ("/machine/people", ""),
+    "clear-log": ("/machine/people", "clear_log"),
     "destination": ("/destination", ""),
     "differences": ("/differences", ""),
     "doctor": ("/help", "check"),
@@ -43,6 +47,7 @@ _TARGETS = {
     "replace": ("/machine", "replace"),
     "resend": ("/resend", ""),
     "restore": ("/machine", ""),
+    "restore-people": ("/machine/people", "restore_people"),
     "retry": ("/waiting", "retry_all"),
     "search-further": ("/machines", "search_further"),
     "sending": ("/", ""),
@@ -50,6 +55,14 @@ _TARGETS = {
     "set-clock": ("/machine", "set_clock"),
     "waiting": ("/waiting", ""),
 }
+
+
+class ShownPlan(NamedTuple):
+    """A write to machines that waits for the person to agree to its plan."""
+
+    id: str
+    request: MachinesRequest
+    result: Result
 
 
 @dataclass(kw_only=True)
@@ -62,6 +75,7 @@ class WindowSession(Session):
     found: Result | None = None
     checks: Json | None = None
     support_file: File | None = None
+    plan: ShownPlan | None = None
     # How often a page has asked for the first punch, or for this PC to be confirmed.
     polls: int = 0
 
@@ -88,9 +102,10 @@ class WindowContext(PageContext):
         path, action = _TARGETS[button]
         if button == "service" and not self.view.get("can_keep_running"):
             return None
-        if path == "/machine" and not machine:
+        is_its_page = path in ("/machine", "/machine/people")
+        if is_its_page and not machine:
             return ButtonTarget(self.link("/machines"))
-        is_for_one = path in ("/machine", "/differences", "/import", "/older", "/resend")
+        is_for_one = is_its_page or path in ("/differences", "/import", "/older", "/resend")
         return ButtonTarget(self.link(path, serial=machine if is_for_one else ""), action)
 
     async def look(self) -> Json:

@@ -137,13 +137,18 @@ async def _remove(visit: WindowContext) -> str:
 
 
 async def _replace(visit: WindowContext) -> str:
-    machine = await _listed(visit)
+    machine, form = await _listed(visit), visit.form
+    keys = ("host", "port", "username") if form["brand"] in PULLED_BRANDS else ("serial",)
+    typed = {key: form[key].strip() for key in ("brand", *keys)} if form["row"] else {}
+    if "host" in typed:
+        typed["password"] = form["password"]
+    new = typed.get("serial") or f"that is now at {typed.get('host') or machine['host']}"
     text = (
-        f"The machine that is now at {machine['host']} will take its name, and be read from now "
-        f"on. The old one, {machine['serial']}, will be removed, and its punches stay."
+        f"The machine {new} will take its name, and be read from now on. The old one, "
+        f"{machine['serial']}, will be removed, and its punches stay."
     )
     visit.confirm(f"Was {machine['name']} replaced?", text, "Use the new machine")
-    await visit.do(machines.replace_machine, machine["serial"])
+    await visit.do(machines.replace_machine, machine["serial"], typed)
     return visit.link("/machines")
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from punchlog.events.problems import combine
 from punchlog.pipeline.hub.missing import folder_timesheet
 from punchlog.pipeline.pages.context import PageMessage
+from punchlog.pipeline.pages.screens.machine_source import MachineSource
 from punchlog.pipeline.pages.screens.staff_pages import Handler, staff_pages
 from punchlog.pipeline.pages.screens.staff_source import StaffSource
 from punchlog.pipeline.people.requests import AddPunch, StaffRequest
@@ -15,6 +16,7 @@ from punchlog.pipeline.queries.timesheets import TimesheetSource
 from punchlog.pipeline.runtime.requests import Result
 from punchlog.pipeline.setup.context import SetupContext
 from punchlog.pipeline.setup.pages.context import WindowContext
+from punchlog.pipeline.setup.pages.machine_people import PcMachines
 from punchlog.stages.people.shared_numbers import PayrollNumbers, SharedNumber
 from punchlog.stages.status.missing import MissingReason
 from punchlog.stages.timesheet.query import TimesheetQuery
@@ -43,6 +45,9 @@ class PcStaff(StaffSource):
 
     def missing_message(self, reason: MissingReason) -> PageMessage:
         return self.visit.worded(combine(reason.message, reason.remedy), reason.machine)
+
+    def machine_source(self) -> MachineSource:
+        return PcMachines(self.visit, self.store)
 
     async def perform(self, request: StaffRequest) -> Result:
         ask = SetupContext.ask_and_send if isinstance(request, AddPunch) else SetupContext.ask
