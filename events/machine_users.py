@@ -92,7 +92,8 @@ class UserStore(Protocol):
     def fitted(self, user: MachineUser) -> Fitted:
         """Returns what a read would give once `user` was written. It needs an earlier read.
 
-        A name may be cut, between characters. A staff number, PIN or card is never changed.
+        It has only the templates to be written. A name may be cut, between characters. A staff
+        number, PIN or card is never changed.
         """
 
     async def write_users(self, users: Sequence[MachineUser]) -> None:

@@ -78,8 +78,8 @@ REMEDIES = {
     # Punches that wait for a person.
     "see_people": (
         "If they are one person, run `punchlog people merge {other} {one}`. If not, give one of "
-        "them another number with `punchlog people change {other} --number NUMBER`, or a leaving "
-        "date with `punchlog people remove`."
+        "them another number with `punchlog people change {other} --number NUMBER`. If the number "
+        "has passed on, give the leaver's --left and the joiner's --joined in the same way."
     ),
     "add_person": "`punchlog people list` shows the staff, and `punchlog people add` adds one.",
     "cancel_changes": "`punchlog machine cancel-changes {serial}` drops it.",
@@ -203,6 +203,10 @@ REMEDIES = {
     "site_address_option": "--url",
     "give_site_address": "Give the site's https address with --url.",
     "resolve_parked_later": "After the handover, retry or dismiss those with `punchlog parked`.",
+    # Backups.
+    "back_up": "`punchlog backup --now` tries at once.",
+    "turn_backups_on": "`punchlog backup --daily FOLDER` turns them on.",
+    "restore_over": "With --replace, they are set aside and the backup takes their place.",
     # Updates.
     "see_update": "`punchlog update` says more.",
     "mend_before_update": "First mend what `punchlog status` shows.",

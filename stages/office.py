@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from punchlog.events.backup import DailyBackup
 from punchlog.events.failures import PHRASES, Kind, StorageOutage
 from punchlog.events.problems import Message, Problem, combine
 from punchlog.events.settings import AnyDestination, Machine
@@ -12,6 +13,8 @@ from punchlog.stages.state import State
 
 # The subject of a finding about a failed upload.
 UPLOADS = "uploads"
+# The subject of the trouble that a destination's attendance records keep voided punches.
+VOIDS = "voided punches"
 # These failures' messages always give the cause, though not in the words of its phrase.
 _GIVEN_IN_OTHER_WORDS = (Kind.WRONG_PASSWORD, Kind.FILE_BUSY)
 Json = dict[str, Any]
@@ -38,6 +41,7 @@ class Office(Struct, kw_only=True):
     settings_error: str = ""
     # On a paired PC, the machines that the platform does not know.
     unlisted: frozenset[str] = frozenset()
+    daily_backup: DailyBackup | None = None
 
     @property
     def destination_label(self) -> str:

@@ -22,7 +22,7 @@ async def back_up(
     result = Result()
     [machine] = chosen_machines(place, machines, [request.machine], result)
     async with machines.user_visits[machine.serial], open_machine(machines, machine) as opened:
-        table = await opened.read(None, list(opened.journal.state.profile.names))
+        table = await opened.read_all()
         if not opened.journal.state.users.backup_on_at:
             await opened.journal.commit(MachineBackupSet(True, request.by))
         backup = await opened.back_up(table, None, forgets_lost=request.forgets_lost)

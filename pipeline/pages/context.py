@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -77,6 +78,8 @@ class Session:
     upload: File | None = None
     # Why the last punch was added. The next form offers it again.
     reason: str = ""
+    # The backup that was made for this browser to save.
+    backup_file: Path | None = None
 
 
 def is_refresh(request: Request) -> bool:

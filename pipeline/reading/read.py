@@ -80,7 +80,9 @@ async def read_in_visit(
 
     With `whole`, the read is thorough even if none is due.
     """
-    began = machines.world.clock.monotonic()
+    began, listing = machines.world.clock.monotonic(), machines.user_listings[machine.serial]
+    # An earlier command listed the users after each read that brought a punch.
+    listing.unchanged_at = listing.unchanged_at or journal.state.health.last_read
     rewound, seen_at = None, machines.time.now()
     if clock_time := await _read_clock(reader):
         await machines.logs.hear_clock(journal, clock_time.isoformat())

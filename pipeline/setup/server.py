@@ -22,6 +22,7 @@ from punchlog.pipeline.setup.access_guard import LOOPBACK, AccessGuard
 from punchlog.pipeline.setup.context import SetupContext
 from punchlog.pipeline.setup.overview import WindowStatus
 from punchlog.pipeline.setup.pages import (
+    backups,
     destination,
     helping,
     home,
@@ -37,7 +38,7 @@ TICKET_BYTES_MAX = 100
 
 PAGES: list[Page[WindowContext]] = [
     page
-    for module in (home, destination, machines, punches, people, waiting, helping)
+    for module in (home, destination, machines, punches, people, waiting, helping, backups)
     for page in module.PAGES
 ]
 

@@ -25,8 +25,14 @@ from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.people import People
 from punchlog.stages.timesheet.days import DayJudge, PersonMonth, Unread
 from punchlog.stages.timesheet.explaining import role_of, steps_of
-from punchlog.stages.timesheet.gathering import Gatherer, MachinePunches, PersonPunches
-from punchlog.stages.timesheet.periods import OVERRUN_MAX, Period, PeriodFinder, PersonRoster
+from punchlog.stages.timesheet.gathering import MARGINS, Gatherer, MachinePunches, PersonPunches
+from punchlog.stages.timesheet.periods import (
+    OVERRUN_MAX,
+    Period,
+    PeriodFinder,
+    PersonRoster,
+    joined,
+)
 from punchlog.stages.timesheet.times import (
     DAY,
     ShiftTimes,
@@ -62,12 +68,27 @@ class TimesheetInput(Struct, kw_only=True):
     explains: bool = False
 
 
+class PersonPeriods(Struct):
+    """One person's punches, and the work periods that the timesheet makes of them."""
+
+    found: PersonPunches
+    periods: list[Period]
+    # The seconds after its start within which a period's exit is expected.
+    period_max: int
+
+
+def work_periods(given: TimesheetInput) -> Iterator[PersonPeriods]:
+    """Yields the periods of each wanted person who has punches on or near the days."""
+    return _Builder(given, roster_days=MARGINS[-1]).periods()
+
+
 def make_timesheet(given: TimesheetInput) -> Timesheet:
     return _Builder(given).build()
 
 
 class _Builder:
-    def __init__(self, given: TimesheetInput) -> None:
+    def __init__(self, given: TimesheetInput, roster_days: int = 7) -> None:
+        """The rosters are read for `roster_days` on each side."""
         self._given, self._staff = given, given.staff
         self._rules = rules = given.rules or Attendance()
         self._days = range(day_number(given.first_day), day_number(given.last_day) + 1)
@@ -79,9 +100,8 @@ class _Builder:
         instant = wall_of(wall(given.now, "UTC"))
         self._finder = PeriodFinder(shifts, is_paired=rules.hours == "paired", now=instant)
         self._judge = DayJudge(rules, shifts, self._days, self._finder.period_max, now)
-        self._months = sorted(
-            {day_text(day)[:7] for day in range(self._days.start - 7, self._days.stop + 7)}
-        )
+        rostered = range(self._days.start - roster_days, self._days.stop + roster_days)
+        self._months = sorted({day_text(day)[:7] for day in rostered})
         self._unread: defaultdict[str, list[Unread]] = defaultdict(list)
         for each in given.unread:
             self._unread[each.serial].append(each)
@@ -94,15 +114,14 @@ class _Builder:
         # Anybody may have punched on a machine that lists no users.
         self._unlisted = {serial for serial in self._unread if not given.staff.has_users_on(serial)}
 
+    def periods(self) -> Iterator[PersonPeriods]:
+        finder = self._finder
+        for found in self._gather(keeps_punches=True):
+            periods = finder.periods(found.chains, self._roster(found.person))
+            yield PersonPeriods(found, periods, finder.period_max)
+
     def build(self) -> Timesheet:
         given = self._given
-        gatherer = Gatherer(
-            given.machines,
-            self._staff,
-            self._rules.zone,
-            given.is_wanted,
-            keeps_punches=given.explains,
-        )
         corrections = self._corrections_by_person()
         others = dict(self._staff.everyone) if given.rules else {}
         others |= {key: its[0][0] for key, its in corrections.items()}
@@ -112,7 +131,7 @@ class _Builder:
             its = [listed for _, listed in corrections.get(found.person.id, ())]
             parts.append((name_order(found.person), self._sheet_of(found, its)))
 
-        for found in gatherer.gather(self._days, self._finder):
+        for found in self._gather(keeps_punches=given.explains):
             others.pop(found.person.id, None)
             add(found)
         for person in filter(given.is_wanted, others.values()):
@@ -124,6 +143,13 @@ class _Builder:
             sheet.corrections += part.corrections
             sheet.explained += part.explained
         return sheet
+
+    def _gather(self, *, keeps_punches: bool) -> Iterator[PersonPunches]:
+        given, zone = self._given, self._rules.zone
+        gatherer = Gatherer(
+            given.machines, self._staff, zone, given.is_wanted, keeps_punches=keeps_punches
+        )
+        return gatherer.gather(self._days, self._finder)
 
     def _sheet_of(self, found: PersonPunches, corrections: list[ListedCorrection]) -> Timesheet:
         """Returns one person's part of the timesheet."""
@@ -250,7 +276,7 @@ class _Builder:
         for day, row in rows.items() if self._given.explains else ():
             periods = by_day.get(day, [])
             its_corrections = [each for each in corrections if each.day == row.day]
-            shown = self._explained(punches.get(day, []), periods, its_corrections)
+            shown = self._explained(punches.get(day, []), joined(periods), its_corrections)
             steps = list(steps_of(self._judge, who, day, periods, row))
             sheet.explained.append(
                 ExplainedDay(row.person, row.day, sorted(shown, key=lambda e: e.time), steps)
@@ -283,7 +309,7 @@ class _Builder:
             ):
                 punch, serial = each.punch, machine.serial
                 if first <= punch.time[:10] <= last:
-                    person = self._staff.person_at(serial, punch.staff, punch.time[:10])
+                    person = self._staff.person_at(serial, punch.staff, punch.time)
                     time = time_text(placed(punch, machine.zone, self._rules.zone)[1])
                     listed = ListedCorrection(
                         "added" if kind == "added" else "voided",

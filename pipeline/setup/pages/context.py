@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 _TARGETS = {
     "add": ("/machines/new", ""),
     "backup": ("/machine/people", ""),
+    "backups": ("/backups", ""),
     "change": ("/machine", ""),
     "changes": ("/machine/people", ""),
     "clear-log": ("/machine/people", "clear_log"),
