@@ -152,6 +152,22 @@ paths:
                   maxProperties: 500
                   additionalProperties: {type: string, maxLength: 200}
                 version: {type: string, description: Of the whole list. Only its last part has it.}
+                counts:
+                  type: object
+                  description: |
+                    For each of this part's people who is on the machine now: their role, and how many
+                    fingers, faces and cards they have. Left out until the PC has counted them.
+                  maxProperties: 500
+                  additionalProperties:
+                    type: array
+                    minItems: 4
+                    maxItems: 4
+                    prefixItems:
+                      - enum: [user, enroller, manager, admin]
+                      - type: [integer, "null"]
+                      - type: [integer, "null"]
+                      - type: integer
+                is_first: {type: boolean, description: This is the first part of a list that has `counts`.}
       responses:
         "200":
           description: Durably stored.
@@ -594,6 +610,7 @@ components:
                 description: No punch before this is unread, queued, parked, held or in a gap that nobody has accepted.
               failures: {$ref: "#/components/schemas/Count"}
               clock_skew: {type: [integer, "null"]}
+              people: {$ref: "#/components/schemas/PeopleStatus"}
               error:
                 type: [object, "null"]
                 required: [kind]
@@ -665,13 +682,57 @@ components:
           properties: {kind: {type: string}, at: {$ref: "#/components/schemas/Moment"}}
         networks: {type: object, description: "The PC's adapters, VPN capture and isolation. No addresses."}
         can_compare: {type: boolean, description: The PC acts on `compare` in the answer.}
+        can_write_people: {type: boolean, description: The PC knows the commands on people.}
+    PeopleStatus:
+      type: object
+      description: The backup of a machine's people, and the changes that wait. Left out if there is neither.
+      required: []
+      properties:
+        is_backup_on: {type: boolean}
+        backed_up_at: {$ref: "#/components/schemas/Moment"}
+        backup:
+          type: object
+          properties:
+            people: {$ref: "#/components/schemas/Count"}
+            fingers: {$ref: "#/components/schemas/Count"}
+            faces: {$ref: "#/components/schemas/Count"}
+            lost: {$ref: "#/components/schemas/Count", description: How many of them the machine has lost.}
+        waiting: {$ref: "#/components/schemas/Count"}
+        changes:
+          type: array
+          description: The first of those that wait.
+          maxItems: 20
+          items:
+            type: object
+            required: [at, kind, people]
+            properties:
+              at: {$ref: "#/components/schemas/Moment"}
+              kind: {enum: [add, change, remove, restore]}
+              people: {$ref: "#/components/schemas/Count"}
+              staff: {type: string, description: The number of the first of them.}
+        failure: {type: string, description: The kind of the failure that holds them up.}
+    CommandPerson:
+      type: object
+      required: []
+      properties:
+        numbers:
+          type: object
+          description: By serial, their number on each machine to write to, and on a copy's source.
+          additionalProperties: {type: string}
+        name: {$ref: "#/components/schemas/Short"}
+        names: {type: array, items: {$ref: "#/components/schemas/Short"}, description: Other names that machines may have for them.}
+        role: {enum: [user, admin]}
+        sets_name: {type: boolean, description: Write `name` over the one that the machine has.}
+        forget: {type: array, items: {type: string}, description: "For a removal: every backup on the PC is to forget them, under any of these numbers."}
     Command:
       type: object
       required: [id, kind]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         kind:
-          enum: [sync, search, set_clock, backfill, find, retry_parked, release_held, list_waiting, accept_gaps, resend, doctor, export]
+          enum: [sync, search, set_clock, backfill, find, retry_parked, release_held, list_waiting, accept_gaps, resend, doctor, export,
+            add_person, change_person, remove_person, copy_person, count_users, back_up_machine, stop_backup, restore_machine,
+            cancel_changes, clear_log]
         by: {type: string}
         machine: {type: string}
         first_day: {type: string, format: date}
@@ -686,6 +747,11 @@ components:
             needed only in the hour that daylight saving repeats.
         further: {type: boolean}
         anonymise: {type: boolean}
+        group: {type: string, description: The platform's own name for the plans and writes of one request. A PC ignores it.}
+        dry_run: {type: boolean, description: Only answer with the plan.}
+        person: {$ref: "#/components/schemas/CommandPerson"}
+        source: {type: string, description: "The machine to copy from, or whose backup to restore."}
+        forget_lost: {type: boolean}
     Outcome:
       type: object
       required: [ok]

@@ -85,6 +85,7 @@ REMEDIES = {
     "cancel_changes": "`punchlog machine cancel-changes {serial}` drops it.",
     "back_up_machine": "Run `punchlog machine backup {serial}`.",
     "restore_machine": "`punchlog machine restore {serial}` writes them to the new one.",
+    "hub_restore_machine": "`punchlog hub machine restore {serial}` writes them to the new one.",
     "restore_or_forget": (
         "`punchlog machine restore {serial}` puts them back. If they were deleted on purpose, run "
         "`punchlog machine backup {serial} --forget-lost`."

@@ -30,6 +30,7 @@ _PEOPLE_REMEDIES = (
     "cancel_changes",
     "back_up_machine",
     "restore_machine",
+    "hub_restore_machine",
     "restore_or_forget",
     "clear_log",
 )

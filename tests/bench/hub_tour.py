@@ -3,6 +3,7 @@
 import csv
 import re
 import socket
+import threading
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -66,6 +67,7 @@ class Tour:
             self._handover()
             self._machines_that_send()
             self._forms()
+            self._people_on_machines()
             self._staff_commands()
             self._changes()
 
@@ -413,6 +415,55 @@ class Tour:
             preview = self._post(path, "import", {}, NO_TARGET, files, 200)
             self._post(path, "import", Shown(preview).filled("Import", file=None)[1], NO_TARGET)
         form(shifts, "remove_rules")
+
+    def _people_on_machines(self):
+        """The PC answers each command at once, and does nothing."""
+        first, second, *_ = self.pc.serials
+        place, stop = f"?place={self.company}", threading.Event()
+        self._signed(self.pc, "POST", "/v1/heartbeat", self.pc.beat(can_write_people=True))
+
+        def answer_commands():
+            for each in self._signed(self.pc, "GET", "/v1/commands").json()["commands"]:
+                self._signed(self.pc, "POST", f"/v1/commands/{each['id']}/result", {"ok": True})
+
+        def form(path, action, /, **values):
+            location = self._form(path, action, NO_TARGET, confirmed=1, **values)
+            answer_commands()
+            return location
+
+        everyone = f"/people/machines{place}&serial={first}"
+        machine = f"/machine/people{place}&serial={first}"
+        listed = self._page("who is on which machine", f"{everyone}&q=T1", "Asha", NO_TARGET, 1)
+        self._page("a machine's people and backup", machine, "Restore", NO_TARGET, 1)
+        form(everyone, "read")
+        for action in ("back_up", "forget_lost", "stop_backup", "cancel_changes", "clear_log"):
+            form(machine, action)
+        plan = form(machine, "restore_people")
+        shown = Shown(self._page("a plan", plan, "Go ahead")).form("Go ahead").values["shown"]
+        form(plan, "go_ahead", shown=shown)
+        for action in ("add_to", "change_on", "copy_to", "remove_from"):
+            values = {f"on {second}": "on", "source": first, "role": "user"}
+            form(Shown(listed).link("person="), action, **values)
+
+        def keep_answering():
+            while not stop.wait(0.1):
+                answer_commands()
+
+        thread = threading.Thread(target=keep_answering)
+        thread.start()
+        try:
+            for line, *more in (
+                *(
+                    (f"machine {each}", first, "--yes")
+                    for each in ("backup", "restore", "clear-log")
+                ),
+                ("machine cancel-changes", first),
+                ("people copy T1 --from", first, "--yes"),
+            ):
+                self.watch.command(line, *more, expected="Done", at_most=NO_TARGET)
+        finally:
+            stop.set()
+            thread.join()
 
     def _forms(self):
         self._staff_forms()

@@ -9,12 +9,12 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from punchlog.adapters.config.settings_file import parse_machine
-from punchlog.events.brands import PULLED_BRANDS
+from punchlog.events.brands import BRANDS, PULLED_BRANDS
 from punchlog.events.clock import is_same_zone, wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import PATHS, Branch, Change, Connector, MachineRow, MachineSaved
 from punchlog.events.machine_rules import SupportsMachineRules
-from punchlog.events.problems import at_field
+from punchlog.events.problems import advise, at_field
 from punchlog.events.protocol import OFFERED_MAX, ListedMachine
 from punchlog.events.settings import Machine
 from punchlog.pipeline.actions import machine_input
@@ -329,6 +329,16 @@ async def replace_machine(hub: Hub, actor: Actor, request: requests.ReplaceMachi
     result.lines.append(
         f"{row.name} ({row.serial}) has its place, also in any Frappe rule or shift."
     )
+    has_names = company.log_of(old.serial).state.profile.names
+    if (
+        has_names
+        and row.connector
+        and row.connector == old.connector
+        and BRANDS[row.brand].takes_users
+    ):
+        result.add_line(
+            advise("Its PC knows who was on the old one.", "hub_restore_machine", serial=row.serial)
+        )
     start = row.since or company.log_of(row.serial).state.watermarks.start
     if start and start > since:
         first, last = (wall_text(each, row.zone).replace("T", " ") for each in (since, start))

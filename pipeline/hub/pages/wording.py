@@ -34,7 +34,7 @@ WORDING = {
     "see_gaps": "",
     "cancel_changes": "The machine's “People and backup” can cancel it.",
     "back_up_machine": "Try it now under the machine's “People and backup”.",
-    "restore_machine": "The new machine's “People and backup” restores them.",
+    "hub_restore_machine": "The new machine's “People and backup” restores them.",
     "restore_or_forget": "The machine's “People and backup” restores them, or lets them go.",
     "clear_log": "Out of hours, clear its log under the machine's “People and backup”.",
     "finish_clearing": "The next read unlocks it.",

@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
 from punchlog.events.handover import WaitKind
-from punchlog.events.protocol import COMMANDS, Command, bytes_to_sign
+from punchlog.events.protocol import COMMANDS, PEOPLE_COMMANDS, Command, bytes_to_sign
 from punchlog.events.punch import Punch, punch_ids
 from punchlog.pipeline.hub import requests
 from tests.pipeline.hub.support import on_a_hub
@@ -60,7 +60,10 @@ def test_a_punch_gets_the_published_id(vector):
 
 def test_the_openapi_file_is_valid_and_has_every_command():
     validate(SPEC)
-    assert SPEC["components"]["schemas"]["Command"]["properties"]["kind"]["enum"] == list(COMMANDS)
+    assert SPEC["components"]["schemas"]["Command"]["properties"]["kind"]["enum"] == [
+        *COMMANDS,
+        *PEOPLE_COMMANDS,
+    ]
 
 
 def resolved(node):

@@ -13,10 +13,10 @@ from tests.support.pages import HOSTILE
 
 COMM_KEY, PROXY_PASSWORD, HOOK_PATH = "918273", "hunter2", "t0ken"
 # Pages that only the first steps or a problem lead to.
-UNLINKED = ("/open", "/confirm", "/first-punch", "/resend", "/differences?serial=DOOR0001")
+UNLINKED = ("/open", "/confirm", "/first-punch", "/resend", "/plan", "/differences?serial=DOOR0001")
 QUERY_KEYS = (
     "q page serial machine staff from to month brand host port kind gone check shift punches "
-    "view department person number day figure at"
+    "view department person number day figure at id admins"
 )
 
 
@@ -74,7 +74,7 @@ def test_every_page_is_guarded_shows_no_stored_secret_and_keeps_hostile_text_as_
     showing = {page.path.partition("?")[0] for page in pages if HOSTILE[:23] in page.text}
     for path in ("/", "/machines", "/machine", "/punches", "/report", "/waiting", "/gaps", "/help"):
         assert browser.root + path in showing
-    for path in ("/days", "/day", "/people", "/person"):
+    for path in ("/days", "/day", "/people", "/person", "/people/machines", "/machine/people"):
         assert browser.root + path in showing
     for page in PAGES:
         browser.open(page.path, **dict.fromkeys(QUERY_KEYS.split(), HOSTILE)).check_text_is_inert()
@@ -83,6 +83,7 @@ def test_every_page_is_guarded_shows_no_stored_secret_and_keeps_hostile_text_as_
     with_boxes = {"save", "destination", "pair", "proxy", "older", "resend", "import", "move"}
     with_boxes |= {"add_punch", "void", "mark", "roster", "person", "number", "merge"}
     with_boxes |= {"shift", "weekly_offs", "holiday", "hours"}
+    with_boxes |= {"change_on", "restore_people"}
     forms = {
         (form.action, form.values["do"]): form
         for page in pages

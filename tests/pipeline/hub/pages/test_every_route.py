@@ -13,6 +13,7 @@ from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.events.protocol import Command
 from punchlog.pipeline.hub import requests
 from punchlog.pipeline.hub.pages.site import PAGES
+from punchlog.pipeline.machine_users.requests import RestoreMachine
 from tests.pipeline.hub.pages.browsing import PASSWORD, Browser, signed_in
 from tests.pipeline.hub.support import Caller, on_a_hub, punch
 from tests.simulation.virtual import Site
@@ -46,6 +47,8 @@ class Customer:
     people: dict[str, str]
     shared: list[str]
     punch: str
+    # A plan that its PC has sent: its group, and its command.
+    plan: tuple[str, str]
 
     @property
     def ids(self):
@@ -64,6 +67,10 @@ async def customer(hub, mark):
     read = {"brand": "dahua", "host": "10.0.0.1", "username": mark, "password": MACHINE_PASSWORD}
     for values in (
         read | {"serial": serial},
+        *(
+            read | {"serial": f"{mark}{n}", "brand": "zkteco", "host": f"10.0.0.{n}"}
+            for n in (6, 7)
+        ),
         {"serial": direct, "brand": "adms", "path": "direct"},
     ):
         named = {"branch": branch, "name": f"{values['serial']} door"}
@@ -75,12 +82,17 @@ async def customer(hub, mark):
     hub.payroll.receiver.answer = lambda call: SimulatedResponse(422 if call.punches else 200)
     assert (await pc.upload(serial, punch(serial, mark))).is_success
     group = {"machine": serial, "reason": mark, "count": 2, "first": mark, "last": "", "shift": 9}
+    change = {"at": NOW, "kind": mark, "people": 1, "staff": mark}
+    status = {"is_backup_on": True, "backup": {"lost": 1}, "failure": mark}
+    status |= {"waiting": 1, "changes": [change]}
     for line in (9, 3):
         answer = await pc.beat(
             version=mark,
+            can_write_people=True,
             machines=[
                 {"serial": serial, "name": mark, "parked": 2, "clock_skew": 10**30}
-                | {"error": {"kind": mark, "message": mark}, "last_read": "0001-01-01T00:00:00Z"}
+                | {"error": {"kind": mark, "message": mark}, "last_read": "0001-01-01T00:00:00Z"},
+                {"serial": f"{mark}6", "people": status},
             ],
             problems=[{"kind": f"{mark}!", "message": mark, "machine": mark}],
             waiting=[
@@ -127,7 +139,18 @@ async def customer(hub, mark):
         people,
         shared,
         punch(serial, "1", YESTERDAY)["id"],
+        await answered_plan(hub, pc, company, mark),
     )
+
+
+async def answered_plan(hub, pc, company, mark):
+    listed = {"names": {"1": f"Asha {mark}"}, "counts": {"1": ["admin", 2, None, 0]}}
+    assert (await pc.call("POST", "/v1/names", {"machine": f"{mark}6", **listed})).is_success
+    asked = (await hub.do(requests.ThroughPcs(company, RestoreMachine(f"{mark}6")))).data
+    [(_, command)] = asked["commands"]
+    outcome = {"ok": True, "lines": [mark], "data": {"machines": mark, "problems": mark}}
+    assert (await pc.call("POST", f"/v1/commands/{command}/result", outcome)).is_success
+    return asked["group"], command
 
 
 async def staff_with_shared_numbers(hub, pc, company, branch, mark):
@@ -170,6 +193,9 @@ def addresses_of(it):
         f"/branches/{it.branch}",
         f"/machine?serial={serial}",
         f"/companies/{it.with_file}/file",
+        f"/machine/people?place={it.company}&serial={serial}",
+        f"/people/machines?place={it.company}",
+        f"/plan?place={it.company}&id={it.plan[0]}",
         *(
             f"/{page}?place={place}"
             for page in ("report", "report.xlsx", "report.csv", "people", "person", "shifts")
@@ -197,7 +223,15 @@ def staff_forms_of(it):
         {"confirmed": "1"},
         {"first_day": "2027-02-27"},
     )
+    machine = f"/machine/people{place}&serial={quote(f'{it.mark}6', safe='')}"
+    on_machines = "back_up forget_lost stop_backup cancel_changes restore_people clear_log"
     return [
+        (f"/plan{place}&id={it.plan[0]}", {"do": "go_ahead", "shown": it.plan[1]}),
+        (f"/people/machines{place}", {"do": "read"}),
+        *((machine, {"do": do, **yes}) for do in on_machines.split()),
+        *((person, {"do": do, "all": "on"}) for do in ("add_to", "remove_from")),
+        (person, {"do": "change_on", "all": "on", "role": "user"}),
+        (person, {"do": "copy_to", "all": "on", "source": f"{it.mark}6"}),
         (shifts, {"do": "shift", "name": "Day", "start": "09:00", "end": "17:00"}),
         (shifts, {"do": "weekly_offs", "Sun": "on"}),
         (shifts, {"do": "holiday", "holiday": "2027-01-26"}),
@@ -397,6 +431,7 @@ async def test_a_company_sees_and_changes_nothing_of_another(hub):
         for path in (
             f"/machines/new?branch={theirs.branch}",
             f"/pairing?branch={theirs.branch}",
+            f"/plan?id={theirs.plan[0]}",
         ):
             check((await browser.open(path)).html, path)
         for key, by in product(theirs.parked, ("punches", "check")):
@@ -408,6 +443,9 @@ async def test_a_company_sees_and_changes_nothing_of_another(hub):
             ("/machine?serial=acme1", {"do": "save", "brand": "dahua", "branch": theirs.branch}),
             ("/machine?serial=acme1", {"do": "save", "brand": "dahua", "pc": theirs.pc}),
             ("/machines/new", {"do": "save", "brand": "adms", "serial": theirs.direct}),
+            (f"/plan?id={theirs.plan[0]}", {"do": "go_ahead", "shown": theirs.plan[1]}),
+            ("/machine/people?serial=acme6", {"do": "restore_people", "source": theirs.serial}),
+            (f"/person?person={ours.people['1']}", {"do": "add_to", f"on {theirs.serial}": "on"}),
         ]
         before = written(hub)
         for path, values in (*forms_of(theirs), *crossed):
@@ -435,7 +473,7 @@ async def test_hostile_text_stays_text_wherever_it_came_from(hub):
             check(page)
         keys = "q page before serial place machine staff from to branch pc brand host port path"
         keys = f"{keys} month kind gone check shift punches left_out download"
-        keys = f"{keys} view department person number day figure at".split()
+        keys = f"{keys} view department person number day figure at id admins".split()
         for path in {page.path.partition("?")[0] for page in pages}:
             check(await browser.open(path, params=dict.fromkeys(keys, HOSTILE)))
         for path, key in product(("/punches", "/report", "/waiting", "/people"), keys):
