@@ -5,11 +5,12 @@ from punchlog.stages.projectors.machine_users import MachineUsers
 
 
 def people_status(users: MachineUsers) -> PeopleStatus:
-    backup = users.backup
+    made = users.backup
+    counts = BackupCounts(made.people, made.fingers, made.faces, made.lost) if made else None
     return PeopleStatus(
         is_backup_on=bool(users.backup_on_at),
         backed_up_at=users.full_backup_at,
-        backup=backup and BackupCounts(backup.people, backup.fingers, backup.faces, backup.lost),
+        backup=counts,
         waiting=len(users.wanted),
         changes=[
             WaitingChange(at, each.kind, len(each.staff), "".join(each.staff[:1]))

@@ -36,7 +36,7 @@ STEP_MS = 15_000
 _numbers = count(1)
 _ASKING_OFTEN = """
 from punchlog.pipeline.pairing import loops
-loops.COMMANDS_SECONDS = 1
+loops.COMMANDS_SECONDS = 0.3
 import punchlog.pipeline.__main__
 """
 
@@ -140,7 +140,7 @@ class _PunchlogAskingOften(Punchlog):
 
 
 def taking_commands(pc):
-    """Runs a PC's service, which looks for commands every second, and not every 30 s."""
+    """Runs a PC's service, which looks for commands three times a second, and not every 30 s."""
     return _PunchlogAskingOften(pc.root).running()
 
 

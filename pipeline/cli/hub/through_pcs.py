@@ -13,7 +13,7 @@ from punchlog.pipeline.machine_users.requests import ChangeOnMachines, MachinesR
 from punchlog.pipeline.people.requests import SavePerson
 from punchlog.stages.hub.people_commands import GroupPart, is_left_waiting
 
-POLL_SECONDS = 1
+POLL_SECONDS = 0.5
 # A PC looks for commands every 30 s, and a large restore takes minutes.
 PLAN_SECONDS, WRITE_SECONDS = 180, 900
 

@@ -36,7 +36,7 @@ def why_not_from_hub(hub: Hub, row: MachineRow) -> str:
     """Returns why the hub cannot have a machine's people read or written, or "" if it can."""
     pc = hub.fleet.connectors.get(row.connector)
     of_brand = why_not_written(Machine(row.brand, row.serial, name=row.name))
-    return of_brand or people_commands.why_not_through_pc(row, pc and hub.view_of(pc))
+    return of_brand or people_commands.why_not_through_pc(row, hub.view_of(pc) if pc else None)
 
 
 async def through_pcs(hub: Hub, actor: Actor, request: requests.ThroughPcs) -> Result:
@@ -207,7 +207,8 @@ class _CommandMaker:
         by_pc, forget = _by_pc(rows), []
         if kind == "remove" and not request.machines:
             enrolments = staff.enrolments_of(known)
-            forget = sorted({known.number, *(each.staff for each in (*known.numbers, *enrolments))})
+            given = (each.staff for each in known.numbers)
+            forget = sorted({known.number, *given, *(each.staff for each in enrolments)})
             # A PC keeps the backups of machines that it no longer has.
             for pc in self._pcs_that_had({each.serial for each in enrolments}):
                 if pc not in by_pc and self._can_take(pc, "a machine that had them"):

@@ -58,8 +58,8 @@ class CompanyMachines(MachineSource):
     async def parts(self, plan: str) -> list[PlanPart]:
         return [
             PlanPart(
-                f"On the PC {each.pc_name}",
-                each.outcome and _as_result(each.outcome),
+                f"On {each.pc_name}",
+                _as_result(each.outcome) if each.outcome else None,
                 each.command.id if each.can_go_ahead else "",
                 is_written=not each.command.dry_run,
                 is_expired=each.state == "expired",

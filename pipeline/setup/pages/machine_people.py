@@ -30,7 +30,10 @@ class PcMachines(MachineSource):
         if isinstance(request, CountUsers):
             # The page itself names the machines that cannot be asked.
             result.warnings = []
-            result.lines = [] if result.problems else ["Read who is on the machines."]
+            result.lines = [] if result.problems else ["The machines have been read."]
+        elif result.data.get("lost"):
+            # The page says so too, beside the buttons that mend it.
+            result.problems = []
 
     async def plan(self, request: MachinesRequest) -> str:
         result = await self._visit.run(SetupContext.ask, replace(request, dry_run=True))
