@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from punchlog.events.failures import UsageError
 from punchlog.events.fleet import MachineRow
 from punchlog.events.protocol import Command, Outcome
+from punchlog.stages.hub.access import NotFound
 from punchlog.stages.hub.overview import HubOverview, PcView
 from punchlog.stages.hub.tables import command_lines
 
@@ -74,9 +75,16 @@ def group_parts(view: HubOverview, group: str) -> list[GroupPart]:
     return parts
 
 
+def resolve_group(view: HubOverview, group: str) -> list[GroupPart]:
+    """Returns a group's parts. Raises `NotFound`, also for another company's."""
+    if not (parts := group_parts(view, group)):
+        raise NotFound("The hub has no such plan, or no longer keeps it.")
+    return parts
+
+
 def writes(view: HubOverview, group: str, shown: Collection[str]) -> dict[str, Command]:
     """Returns, by PC, the writes of the plans with the ids `shown`. Raises `UsageError`."""
-    parts = [each for each in group_parts(view, group) if each.command.id in shown]
+    parts = [each for each in resolve_group(view, group) if each.command.id in shown]
     if not (found := {e.pc: replace(e.command, dry_run=False) for e in parts if e.can_go_ahead}):
         raise UsageError("That plan has been carried out already, or is out of date.")
     return found

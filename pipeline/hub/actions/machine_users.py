@@ -64,7 +64,7 @@ async def go_ahead(hub: Hub, actor: Actor, request: requests.GoAhead) -> Result:
 
 
 async def show_group(hub: Hub, actor: Actor, request: requests.ShowGroup) -> Result:
-    parts = people_commands.group_parts(hub.overview(actor), request.group)
+    parts = people_commands.resolve_group(hub.overview(actor), request.group)
     return Result(data={"parts": to_builtins(parts)})
 
 

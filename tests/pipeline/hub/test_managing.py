@@ -12,6 +12,7 @@ from punchlog.pipeline.hub import audit_trail, requests
 from punchlog.pipeline.hub.actions.perform import AnyRequest
 from punchlog.pipeline.hub.passwords import PasswordChecker
 from punchlog.pipeline.people.requests import SavePerson
+from punchlog.pipeline.runtime.requests import ClearLog
 from punchlog.stages.hub.access import Actor, Forbidden, NotFound
 from punchlog.stages.ingest.waiting import Selection
 from punchlog.stages.people.changes import PersonChange
@@ -29,7 +30,7 @@ FLEET = (
 )
 
 
-def about_acme(hub, pc):
+def about_acme(hub, pc, plan):
     company = next(iter(hub.hub.fleet.companies))
     branch = next(iter(hub.hub.fleet.branches))
     day = Selection(serial="A1", first_day="2027-03-01")
@@ -70,6 +71,10 @@ def about_acme(hub, pc):
         requests.RevokeToken("payroll"),
         requests.SetAlertWebhook("https://payroll.test/"),
         requests.ForCompany(company, SavePerson(PersonChange(number="7"))),
+        requests.ThroughPcs(company, ClearLog("A1")),
+        requests.ThroughPcs("", ClearLog("A1")),
+        requests.GoAhead(*plan),
+        requests.ShowGroup(plan[0]),
         requests.FindCompany(company),
         requests.DescribeTimesheet(company, "", timesheet),
         requests.DescribeTimesheet("", branch, timesheet),
@@ -90,7 +95,11 @@ async def test_an_account_can_do_nothing_outside_its_rights(who):
         await office(hub, "B1", "Other", "Far")
         await hub.do(requests.SaveAccount("chief", "a long password"))
         await hub.do(requests.IssueToken("payroll", "Acme"))
-        asked = about_acme(hub, pc)
+        await pc.beat(can_write_people=True)
+        plan = (await hub.do(requests.ThroughPcs("", ClearLog("A1")))).data
+        [(_, command)] = plan["commands"]
+        await pc.call("POST", f"/v1/commands/{command}/result", {"ok": True})
+        asked = about_acme(hub, pc, (plan["group"], [command]))
         ours = {kind for kind in AnyRequest.__args__ if kind.__module__ == requests.__name__}
         assert {type(request) for request in asked} == ours
         actor, head = (
@@ -98,7 +107,7 @@ async def test_an_account_can_do_nothing_outside_its_rights(who):
             hub.hub.fleet_logs.system_log.head,
         )
         if who == "a reader":
-            actor, asked = Actor("guest", is_read_only=True), asked[:-8]
+            actor, asked = Actor("guest", is_read_only=True), asked[:-9]
         for request in asked:
             with pytest.raises(UsageError) as raised:
                 await hub.do(request, actor)
