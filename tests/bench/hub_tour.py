@@ -67,7 +67,6 @@ class Tour:
             self._handover()
             self._machines_that_send()
             self._forms()
-            self._people_on_machines()
             self._staff_commands()
             self._changes()
 
@@ -467,6 +466,7 @@ class Tour:
 
     def _forms(self):
         self._staff_forms()
+        self._people_on_machines()
         form, pc, place = self._form, f"/pcs/{self.pc.id}", {"branch": self.branch}
         company, today = f"/companies/{self.company}", {"first_day": self.today}
         ours = {"company": self.company}

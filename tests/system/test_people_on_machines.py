@@ -133,9 +133,14 @@ def test_the_hub_changes_people_through_a_pc(page, client):
         sees(page, "only a name and a role")
         check(page, "hub-person")
         client.open(page.url.removeprefix(client.hub.url))
+        back.password = "99"
         plan(page, "Remove them from", "Plan the removal", "All machines, and every backup")
         go_ahead("Front door: removed Asha Rao")
-        assert "7" not in front.users | back.users
+        assert "7" not in front.users and "7" in back.users
+        press(page, "Store")
+        press(page, "Cancel them")
+        press(page, "Cancel the changes")
+        sees(page, "Cancelled 1 change")
 
         client.open(front.path)
         press(page, "People and backup")
@@ -157,5 +162,5 @@ def test_the_hub_changes_people_through_a_pc(page, client):
         press(page, "Plan the clearing")
         go_ahead("Cleared the log of Front door")
 
-        client.hub("people", "add", "12", "--name", "Mira", "--machine", back.serial, "--yes")
-        assert back.users["12"] == "Mira"
+        client.hub("people", "add", "12", "--name", "Mira", "--machine", front.serial, "--yes")
+        assert front.users["12"] == "Mira"
