@@ -6,7 +6,8 @@ With `dry_run`, each only returns its plan as the result's lines. Every front en
 from typing import Literal
 
 from punchlog.events.machine_users import Role
-from punchlog.pipeline.runtime.requests import ActionRequest
+from punchlog.events.protocol import CommandPerson
+from punchlog.pipeline.runtime.requests import ActionRequest, ClearLog
 from punchlog.stages.people.changes import PersonChange
 
 
@@ -37,6 +38,16 @@ class CopyPerson(ActionRequest, frozen=True):
     source: str
     # Empty means every other machine that can be written to.
     machines: tuple[str, ...]
+    dry_run: bool = False
+
+
+class ChangeForPlatform(ActionRequest, frozen=True):
+    """Asks to write a person whom a platform's staff list has. This PC's own is left alone."""
+
+    kind: Literal["add", "change", "remove", "copy"]
+    person: CommandPerson
+    # For a copy: a serial that `person.numbers` has.
+    source: str = ""
     dry_run: bool = False
 
 
@@ -76,3 +87,16 @@ class RestoreMachine(ActionRequest, frozen=True):
     # Whose backup. Empty means the machine that this one replaced, or else its own.
     source: str = ""
     dry_run: bool = False
+
+
+# What a person can ask of machines, on a PC or from a hub.
+MachinesRequest = (
+    ChangeOnMachines
+    | CopyPerson
+    | CountUsers
+    | CancelUserChanges
+    | BackUpMachine
+    | StopMachineBackup
+    | RestoreMachine
+    | ClearLog
+)
