@@ -26,6 +26,7 @@ from punchlog.pipeline.runtime.logs import World
 from punchlog.pipeline.runtime.requests import ActionRequest, Result
 from punchlog.pipeline.runtime.settings import find_machine
 from punchlog.stages.features.discovery import at_current_address
+from punchlog.stages.features.machine_users import people_on
 from punchlog.stages.reads import LOCK_SECONDS, PASSWORD_TRIES_MAX
 from punchlog.stages.state import State
 
@@ -207,7 +208,7 @@ def replace_in_settings(
 def _offer_restore(old: State, serial: str, brand: str, result: Result) -> None:
     """Adds to a replacement's result who was on the old machine, and how to bring them back."""
     names, backup = old.profile.names, old.users.backup
-    listed = old.users.credentials if old.users.counted_at else names
+    listed = people_on(old)
     result.data["people"] = [{"staff": each, "name": names.get(each, "")} for each in listed]
     if listed:
         titles = [f"{names.get(each, '')} ({each})".strip() for each in listed]

@@ -217,7 +217,7 @@ def _as_cells(listed: ListedPerson, machines: dict[str, str]) -> tuple[str, ...]
     places = ", ".join(
         machines[each.serial] + ("" if each.staff == person.number else f" ({each.staff})")
         for each in listed.enrolments
-        if each.is_current
+        if each.is_on_machine
     )
     name = person.name + " (not staff)" * person.is_not_staff
     return person.number, name, person.department, person.joined, person.left, places, person.id

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from punchlog.events.clock import wall_text
 from punchlog.events.failures import UsageError
 from punchlog.events.machine_users import MachineUser
 from punchlog.events.problems import advise
@@ -15,6 +14,7 @@ from punchlog.pipeline.machine_users.files import UserFiles
 from punchlog.pipeline.people.workplace import Workplace
 from punchlog.pipeline.runtime.logs import Logs, MachineSet
 from punchlog.pipeline.runtime.requests import Result
+from punchlog.stages.features.machine_users import listed_since_count, people_on
 from punchlog.stages.machine_users.backups import MachineBackup
 from punchlog.stages.machine_users.planning import WantedChange, WantedUser
 from punchlog.stages.state import State
@@ -107,16 +107,11 @@ async def restore(
 
 def _not_in(backup: MachineBackup | None, state: State) -> list[MachineUser]:
     """Returns, by name only, the people on a machine whom its backup does not know of."""
-    profile, users = state.profile, state.users
-    # The profile keeps the names of those who have gone, so only the newest are sure to be there.
-    counted = wall_text(users.counted_at, profile.zone) if users.counted_at else None
-    listed = [s for s, since in profile.first_listed() if counted is None or since > counted]
-    if backup is None:
-        listed = [*users.credentials, *listed]
+    profile, listed = state.profile, listed_since_count(state) if backup else people_on(state)
     known = {user.staff for user in backup.users} if backup else ()
     return [
         MachineUser(staff=each, name=profile.names.get(each, ""))
-        for each in dict.fromkeys(listed)
+        for each in listed
         if each not in known
     ]
 

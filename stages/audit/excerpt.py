@@ -111,6 +111,7 @@ def redact_opening(opening: State, staff: Collection[str]) -> None:
         setattr(ledger, state, Runs(map(_redacted_run, getattr(ledger, state))))
     profile.names = {number: name for number, name in profile.names.items() if number in staff}
     profile.names_grew, profile.name_history, profile.names_before_import = [], {}, {}
+    profile.gone = []
     opening.people, opening.corrections, mapping = People(), Corrections(), opening.mapping
     mapping.onwards = {number: to for number, to in mapping.onwards.items() if number in staff}
     mapping.single, opening.users = {}, MachineUsers()

@@ -10,6 +10,7 @@ from punchlog.events.words import count, people_count, roughly, some_of
 from punchlog.stages.office import Finding, Office
 from punchlog.stages.people.staff_list import StaffList
 from punchlog.stages.projectors.machine_users import MachineUsers
+from punchlog.stages.state import State
 
 # Under a day, so that a PC which is on at about the same hours each day backs up each day.
 BACKUP_EVERY = timedelta(hours=20)
@@ -21,6 +22,21 @@ REFUSAL_SHOWN = 7 * DAY
 def is_backup_due(users: MachineUsers, now: datetime) -> bool:
     last = users.full_backup_at
     return bool(users.backup_on_at) and (last is None or abs(now - last) >= BACKUP_EVERY)
+
+
+def listed_since_count(state: State) -> list[str]:
+    """Returns the staff numbers that a machine first listed after its people were last counted.
+
+    The profile keeps the names of those who have gone, so only these are sure to be there.
+    """
+    profile, counted_at = state.profile, state.users.counted_at
+    counted = wall_text(counted_at, profile.zone) if counted_at else None
+    return [staff for staff, since in profile.first_listed() if counted is None or since > counted]
+
+
+def people_on(state: State) -> list[str]:
+    """Returns the staff numbers that a machine has, as far as is known."""
+    return list(dict.fromkeys([*state.users.credentials, *listed_since_count(state)]))
 
 
 def findings(office: Office) -> list[Finding]:

@@ -48,6 +48,8 @@ class Enrolment(Struct, frozen=True, gc=False):
     is_retired: bool = False
     # The day or time from which the number's punches are under this name, and not an earlier one.
     begins: str = ""
+    # The machine has since been found without the number.
+    is_gone: bool = False
 
     @property
     def first_day(self) -> str:
@@ -56,6 +58,10 @@ class Enrolment(Struct, frozen=True, gc=False):
     @property
     def is_current(self) -> bool:
         return not (self.replaced_on or self.is_retired)
+
+    @property
+    def is_on_machine(self) -> bool:
+        return self.is_current and not self.is_gone
 
 
 class Holder(Struct, gc=False):
@@ -292,7 +298,7 @@ def _enrolments_on(
 ) -> Iterator[tuple[str, Enrolment]]:
     """Yields each name that a machine has had, with its number without zeros."""
     first_day = min((since for _, since in profile.names_grew), default="")[:10]
-    is_retired = profile.removed is not None
+    is_retired, gone = profile.removed is not None, set(profile.gone)
     for staff, listed in profile.first_listed():
         bare = without_zeros(staff)
         if only is None or bare in only:
@@ -302,7 +308,7 @@ def _enrolments_on(
             for at, each in enumerate(history, 1):
                 replaced_on = history[at].since[:10] if at < len(history) else ""
                 is_new = at > 1 or each.since[:10] > first_day
-                state = replaced_on, is_new, is_retired, each.begins
+                state = replaced_on, is_new, is_retired, each.begins, staff in gone
                 yield bare, Enrolment(serial, staff, each.name, each.since, *state)
 
 

@@ -13,6 +13,7 @@ from punchlog.events.clock import wall_text
 from punchlog.events.line import Line
 from punchlog.events.names import are_alike, is_name
 from punchlog.events.punch import plain_origin
+from punchlog.events.user_changes import UsersCounted
 
 
 class Imported(Struct, frozen=True):
@@ -51,6 +52,8 @@ class Profile(Struct):
     names_grew: list[tuple[int, str]] = []
     # For a number that has had plainly different names: each of them, in order.
     name_history: dict[str, list[PastName]] = {}
+    # The numbers in `names` that a count of the machine's people found to be gone.
+    gone: list[str] = []
     # What the names of the latest import replaced. None stands for a number that was new.
     names_before_import: dict[str, str | None] = {}
     # Counts the changes of names, so that what is derived from them can be cached.
@@ -122,7 +125,11 @@ class Profile(Struct):
     def on_status_swap_found(self, event: facts.StatusSwapFound, line: Line) -> None:
         self.status_swap = event
 
+    def on_users_counted(self, event: UsersCounted, line: Line) -> None:
+        self.gone = sorted({*self.gone, *event.gone}.difference(event.changed))
+
     def on_users_listed(self, event: facts.UsersListed, line: Line) -> None:
+        self.gone = [staff for staff in self.gone if staff not in event.names]
         since = event.since or wall_text(line.at, self.zone)
         known = {staff for staff in event.names if staff in self.names}
         for staff, old_since in self.first_listed() if known else ():

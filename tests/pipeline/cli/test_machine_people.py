@@ -53,6 +53,8 @@ def test_a_joiner_is_added_changed_listed_and_removed(run, punchlog, door, spare
     assert ["Back", "8", "Bela", "user", "2", "0", "1"] in rows
     assert "last administrator" in run("people", "remove", "9", "--all-machines", "-y", status=1)
     assert ("9" in door.users, "9" in spare.users) == (False, True)
+    listed = run("people", "list", "9")
+    assert "Back" in listed and "Front door" not in listed
 
 
 def test_a_replacement_gets_the_people_and_no_file_gets_their_secrets(run, punchlog, door, spare):
