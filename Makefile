@@ -7,17 +7,21 @@ GUARDED := $(BIN)/python -m tests.guard
 ISOLATED := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
 	sh -c 'ip link set lo up && exec "$$@"' isolated
 BUILDER := $(BIN)/python -m tools.installer
-QUICK_TESTS := -q -n auto --dist worksteal --ignore tests/system --ignore tests/windows
+PYTEST_OPTIONS := -q -n auto --dist worksteal --ignore tests/system --ignore tests/windows
+QUICK_TESTS := $(PYTEST_OPTIONS) -m "not slow"
 OLDEST := build/oldest
 NEWEST := build/newest
 
-.PHONY: demo demo-newest test test-oldest test-system windows-tools installer lint format bench soak
+.PHONY: demo demo-newest test test-slow test-oldest test-system windows-tools installer lint format bench soak
 
 demo: .venv/ready
 	$(GUARDED) $(BIN)/punchlog demo
 
 test: .venv/ready
 	$(BIN)/pytest $(QUICK_TESTS)
+
+test-slow: .venv/ready
+	$(BIN)/pytest $(PYTEST_OPTIONS) -m slow
 
 # Without PYTHONTZPATH, zone rules would come from the system, and not from tzdata as on Windows.
 test-oldest: $(OLDEST)/ready

@@ -28,6 +28,8 @@ from tests.simulators import frappe
 from tests.simulators.old_tool import OldTool, saving_in
 from tests.support.cli import until
 
+pytestmark = pytest.mark.slow
+
 PUNCHLOG = Path(sys.executable).with_name("punchlog")
 # These would make or replace the environment that is under test. What in .ci/run does the same:
 INSTALLING = {

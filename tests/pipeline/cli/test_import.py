@@ -11,6 +11,8 @@ import pytest
 from tests.adapters.machines.files import resaved_xlsx
 from tests.support.cli import Punchlog
 
+pytestmark = pytest.mark.slow
+
 TWO_IDS = "User ID,Employee Code,Name,Time,Status\n" + "".join(
     f"{staff},E{staff},Test {staff},2026-04-{day} 08:0{staff}:00,Check In\n"
     for day in (21, 22)

@@ -10,6 +10,7 @@ import time
 from collections import Counter
 
 import psutil
+import pytest
 
 from punchlog.adapters.data_folder.diagnostics import diagnostics
 from punchlog.adapters.data_folder.layout import DataFolder
@@ -20,6 +21,8 @@ from punchlog.adapters.simulators.receiver import SimulatedResponse
 from punchlog.adapters.simulators.zkteco import terminal_of
 from punchlog.pipeline.demo.ports import free_port
 from tests.support.cli import until, webhook
+
+pytestmark = pytest.mark.slow
 
 
 def test_commands_work_beside_the_service(punchlog, door, payroll, days_ago):

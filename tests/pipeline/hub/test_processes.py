@@ -30,6 +30,8 @@ from punchlog.pipeline.runtime.logs import World
 from tests.support.cli import Punchlog, until
 from tests.support.hub import RealHub
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hub(tmp_path):

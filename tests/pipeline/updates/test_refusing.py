@@ -1,10 +1,13 @@
 """What an installed PC will not take, through the real command."""
 
+import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from punchlog.events import VERSION
 from tests.pipeline.updates.installed import NEXT
 from tests.support.cli import Punchlog
+
+pytestmark = pytest.mark.slow
 
 
 def assert_untouched(pc):

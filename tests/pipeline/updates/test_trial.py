@@ -13,6 +13,8 @@ from tests.pipeline.updates.installed import HANG, LATER, NEXT
 from tests.support.cli import until, webhook
 from tests.support.hub import RealHub
 
+pytestmark = pytest.mark.slow
+
 PROCESS = "pipeline/service/process.py"
 # A version whose log has a new kind of event, which it writes with each read that finds a punch.
 NEW_EVENT = {
