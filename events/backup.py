@@ -1,4 +1,4 @@
-"""The daily backup of a data folder: its plan, and how its last try ended."""
+"""The daily backup of a data folder: its plan, how its last try ended, and the last restore."""
 
 from datetime import datetime
 from typing import Annotated
@@ -29,3 +29,13 @@ class DailyBackup(Struct, frozen=True):
     tried_at: _Instant | None = None
     # Why the last try failed. It is empty if that succeeded.
     error: str = ""
+
+
+class LastRestore(Struct, frozen=True):
+    """The latest restore of a PC's or a company's folder. It is written while no log is open."""
+
+    # When the backup was made, and when it was restored.
+    made_at: _Instant
+    at: _Instant
+    # The outbox came from the backup, so it does not know which files were made since.
+    has_old_outbox: bool

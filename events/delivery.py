@@ -13,8 +13,14 @@ from punchlog.events.spans import Spans
 
 # The one refusal code that does not suggest a fault in the destination.
 UNKNOWN_STAFF = "unknown_staff"
+# The code of a punch that punchlog parked itself, as it may have been sent before a restore.
+MAYBE_SENT = "maybe_sent_before_restore"
 # What to do about the refusals that a machine's rules can end.
 REFUSAL_FIXES = {
+    MAYBE_SENT: (
+        "They may have been sent after the backup was made, and payroll would keep them twice. See "
+        "which it has: dismiss those, and try the rest again"
+    ),
     "attendance_edited": (
         "Someone has edited their attendance in payroll, and punchlog leaves it so. Correct it "
         "there if the punch should count, and try again. If not, dismiss the punch"

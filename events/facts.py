@@ -684,6 +684,8 @@ class PunchParked(Event, frozen=True, tag="punch_parked"):
         return [(self.number, self.number)]
 
     def describe(self, name: str) -> str:
+        if not self.status:
+            return f"Parked punch #{self.number} of {self.staff}: {self.code}"
         answer = f"{self.status} {self.code}"
         return f"Parked punch #{self.number} of {self.staff}, which was refused with {answer}"
 

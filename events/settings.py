@@ -86,6 +86,10 @@ class AnyDestination(Section, frozen=True, tag_field="kind"):
     # Whether it takes one staff number for one person, whatever machine the punch is from.
     knows_people_by_number: ClassVar[bool] = True
 
+    def may_keep_repeats(self, *, has_old_outbox: bool) -> bool:
+        """Whether it may store twice a punch that was sent between a backup and its restore."""
+        return False
+
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)

@@ -81,6 +81,10 @@ class DataFolder:
         return self.root / "daily-backup.json"
 
     @property
+    def last_restore(self) -> Path:
+        return self.root / "last-restore.json"
+
+    @property
     def restoring(self) -> Path:
         """The folder that is there only while a restore is under way, or was cut short."""
         return self.root / "restoring"

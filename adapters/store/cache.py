@@ -18,7 +18,7 @@ from punchlog.events import VERSION
 from punchlog.events.ports import Disk
 
 # Raise the number when a projector or a shelf changes between releases.
-_EDITION = f"{VERSION}/18"
+_EDITION = f"{VERSION}/19"
 # How many of the latest shelves are checked after a crash. It is more than the last few saves of an
 # ordinary day write to.
 _LATEST_SHELVES = 12

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from punchlog.adapters.backup.archive import About, OnBytes, unpack
 from punchlog.adapters.data_folder.daily_backup import load_daily_backup, save_daily_backup
+from punchlog.adapters.data_folder.last_restore import save_last_restore
 from punchlog.adapters.data_folder.layout import (
     IMPORTER_RECORD,
     SET_ASIDE_PREFIX,
@@ -21,7 +22,7 @@ from punchlog.adapters.data_folder.restoring import NEW, swap_in
 from punchlog.adapters.destinations.files.settings import OWN_FOLDER
 from punchlog.adapters.os.clock import SystemClock
 from punchlog.adapters.os.disk import SystemDisk
-from punchlog.events.backup import DailyBackup
+from punchlog.events.backup import DailyBackup, LastRestore
 from punchlog.events.clock import utc_text
 from punchlog.events.failures import PunchlogError, UsageError
 from punchlog.events.problems import advise, at_field
@@ -72,7 +73,7 @@ def restore(
             about = unpack(file, passphrase, new.root, _showing(progress))
             _begin_new_series(new)
             with service_stopped, _only_writer(folder):
-                old_outboxes = _keep_present_outboxes(folder, new)
+                has_old_outbox = _prepare_sending(folder, new, about)
                 aside = _unused_aside(folder)
                 swap_in(folder, staging, aside.name)
         finally:
@@ -81,7 +82,7 @@ def restore(
     result.data["set_aside"] = str(aside) if aside.exists() else None
     if aside.exists():
         result.add_line(f"What was here is now in {aside}. Delete that when all is well.")
-    _advise(result, folder, has_old_outbox=old_outboxes > 0)
+    _advise(result, folder, has_old_outbox=has_old_outbox)
     return result
 
 
@@ -122,26 +123,34 @@ def _only_writer(folder: DataFolder) -> Iterator[None]:
         yield
 
 
-def _keep_present_outboxes(folder: DataFolder, new: DataFolder) -> int:
-    """Copies each outbox that is still here over the backup's. Returns how many are not here.
+def _prepare_sending(folder: DataFolder, new: DataFolder, about: About) -> bool:
+    """Records the restore for the PC and each company. Returns whether an old outbox has files."""
+    has_files = False
+    for owner in (new.root, *new.hub.root.glob("companies/*")):
+        outbox = owner / OWN_FOLDER
+        is_kept = _keep_present_outbox(folder.root / outbox.relative_to(new.root), outbox)
+        has_files |= not is_kept and outbox.exists()
+        restored = LastRestore(about.made_at, SystemClock().utc(), has_old_outbox=not is_kept)
+        save_last_restore(DataFolder(owner), SystemDisk(), restored)
+    return has_files
+
+
+def _keep_present_outbox(present: Path, restored: Path) -> bool:
+    """Copies an outbox over the backup's, and returns False if it is no longer here.
 
     Only the present one knows which punches the importer has had since the backup.
     """
-    disk, missing = SystemDisk(), 0
-    for owner in (new.root, *new.hub.root.glob("companies/*")):
-        restored = owner / OWN_FOLDER
-        present = folder.root / restored.relative_to(new.root)
-        if not (present / IMPORTER_RECORD).is_dir():
-            missing += restored.exists()
-            continue
-        shutil.rmtree(restored, ignore_errors=True)
-        for path in present.rglob("*"):
-            if path.is_file() and not path.is_symlink():
-                copy = restored / path.relative_to(present)
-                disk.make_folder(copy.parent)
-                disk.write(copy, 0, disk.read(path), sync=True)
-                disk.sync_folder(copy.parent)
-    return missing
+    if not (present / IMPORTER_RECORD).is_dir():
+        return False
+    disk = SystemDisk()
+    shutil.rmtree(restored, ignore_errors=True)
+    for path in present.rglob("*"):
+        if path.is_file() and not path.is_symlink():
+            copy = restored / path.relative_to(present)
+            disk.make_folder(copy.parent)
+            disk.write(copy, 0, disk.read(path), sync=True)
+            disk.sync_folder(copy.parent)
+    return True
 
 
 def _unused_aside(folder: DataFolder) -> Path:
@@ -159,20 +168,20 @@ def _advise(result: Result, folder: DataFolder, *, has_old_outbox: bool) -> None
     result.add_warning("If the old computer works again, do not let punchlog run on it.")
     if has_old_outbox:
         result.add_warning(
-            "The outbox is as it was at the backup. Its files, and those that follow, may hold "
-            "punches that the importer has taken since. Check before it takes them."
+            "The outbox is as it was at the backup. Its files, and that of the period then under "
+            "way, may have been imported since. Check them first. Later punches are parked."
         )
     if folder.hub.logs.exists():
         result.add_warning(
             "On the hub, revoke again each PC, account and token that was revoked since, and pair "
-            "again each PC that is newer. A company's payroll API may get recent punches again."
+            "again each PC that is newer."
         )
     with suppress(PunchlogError):
         settings = load_settings(folder, SystemDisk())
         if settings.destination.kind == "http":
             result.add_warning(
-                "The payroll's API gets the punches since the backup again. Check that it ignores "
-                "a punch that it already has."
+                "The payroll's API may have the punches since the backup already, so they are "
+                "parked until you have checked."
             )
         if settings.destination.kind == "platform":
             result.add_line("The hub may flag that this PC's log went back. Clear the flag there.")

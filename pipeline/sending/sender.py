@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 
+from punchlog.adapters.data_folder.last_restore import load_last_restore
 from punchlog.adapters.destinations.registry import open_destination
 from punchlog.events.delivery import Destination, SupportsPublishing, SupportsRepair, SupportsTime
 from punchlog.events.failures import Failure, StorageError
@@ -249,6 +250,9 @@ class Sender:
         """Returns the open destination, and reopens it first if its settings have changed."""
         logs, world, settings = self.logs, self.logs.world, self.settings
         if self._route is None or settings != self._route.settings:
+            restore = await world.disk.offload(partial(load_last_restore, logs.folder, world.disk))
+            if restore and not settings.may_keep_repeats(has_old_outbox=restore.has_old_outbox):
+                restore = None
             await self.close()
             opened = self._connect()
             # A new address or secret may have fixed the failure, so the cool-down starts afresh.
@@ -256,7 +260,7 @@ class Sender:
             if self._route is None:
                 states = logs.states().values()
                 self.remote.resume(retry_after_left(states, settings.label, logs.time.now()))
-            self._route = OpenDestination(settings, opened, self.remote)
+            self._route = OpenDestination(settings, opened, self.remote, restore)
         return self._route
 
     def _connect(self) -> Destination:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import anyio
 from msgspec.structs import replace
 
+from punchlog.events.backup import LastRestore
 from punchlog.events.clock import Now
 from punchlog.events.delivery import Batch, Destination, Refusal, SupportsSinglePunches
 from punchlog.events.facts import BatchStarted, Event, SendingPaused
@@ -20,6 +21,7 @@ from punchlog.pipeline.runtime.journal import Admission, Journal
 from punchlog.pipeline.runtime.logs import Logs
 from punchlog.pipeline.runtime.tasks import BackoffGate
 from punchlog.stages.delivery import send, single_punches
+from punchlog.stages.delivery.after_restore import maybe_sent
 from punchlog.stages.delivery.choosing import Chooser
 from punchlog.stages.ingest.deduplication import SeenByDay
 from punchlog.stages.state import State
@@ -75,6 +77,8 @@ class OpenDestination(NamedTuple):
     settings: AnyDestination
     destination: Destination
     gate: BackoffGate
+    # Set if punches that were sent before this restore would be kept twice.
+    restore: LastRestore | None = None
 
 
 class Turn:
@@ -103,6 +107,10 @@ class Turn:
         """
         journal, self._waits_for_names = self._journal, waits_for_names
         await self._outbox.save_answer()
+        if restore := self._route.restore:
+            await journal.decide(
+                lambda state, now: list(maybe_sent(state, state.ledger.queued, restore))
+            )
         # Asking again about a refused machine parks nothing, so a person may cut that wait short.
         pause = journal.state.uploads.pause
         waived = pause if ignores_pause and pause and pause.reason == "machine_refused" else None
@@ -137,6 +145,13 @@ class Turn:
                 return []
             outbox.idle_batch_id = self._logs.new_id()
             chooser = self._chooser()
+            # More punches may have been read since the turn began.
+            if (restore := self._route.restore) and (
+                parked := list(
+                    maybe_sent(state, chooser.next_runs(state, after, self._most), restore)
+                )
+            ):
+                return parked
             events = self._next_batch(outbox.idle_batch_id, after, state, days, chooser)
             return chooser.with_mapping(state, list(events))
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar, get_origin
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from punchlog.events.delivery import UNKNOWN_STAFF
+from punchlog.events.delivery import MAYBE_SENT, UNKNOWN_STAFF
 from punchlog.events.facts import Event
 from punchlog.events.people import MappingRow
 from punchlog.events.privacy import treatments
@@ -88,7 +88,7 @@ class Anonymiser:
 
     def code(self, code: str) -> str:
         """Returns an alias for a receiver's error code, which may contain a staff number."""
-        return code if code == UNKNOWN_STAFF else self._alias("code", code)
+        return code if code in (UNKNOWN_STAFF, MAYBE_SENT) else self._alias("code", code)
 
     def destination(self, label: str) -> str:
         """Returns a destination's label with its kind kept, and its address as an alias."""

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from punchlog.events import facts
-from punchlog.events.delivery import UNKNOWN_STAFF
+from punchlog.events.delivery import MAYBE_SENT, UNKNOWN_STAFF
 from punchlog.events.line import Line
 from punchlog.events.spans import Spans, extend, size, without
 
@@ -45,6 +45,8 @@ class Uploads(Struct):
     last_delivery: datetime | None = None
     # A person restored these punches, so they are not dismissed as double taps again.
     restored: Spans = []
+    # These were parked after a backup was restored. If one is queued, a person has retried it.
+    parked_after_restore: Spans = []
 
     def on_batch_started(self, event: facts.BatchStarted, line: Line) -> None:
         self.flight = event
@@ -96,7 +98,9 @@ class Uploads(Struct):
 
     def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
         self.refused = self.pause = self.failure = self.failing_since = None
-        if event.code != UNKNOWN_STAFF and event.staff not in self.refused_in_a_row:
+        if event.code == MAYBE_SENT:
+            extend(self.parked_after_restore, event.spans)
+        elif event.code != UNKNOWN_STAFF and event.staff not in self.refused_in_a_row:
             self.refused_in_a_row.append(event.staff)
 
     def on_sending_paused(self, event: facts.SendingPaused, line: Line) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from punchlog.events.brands import PULLED_BRANDS
 from punchlog.events.clock import DAY
+from punchlog.events.delivery import MAYBE_SENT
 from punchlog.events.problems import advise, remedy, stored_failure
 from punchlog.events.spans import size
 from punchlog.events.words import count, roughly, spaced
@@ -197,8 +198,12 @@ def _sending_findings(office: Office, serial: str, name: str, state: State) -> I
 def _waiting_findings(office: Office, serial: str, name: str, state: State) -> Iterator[Finding]:
     """Yields the findings about parked and held punches, history and unreadable records."""
     ledger = state.ledger
-    if ledger.parked.count:
-        summary = f"The destination refused {count(ledger.parked.count)} from {name}"
+    maybe_sent = sum(run.refusal.code == MAYBE_SENT for run in ledger.parked if run.refusal)
+    if maybe_sent:
+        summary = f"Payroll may have {count(maybe_sent)} from {name} already, since the restore"
+        yield Finding("parked", summary, remedy("see_parked"), serial)
+    if refused := ledger.parked.count - maybe_sent:
+        summary = f"The destination refused {count(refused)} from {name}"
         yield Finding("parked", summary, remedy("see_parked"), serial)
     history, doubted = ledger.history_count(), ledger.doubted()
     yield from double_findings(office, serial, name, doubted)

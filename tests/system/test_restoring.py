@@ -1,6 +1,7 @@
 """After a restore nothing is lost or doubled. Every punchlog here is a real process."""
 
 import csv
+import json
 import os
 import subprocess
 import threading
@@ -82,6 +83,40 @@ def test_a_new_pc_catches_up_and_the_old_one_coming_back_doubles_nothing(kind, d
         punch_and_sync(new, door, "6")
         assert delivered() == EVERYONE
         new("status")
+
+
+@pytest.mark.parametrize("kind", ["http", "outbox"])
+def test_punches_that_payroll_would_keep_twice_wait_for_a_person(kind, door, tmp_path):
+    old, new, file = Punchlog(tmp_path / "old"), Punchlog(tmp_path / "new"), tmp_path / "a.backup"
+    with receiver.serve(receiver.Receiver()) as api:
+        destination, delivered = {
+            "http": (
+                {
+                    "kind": "http",
+                    "url": api.url,
+                    "columns": [{"name": "who", "value": "staff"}, {"name": "at", "value": "time"}],
+                },
+                lambda: sorted(row["who"] for call in api.calls for row in json.loads(call.body)),
+            ),
+            "outbox": (
+                {"kind": "files", "folder": "outbox"},
+                lambda: staff_in(*tmp_path.glob("*/outbox/*.csv")),
+            ),
+        }[kind]
+        old.configure(door.table, destination=destination)
+        old("sync")
+        old("backup", "--out", file, env=WITH_PASSPHRASE)
+        punch_and_sync(old, door, "1")
+        new("restore", file, env=WITH_PASSPHRASE)
+        door.punch("3", door.office_time().replace(microsecond=0) + timedelta(seconds=2))
+        new("sync", status=None)
+        assert delivered() == ["1", "3"]
+        assert "Payroll may have 1 punch" in new("status", status=1).stdout
+        assert "dismiss those, and try the rest again" in new("parked").stdout
+        new("parked", "--retry")
+        new("sync")
+        assert delivered() == ["1", "1", "3"]
+        new("replay", new.root, "--check")
 
 
 def test_a_correction_after_the_backup_is_lost_and_entering_it_again_doubles_nothing(

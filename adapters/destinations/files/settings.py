@@ -41,6 +41,9 @@ class Files(WithColumns, frozen=True, tag="files"):
     encoding: str = "utf-8"
     line_end: Literal["crlf", "lf"] = "crlf"
 
+    def may_keep_repeats(self, *, has_old_outbox: bool) -> bool:
+        return has_old_outbox and self.folder == OWN_FOLDER
+
     @property
     def label(self) -> str:
         return f"files {self.folder}"

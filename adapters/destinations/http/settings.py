@@ -65,6 +65,9 @@ class Http(WithColumns, frozen=True, tag="http"):
     success_text: str = ""
     accepted_count: str = ""
 
+    def may_keep_repeats(self, *, has_old_outbox: bool) -> bool:
+        return True
+
     @property
     def label(self) -> str:
         # The URL's path may hold a token, so only a hash of it is shown.

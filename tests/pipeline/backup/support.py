@@ -19,10 +19,11 @@ def a_folder(root, files):
 
 
 def files_of(root):
-    """Each file's contents by its name, but for locks and what a restore has set aside."""
+    """Each file's contents by its name, but for locks and what a restore adds."""
     found = {p.relative_to(root).as_posix(): p for p in root.rglob("*") if p.is_file()}
     apart = ("run/", "hub/run/", "before-restore-")
-    return {name: path.read_bytes() for name, path in found.items() if not name.startswith(apart)}
+    kept = (n for n in found if not (n.startswith(apart) or n.endswith("last-restore.json")))
+    return {name: found[name].read_bytes() for name in kept}
 
 
 def back_up(folder, out, progress=ignore_progress):
