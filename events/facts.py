@@ -672,7 +672,7 @@ class SendingPaused(Event, frozen=True, tag="sending_paused"):
 
 
 class PunchParked(Event, frozen=True, tag="punch_parked"):
-    """The destination refused this punch, so it leaves the queue and is parked."""
+    """The destination refused this punch, so it is parked. With a status of 0, it was not asked."""
 
     number: Kept[int]
     staff: privacy.Staff

@@ -180,7 +180,8 @@ def _why(row: Json) -> str:
     if row["state"] == "queued":
         return f"in batch {row['batch']}" if row["batch"] else "waits its turn"
     if row["reason"] == "refused":
-        return f"refused with {row['http_status']} {row['code']}"
+        status, code = row["http_status"], str(row["code"])
+        return f"refused with {status} {code}" if status else code
     if row["reason"] == "clock":
         if not row["suggested_shift_seconds"]:
             return "from before it was added"

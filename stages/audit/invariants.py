@@ -30,6 +30,7 @@ from msgspec.structs import replace
 from punchlog.events import facts
 from punchlog.events.catalogue import EVENT_TYPES
 from punchlog.events.clock import shifted, wall_text
+from punchlog.events.delivery import MAYBE_SENT
 from punchlog.events.facts import type_name
 from punchlog.events.gaps import LogShortened
 from punchlog.events.line import Line
@@ -366,7 +367,7 @@ class Invariants:
     def _on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
         alone = event.spans
         invariant = "only a punch that was refused alone is parked"
-        if self._is_flight_known and self._refused != alone:
+        if self._is_flight_known and self._refused != alone and event.code != MAYBE_SENT:
             raise _Broken(invariant, f"punch {event.number} was not")
         self._move(alone, _PARK, invariant)
 

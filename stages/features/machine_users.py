@@ -1,9 +1,10 @@
 """Says when a machine's people need attending to, and what `status` says about them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from punchlog.events.clock import DAY, wall_text
+from punchlog.events.people import Person
 from punchlog.events.problems import advise, combine, remedy, stored_failure
 from punchlog.events.punch import without_zeros
 from punchlog.events.words import count, people_count, roughly, some_of
@@ -44,13 +45,23 @@ def findings(office: Office) -> list[Finding]:
         finding
         for serial, state in office.active().items()
         for finding in _machine_findings(serial, office.name(serial), state.users, office.now)
-    ] + list(_leavers_on_machines(office))
+    ] + list(_leaver_findings(office))
 
 
-def _leavers_on_machines(office: Office) -> Iterator[Finding]:
-    """Names the leavers whom each machine still had when its people were last read."""
-    saved = office.pc.people.saved
-    counted = {serial: state for serial, state in office.active().items() if state.users.counted_at}
+def _leaver_findings(office: Office) -> Iterator[Finding]:
+    saved, active = office.pc.people.saved, office.active()
+    for serial, leavers in leavers_on(active, saved, office.machines, office.now):
+        summary = f"{office.name(serial)} still has {count(len(leavers), 'leaver')}"
+        who = some_of(leavers[:3], len(leavers))
+        advice = advise(f"They can still come in: {who}.", "remove_leavers", serial=serial)
+        yield Finding("leavers_on_machine", summary, advice, serial)
+
+
+def leavers_on(
+    serials: Iterable[str], saved: Mapping[str, Person], states: Mapping[str, State], now: datetime
+) -> Iterator[tuple[str, list[str]]]:
+    """Yields those of the machines that had leavers when their people were last read, and who."""
+    counted = {serial: states[serial] for serial in serials if states[serial].users.counted_at}
     numbers = {
         without_zeros(number)
         for person in (saved.values() if counted else ())
@@ -59,10 +70,9 @@ def _leavers_on_machines(office: Office) -> Iterator[Finding]:
     }
     if not numbers:
         return
-    profiles = {serial: state.profile for serial, state in office.machines.items()}
-    staff = StaffList(saved, profiles, numbers)
+    staff = StaffList(saved, {serial: state.profile for serial, state in states.items()}, numbers)
     for serial, state in counted.items():
-        today, users = wall_text(office.now, state.profile.zone)[:10], state.users
+        today, users = wall_text(now, state.profile.zone)[:10], state.users
         waiting = {s for _, each in users.wanted if each.kind == "remove" for s in each.staff}
         people = (
             staff.person_named(serial, each, state.profile.names.get(each, ""))
@@ -71,10 +81,7 @@ def _leavers_on_machines(office: Office) -> Iterator[Finding]:
         )
         leavers = {e.id: e.title for e in people if e and e.id in saved and "" < e.left < today}
         if leavers:
-            summary = f"{office.name(serial)} still has {count(len(leavers), 'leaver')}"
-            who = some_of(list(leavers.values())[:3], len(leavers))
-            advice = advise(f"They can still come in: {who}.", "remove_leavers", serial=serial)
-            yield Finding("leavers_on_machine", summary, advice, serial)
+            yield serial, list(leavers.values())
 
 
 def _machine_findings(

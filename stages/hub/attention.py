@@ -13,6 +13,7 @@ from punchlog.events.protocol import MachineHealth, WaitingPunches
 from punchlog.events.words import count, roughly
 from punchlog.stages.clocks import findings
 from punchlog.stages.features import backup, readback, shifts
+from punchlog.stages.features.machine_users import leavers_on
 from punchlog.stages.features.pairing import waiting_groups
 from punchlog.stages.hub.fleet import Fleet
 from punchlog.stages.hub.losses import loss_text
@@ -43,6 +44,7 @@ KINDS = (
     "parked",
     "held",
     "shared_number",
+    "leavers_on_machine",
     "guessing",
     "unconfirmed",
     "unplaced",
@@ -105,11 +107,25 @@ def attention(view: HubOverview) -> list[AttentionItem]:
     for company, logs in view.logs.items():
         found += _loss_items(view, company, logs)
         found += _destination_items(view, company, logs)
+        found += _leaver_items(view, company, logs)
         if shared := view.shared_numbers.get(company):
             text = f"{headline(shared)}. Say who is who in its staff list"
             found.append(AttentionItem("shared_number", text, company))
     shown = (e for e in found if e.kind in _NEVER_ARCHIVED or not _is_archived(view.fleet, e))
     return sorted(shown, key=lambda each: KINDS.index(each.kind))
+
+
+def _leaver_items(
+    view: HubOverview, company: str, logs: Mapping[str, HubState]
+) -> Iterator[AttentionItem]:
+    if "" not in logs or not (saved := logs[""].people.saved):
+        return
+    states = {serial: state for serial, state in logs.items() if serial}
+    rows = {row.serial: row for row in view.fleet.machines_in(company) if row.is_active}
+    for serial, leavers in leavers_on(rows.keys() & states.keys(), saved, states, view.now):
+        row = rows[serial]
+        text = f"{row.name} still has {count(len(leavers), 'leaver')}, who can come in. Remove them"
+        yield AttentionItem("leavers_on_machine", text, company, row.branch, machine=serial)
 
 
 def _is_archived(fleet: Fleet, item: AttentionItem) -> bool:

@@ -133,7 +133,8 @@ class Activity(Struct):
         self._note(line, f"The destination refuses {self.name}'s punches; waiting {wait}")
 
     def on_punch_parked(self, event: facts.PunchParked, line: Line) -> None:
-        self._note(line, f"Parked a punch from {self.name}: refused with {event.status}")
+        why = f"refused with {event.status}" if event.status else "it may have been sent already"
+        self._note(line, f"Parked a punch from {self.name}: {why}")
 
     def on_punches_requeued(self, event: facts.PunchesRequeued, line: Line) -> None:
         self._note(line, f"Put {count(size(event.spans))} from {self.name} in the queue")

@@ -93,10 +93,13 @@ def test_punches_that_payroll_would_keep_twice_wait_for_a_person(kind, door, tmp
             "http": (
                 {
                     "kind": "http",
+                    "punches_field": "data",
                     "url": api.url,
                     "columns": [{"name": "who", "value": "staff"}, {"name": "at", "value": "time"}],
                 },
-                lambda: sorted(row["who"] for call in api.calls for row in json.loads(call.body)),
+                lambda: sorted(
+                    row["who"] for call in api.calls for row in json.loads(call.body)["data"]
+                ),
             ),
             "outbox": (
                 {"kind": "files", "folder": "outbox"},

@@ -32,6 +32,7 @@ _TITLES = {
     "parked": "Parked",
     "held": "Held",
     "shared_number": "Shared number",
+    "leavers_on_machine": "Leavers",
     "guessing": "Code guessing",
     "unconfirmed": "To confirm",
     "unplaced": "Not set up",
@@ -62,6 +63,8 @@ def where_to_mend(item: AttentionItem) -> str:
         return link("/waiting", q=item.machine)
     if item.kind == "shared_number":
         return link("/people", place=item.company)
+    if item.kind == "leavers_on_machine":
+        return link("/people/machines", place=item.company)
     if item.kind == "guessing":
         return "/pairing"
     if item.kind == "pc_problem" and item.detail in _OF_PEOPLE and item.machine:

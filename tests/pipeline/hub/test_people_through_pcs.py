@@ -207,3 +207,21 @@ async def test_what_cannot_be_done_is_refused_by_name(hub):
             await each.call("POST", f"/v1/commands/{ids[each.id]}/result", {"ok": True})
         written = await hub.do(requests.GoAhead(asked.data["group"], [ids[new.id]]))
         assert [pc for pc, _ in written.data["commands"]] == [new.id]
+
+
+@on_a_hub
+async def test_a_leaver_who_is_still_on_a_machine_needs_attention(hub):
+    def leavers():
+        return hub.attention().count("leavers_on_machine")
+
+    pc, *_ = pc_with_two_doors()
+    async with hub.running(), pc.running():
+        await join(hub, pc)
+        await ask(hub, CountUsers())
+        assert leavers() == 0
+        leaving = SavePerson(PersonChange(left=f"{pc.ago(days=2):%F}"), "0042")
+        await hub.do(requests.ForCompany("", leaving))
+        assert leavers() == 1
+        await write(hub, ChangeOnMachines(kind="remove", person="0042", machines=()))
+        await anyio.sleep(120)
+        assert leavers() == 0
