@@ -10,7 +10,9 @@ from functools import partial
 from hashlib import sha256
 from itertools import count
 from operator import itemgetter
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 
 import orjson
 
@@ -522,8 +524,26 @@ class Tour:
             form(path, "confirm", row=newcomer)
             form(path, "turn_down", row=newcomer)
         form(f"/pcs/{self._newcomer()()}", "revoke")
+        self._backups()
         new = dict.fromkeys(("new", "again"), "another long password")
         form("/password", "password", NO_TARGET, old=self.hub.password, **new)
+
+    def _backups(self):
+        secrets = dict.fromkeys(("passphrase", "again"), "a long passphrase for a benchmark")
+        secrets["password"] = self.hub.password
+
+        def form(action, expected, **values):
+            _ok(self.browser.get(self._form("/backups", action, NO_TARGET, **values)), expected)
+
+        with TemporaryDirectory(dir=self.hub.punchlog.root.parent) as drive:
+            form("daily", "keeps the latest 1", folder=drive, keep=1, **secrets)
+            form("now", "Backed up")
+            form("off", "Daily backups are off")
+            [daily] = Path(drive).iterdir()
+            size = daily.stat().st_size
+        form("download", "The backup is made", **secrets)
+        file = self._page("a backup's file", "/backups", "", NO_TARGET, 1, file=1)
+        assert 0.9 < len(file.content) / size < 1.1
 
     def _company_file(self, company, branch):
         """The file is made with the company's first punch."""
