@@ -105,7 +105,7 @@ class HubAccount(Struct, frozen=True, omit_defaults=True):
 
 
 class Token(Struct, frozen=True, omit_defaults=True):
-    """An API token of one company."""
+    """An API token of one company or, with no company, for the whole hub's metrics."""
 
     name: str
     company: str

@@ -59,6 +59,8 @@ class Hub:
         self.vault = Vault(folder, world.disk)
         self.started = self.now()
         self.is_serving = False
+        # Setting this makes the server drain.
+        self.stopping = anyio.Event()
         self.companies: dict[str, HubCompany] = {}
         self.pcs: dict[str, PcRuntime] = {}
         # This is set at each change of a company or a machine, and then replaced by a new event.
@@ -76,6 +78,10 @@ class Hub:
 
     def new_id(self, prefix: str) -> str:
         return f"{prefix}_{self.world.random.getrandbits(48):012x}"
+
+    def log_sets(self) -> list[LogSet[HubJournal]]:
+        """Returns the fleet's logs, and each company's."""
+        return [self.fleet_logs, *(company.logs for company in self.companies.values())]
 
     def machine_log(self, row: MachineRow) -> HubJournal:
         """Returns the log that the row's company keeps of this machine."""

@@ -160,21 +160,31 @@ async def _fetch(company: HubCompany, wanted: list[tuple[str, Arrival]]) -> Arri
     return [(wanted[index][0], punch) for index in sorted(fetched) for punch in fetched[index]]
 
 
-def working_token(hub: Hub, given: str) -> Token | None:
-    """Returns the token whose secret text this is, unless its company is archived."""
+def working_token(hub: Hub, given: str, *, is_for_metrics: bool = False) -> Token | None:
+    """Returns the token whose secret text this is, unless its company is archived.
+
+    A token of no company reads only metrics, so it is found only with `is_for_metrics`.
+    """
     digest = hub.vault.digest(given.strip())
     for token in hub.fleet.tokens.values():
         is_given = hmac.compare_digest(hub.vault.get(token.secret), digest)
         if is_given and not is_shut_out(hub.fleet, token.company):
-            return token
+            return token if token.company or is_for_metrics else None
     return None
+
+
+def bearer_token(hub: Hub, request: Request, *, is_for_metrics: bool = False) -> Token:
+    """Returns the request's valid token. Raises `HttpRefusal`."""
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    token = working_token(hub, given, is_for_metrics=is_for_metrics)
+    if scheme.lower() != "bearer" or not token:
+        raise HttpRefusal(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+    return token
 
 
 def _token(hub: Hub, request: Request, *parameters: str) -> Token:
     """Returns the request's valid token, and refuses any query parameter not in `parameters`."""
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (token := working_token(hub, given)):
-        raise HttpRefusal(401, "bad_token", "Send the header Authorization: Bearer TOKEN.")
+    token = bearer_token(hub, request)
     # If an unknown filter were ignored, the client would think the answer was filtered.
     if request.query_params.keys() - set(parameters):
         known = ", ".join(parameters) or "none"

@@ -188,6 +188,8 @@ class IssueToken(ActionRequest, frozen=True):
     # These two are as in `Token`.
     has_strict_times: bool = False
     has_raw_states: bool = False
+    # Make a token of no company, which reads the whole hub's metrics and nothing else.
+    is_for_metrics: bool = False
 
 
 class RevokeToken(ActionRequest, frozen=True):

@@ -34,7 +34,9 @@ from punchlog.pipeline.runtime.logs import World, real_world
 from punchlog.pipeline.runtime.process import RequestServer, stop_on_signals
 from punchlog.stages.hub.access import Actor
 
-STOP_SECONDS = 5
+# At a shutdown, requests get this long to finish, and their connections a little longer to close.
+DRAIN_SECONDS = 5
+STOP_SECONDS = DRAIN_SECONDS + 2
 # A PC calls every 30 s, and a TLS handshake costs many times what its request does.
 IDLE_SECONDS = 75
 SPOOL_POLL_SECONDS = 0.03
@@ -113,6 +115,8 @@ async def _run(
             while not stopping.is_set():
                 await anyio.sleep(SPOOL_POLL_SECONDS)
                 requests.start_waiting(tasks)
+            hub.stopping.set()
+            tasks.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
 
 
 async def _how_to_sign_in(hub: Hub) -> str:
@@ -147,11 +151,21 @@ async def serving(hub: Hub, options: ListenOptions) -> AsyncIterator[str]:
             await _start_relays(loops, service, options)
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(server.serve, [listener])
+                tasks.start_soon(_drain_when_stopping, hub, service, server)
                 try:
                     yield url
                 finally:
-                    server.should_exit = True
+                    hub.stopping.set()
             loops.cancel_scope.cancel()
+
+
+async def _drain_when_stopping(hub: Hub, service: HubService, server: _Server) -> None:
+    """Waits for the hub to be stopped, and then has the server finish what is under way."""
+    try:
+        await hub.stopping.wait()
+    finally:
+        service.requests.end_within(DRAIN_SECONDS)
+        server.should_exit = True
 
 
 def _listener(options: ListenOptions) -> socket.socket:

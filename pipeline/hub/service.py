@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.routing import BaseRoute, Route
 
 from punchlog.adapters.machines.adms.asgi import AdmsApp
@@ -13,13 +14,15 @@ from punchlog.adapters.machines.adms.protocol import AdmsProtocol
 from punchlog.events.failures import StorageError
 from punchlog.events.fleet import Company
 from punchlog.pipeline.backup.schedule import keep_backing_up
-from punchlog.pipeline.hub import comparing, connector_api, legacy, read_api
+from punchlog.pipeline.hub import comparing, connector_api, health, legacy, read_api
 from punchlog.pipeline.hub.alerts import AlertSender
 from punchlog.pipeline.hub.biotime.api import BioTimeApi
 from punchlog.pipeline.hub.company import NOWHERE, HubCompany
 from punchlog.pipeline.hub.direct import DirectInbox
 from punchlog.pipeline.hub.hub import Hub
+from punchlog.pipeline.hub.metrics import HubMetrics
 from punchlog.pipeline.hub.pages import site
+from punchlog.pipeline.hub.request_tracking import RequestTracker
 from punchlog.pipeline.readback import checking as readback
 from punchlog.pipeline.reading.inbox import SILENCE_CHECK_SECONDS
 from punchlog.pipeline.runtime.logs import RETRY_SAVING_SECONDS
@@ -40,6 +43,8 @@ class HubService:
         """Builds the routes. `url` is the hub's address as PCs and people reach it."""
         self._hub = hub
         self.inbox = DirectInbox(hub)
+        metrics = HubMetrics()
+        self.requests = RequestTracker(metrics.record_request)
         routes: list[BaseRoute] = [
             *connector_api.routes(hub),
             # These come before ADMS, which takes the rest of /iclock/.
@@ -47,9 +52,13 @@ class HubService:
             Route("/iclock/{rest:path}", AdmsApp(AdmsProtocol(self.inbox))),
             *legacy.routes(hub),
             *read_api.routes(hub),
+            *health.routes(hub),
+            metrics.route(hub),
             *site.routes(hub, url),
         ]
-        self.application = Starlette(routes=routes)
+        self.application = Starlette(
+            routes=routes, middleware=[Middleware(self.requests.middleware)]
+        )
 
     async def run(self) -> None:
         """Runs the hub's loops until cancelled, and adjusts each company's to its settings."""
@@ -70,7 +79,7 @@ class HubService:
                 await changed.wait()
 
     async def _retry_saving(self) -> None:
-        for logs in (self._hub.fleet_logs, *(each.logs for each in self._hub.companies.values())):
+        for logs in self._hub.log_sets():
             await logs.retry_unsaved()
 
 

@@ -327,6 +327,13 @@ class Tour:
 
         self._biotime()
         get("", "/api/machines", ENDPOINT_MS)
+        get("", "/healthz", ENDPOINT_MS)
+        get("", "/readyz", ENDPOINT_MS)
+        monitor = self.hub.json("token", "add", "monitor", "--metrics")["token"]
+        scrape = partial(
+            self.program.get, "/metrics", headers={"authorization": f"Bearer {monitor}"}
+        )
+        self.watch.time("GET /metrics", PAGE_MS, lambda: _ok(scrape(), "punchlog_ready 1"))
         get("30 days", "/api/missing", PAGE_MS, **self.month)
         assert len(get("the first 1,000", "/api/punches", PAGE_MS).json()["punches"]) == 1000
         # A cursor is opaque to a program. This one is nine tenths through the listing.

@@ -67,10 +67,13 @@ def token() -> None:
 @click.option(
     "--raw-states", is_flag=True, help="BioTime API: give in and out as the machines recorded them."
 )
+@click.option("--metrics", is_flag=True, help="Read the whole hub's /metrics, and no punches.")
 @json_option
-def add_token(name: str, company: str, strict_times: bool, raw_states: bool, as_json: bool) -> None:
+def add_token(
+    name: str, company: str, strict_times: bool, raw_states: bool, metrics: bool, as_json: bool
+) -> None:
     """Make a token, and show it once."""
-    run_on_hub(requests.IssueToken(name, company, strict_times, raw_states), as_json)
+    run_on_hub(requests.IssueToken(name, company, strict_times, raw_states, metrics), as_json)
 
 
 @token.command()
@@ -82,7 +85,7 @@ def revoke(name: str) -> None:
 
 _TOKEN_COLUMNS: Columns = {
     "Token": "name",
-    "Company": "company",
+    "Company": lambda row: row["company"] or "(metrics only)",
     "Made by": lambda row: row["made_by"] + (" (account removed)" if row["orphaned"] else ""),
 }
 token.add_command(list_command("tokens", "List the tokens.", _TOKEN_COLUMNS))

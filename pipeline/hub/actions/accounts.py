@@ -106,7 +106,11 @@ async def remove_account(hub: Hub, actor: Actor, request: requests.RemoveAccount
 
 async def issue_token(hub: Hub, actor: Actor, request: requests.IssueToken) -> Result:
     token = f"plt_{secrets.token_urlsafe(32)}"
-    company = _company_in_use(hub.fleet, actor, request.company)
+    if request.is_for_metrics:
+        actor.must_run_the_hub()
+        if request.company or request.has_strict_times or request.has_raw_states:
+            raise UsageError("A token for the hub's metrics takes no company or BioTime option.")
+    company = "" if request.is_for_metrics else _company_in_use(hub.fleet, actor, request.company)
     row = Token(
         checked_name(request.name, "a token"),
         company,

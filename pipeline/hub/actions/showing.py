@@ -105,7 +105,7 @@ async def _list(hub: Hub, actor: Actor, what: str) -> dict[str, Any]:
         case "tokens":
             tokens = (row for row in fleet.tokens.values() if actor.sees(row.company))
             rows = [
-                {"name": row.name, "company": names[row.company], "made_by": row.made_by}
+                {"name": row.name, "company": names.get(row.company, ""), "made_by": row.made_by}
                 | {"orphaned": is_orphaned(fleet, row)}
                 | {"strict_times": row.has_strict_times, "raw_states": row.has_raw_states}
                 for row in tokens

@@ -372,6 +372,25 @@ async def test_every_page_is_linked_guarded_and_shows_no_secret(hub):
 
 
 @on_a_hub
+async def test_the_routes_for_monitoring_name_nothing_and_change_nothing(hub):
+    async with hub.running():
+        it = await customer(hub, "acme")
+        token = (await hub.do(requests.IssueToken("acme", "", is_for_metrics=True))).data["token"]
+        browser = await signed_in(hub)
+        await browser.crawl()
+        assert "Metrics only" in (await browser.open("/integrations")).text
+        before = written(hub)
+        async with hub.client(headers={"authorization": f"Bearer {token}"}) as client:
+            for path in ("/acme", "/v1/acme", "/iclock/acme?SN=acme2"):
+                await client.get(path)
+            for path in ("/healthz", "/readyz", "/metrics"):
+                answer = await client.get(path)
+                assert (answer.status_code, answer.headers["cache-control"]) == (200, "no-store")
+                assert not [each for each in ("acme", token, *it.ids) if each in answer.text]
+        assert written(hub) == before
+
+
+@on_a_hub
 async def test_a_read_only_account_has_no_button_and_changes_nothing(hub):
     async with hub.running():
         it = await customer(hub, "acme")
