@@ -32,6 +32,7 @@ from punchlog.pipeline.hub.requests import SaveAccount
 from punchlog.pipeline.hub.service import HubService
 from punchlog.pipeline.runtime.logs import World, real_world
 from punchlog.pipeline.runtime.process import RequestServer, stop_on_signals
+from punchlog.pipeline.runtime.requests import Result
 from punchlog.stages.hub.access import Actor
 
 # At a shutdown, requests get this long to finish, and their connections a little longer to close.
@@ -109,14 +110,31 @@ async def _run(
         say(await _how_to_sign_in(hub))
         fault_message = "The hub could not do that. If it was upgraded, restart it."
         requests = RequestServer(
-            spool, AnyRequest, lambda request, _: perform_locally(hub, request), fault_message
+            spool, AnyRequest, lambda request, _: _perform_command(hub, request), fault_message
         )
         async with anyio.create_task_group() as tasks:
             while not stopping.is_set():
                 await anyio.sleep(SPOOL_POLL_SECONDS)
                 requests.start_waiting(tasks)
             hub.stopping.set()
-            tasks.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
+
+
+async def _perform_command(hub: Hub, request: AnyRequest) -> Result:
+    """Performs a command's request, or says that a drain cut it short.
+
+    A command that got no answer would perform its request again, and might repeat a part of it.
+    """
+
+    async def cut_short() -> None:
+        await hub.stopping.wait()
+        tasks.cancel_scope.deadline = anyio.current_time() + DRAIN_SECONDS
+
+    result = Result(problems=["The hub was stopped before this ended. Check how much was done."])
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(cut_short)
+        result = await perform_locally(hub, request)
+        tasks.cancel_scope.cancel()
+    return result
 
 
 async def _how_to_sign_in(hub: Hub) -> str:

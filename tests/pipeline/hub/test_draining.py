@@ -2,13 +2,14 @@
 
 import signal
 import socket
+import subprocess
 import time
 from datetime import UTC, datetime
 
 import httpx
 import pytest
 
-from tests.support.cli import until
+from tests.support.cli import SECRET, until
 from tests.support.hub import RealHub
 
 pytestmark = pytest.mark.slow
@@ -28,7 +29,7 @@ def begin_push(hub, staff):
 
 def is_ready(hub):
     try:
-        return httpx.get(f"{hub.url}/readyz", trust_env=False, verify=False).is_success
+        return httpx.get(f"{hub.url}/readyz", trust_env=False).is_success
     except httpx.TransportError:
         return False
 
@@ -55,3 +56,20 @@ def test_sigterm_finishes_a_request_refuses_a_stalled_one_and_exits_in_time(tmp_
         assert hub.process.wait(30 - (time.monotonic() - began)) == 0
     saved = hub("punches").stdout
     assert (saved.count("finished"), saved.count("stalled")) == (1, 0)
+
+
+def test_sigterm_cuts_a_waiting_command_short_and_tells_it_so(tmp_path):
+    hub = RealHub(tmp_path / "server")
+    hub("company", "add", "Acme")
+    with socket.create_server(("127.0.0.1", 0)) as mute_payroll:
+        mute_payroll.settimeout(30)
+        url = f"http://127.0.0.1:{mute_payroll.getsockname()[1]}/"
+        settings = f"[destination]\nkind = 'webhook'\nurl = '{url}'\nsecret = '{SECRET}'\n"
+        (tmp_path / "to.toml").write_text(settings)
+        hub("company", "destination", "Acme", tmp_path / "to.toml")
+        with hub.running():
+            command = hub.punchlog.command("hub", "company", "check", "Acme")
+            check = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+            call, _ = mute_payroll.accept()
+        with call:
+            assert "The hub was stopped before this ended" in check.communicate(timeout=30)[1]
