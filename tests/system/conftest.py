@@ -17,7 +17,8 @@ _NO_CALLS_HOME = [
 ]
 
 
-@pytest.fixture(scope="session")
+# Playwright keeps an event loop running, which would stop the async tests of later files.
+@pytest.fixture(scope="module")
 def browser():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert path, "Install Chromium, or set CHROMIUM to its path."

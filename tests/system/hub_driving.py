@@ -110,7 +110,9 @@ def check(page, name):
     """Checks a page, which must also name no command or option in place of a button."""
     check_page(page, name)
     text = page.inner_text("main")
-    named = re.findall(r".*(?:`|\s--[a-z]|punchlog (?!pair|verify|writes|\d)).*", text)
+    named = re.findall(
+        r".*(?:`|\s--(?!replace)[a-z]|punchlog (?!pair|restore|verify|writes|\d)).*", text
+    )
     assert not named, named
 
 

@@ -63,7 +63,8 @@ def test_sending_that_has_stopped_is_resumed(page, client):
     site = frappe.FrappeSite(zone="UTC", now=lambda: datetime.now(UTC) + timedelta(seconds=10))
     with frappe.serve(site.hire("7", "0042")):
         client.post(f"{client.path}/destination?kind=frappe", "destination", **site.destination())
-        site.has_hr_role = False
+        # A site that tells its roles would be sent nothing.
+        site.has_hr_role = site.tells_roles = False
         for staff in ("7", "0042"):
             door.punch(staff)
         pc("sync")

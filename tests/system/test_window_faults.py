@@ -117,6 +117,8 @@ def test_a_new_password_that_was_mistyped_once_is_tried_again(page, punchlog):
         punchlog.configure(gate.table, destination=CSV)
         punchlog("sync")
         gate.password = "new"
+        # One refusal of a password that has worked is not yet held against it.
+        punchlog("sync", status=1)
         punchlog("sync", status=1)
         with opened(page, punchlog):
             press(page, "Change")
