@@ -1,12 +1,11 @@
 """The people on a simulated ADMS machine, and the commands that read and write them."""
 
 import re
-import weakref
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.machine import SimulatedMachine, one_per_machine
 
 FAULTS = {
     "no_listing": "It ignores a request for everyone, and answers one for a staff number.",
@@ -36,14 +35,7 @@ class People:
     fingers: dict[str, dict[int, tuple[bytes, int]]] = field(default_factory=dict)
 
 
-_people: dict[int, People] = {}
-
-
-def people_of(machine: SimulatedMachine) -> People:
-    if id(machine) not in _people:
-        _people[id(machine)] = People()
-        weakref.finalize(machine, _people.pop, id(machine))
-    return _people[id(machine)]
+people_of = one_per_machine(People)
 
 
 def enrol(

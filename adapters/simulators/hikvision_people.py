@@ -1,12 +1,11 @@
 """The people on a simulated Hikvision terminal, and the requests that read and write them."""
 
-import weakref
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.machine import SimulatedMachine, one_per_machine
 
 FAULTS = {
     "setup_only": "refuses UserInfo/Record and Modify, and needs a mode in SetUp",
@@ -52,14 +51,7 @@ class People:
         self.cards = {no: card for no, card in self.cards.items() if card["employeeNo"] != staff}
 
 
-_people: dict[int, People] = {}
-
-
-def people_of(machine: SimulatedMachine) -> People:
-    if id(machine) not in _people:
-        _people[id(machine)] = People()
-        weakref.finalize(machine, _people.pop, id(machine))
-    return _people[id(machine)]
+people_of = one_per_machine(People)
 
 
 def enrol(

@@ -1,12 +1,15 @@
 """What simulated machines share, whatever their protocol, and where each brand's simulator is."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from importlib import import_module
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
+
+T = TypeVar("T")
 
 BRANDS = ("zkteco", "hikvision", "dahua", "adms", "sintech")
 IDLE_SECONDS = 0.02
@@ -106,3 +109,16 @@ def repeat_in_background(step: Callable[[], bool]) -> Iterator[None]:
     finally:
         stopped.set()
         thread.join()
+
+
+def one_per_machine(make: Callable[[], T]) -> Callable[[SimulatedMachine], T]:
+    """Returns a function that gives a brand's own state for a machine, made at its first use."""
+    made: dict[int, T] = {}
+
+    def of(machine: SimulatedMachine) -> T:
+        if id(machine) not in made:
+            made[id(machine)] = make()
+            weakref.finalize(machine, made.pop, id(machine))
+        return made[id(machine)]
+
+    return of

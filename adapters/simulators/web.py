@@ -5,7 +5,6 @@ import socket
 import ssl
 import tempfile
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Literal, NamedTuple
 from urllib.request import parse_http_list
 
-from punchlog.adapters.simulators.machine import SimulatedMachine
+from punchlog.adapters.simulators.machine import SimulatedMachine, one_per_machine
 
 FAILURES_TO_LOCK = 5
 LOCK = timedelta(minutes=30)
@@ -75,14 +74,7 @@ class WebState:
     searches: dict[str, Any] = field(default_factory=dict)
 
 
-_states: dict[int, WebState] = {}
-
-
-def web_state_of(machine: SimulatedMachine) -> WebState:
-    if id(machine) not in _states:
-        _states[id(machine)] = WebState()
-        weakref.finalize(machine, _states.pop, id(machine))
-    return _states[id(machine)]
+web_state_of = one_per_machine(WebState)
 
 
 def sign_in(
