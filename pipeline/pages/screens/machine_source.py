@@ -35,10 +35,6 @@ class PeopleMachine:
             {**known.credentials} if known.counted_at else dict.fromkeys(self.state.profile.names)
         )
 
-    def has(self, staff: str) -> bool:
-        known = self.state.users
-        return staff in (known.credentials if known.counted_at else self.state.profile.names)
-
 
 @dataclass
 class PlanPart:

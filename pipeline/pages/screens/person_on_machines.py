@@ -41,7 +41,7 @@ async def person_on_machines(
     site = source.machine_source()
     machines = [each for each in await site.machines() if each.is_active]
     numbers = {each.serial: each.staff for each in staff.enrolments_of(person) if each.is_current}
-    present = {e.serial: e for e in machines if e.serial in numbers and e.has(numbers[e.serial])}
+    present = {e.serial: e for e in machines if numbers.get(e.serial) in e.users}
     writable = [each for each in machines if not each.why_not]
     return PersonOnMachines(
         [(e, e.state.users.credentials.get(numbers[e.serial])) for e in present.values()],
